@@ -1,0 +1,177 @@
+// Package protocol holds the formats and rules of the handoff protocol: handoff
+// files, drafts, names, roles, settings and the chain. It touches no file and
+// reads no clock; package queue does that.
+package protocol
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A Header is the name of a line in a handoff file's header block.
+type Header string
+
+// The sender's headers.
+const (
+	ID         Header = "id"
+	From       Header = "from"
+	To         Header = "to"
+	Priority   Header = "priority"
+	Type       Header = "type"
+	SenderRole Header = "role"
+	Task       Header = "task"
+	Covers     Header = "covers"
+	Commit     Header = "commit"
+	Message    Header = "message"
+	CreatedAt  Header = "created_at"
+)
+
+// The stamps, each added by the step that it records.
+const (
+	Recipient    Header = "recipient"
+	EnqueuedAt   Header = "enqueued_at"
+	DequeuedAt   Header = "dequeued_at"
+	CompletedAt  Header = "completed_at"
+	CancelledAt  Header = "cancelled_at"
+	FailedReason Header = "failed_reason"
+	Requeued     Header = "requeued"
+	Forwarded    Header = "forwarded"
+)
+
+// The values of the type header.
+const (
+	GitHandoff = "git_handoff"
+	Note       = "note"
+)
+
+// Limits on input, in bytes unless they say otherwise.
+const (
+	MaxDraft    = 64 << 10
+	MaxHandoff  = 1 << 20
+	MaxConfig   = 2 << 20 // room for MaxRoles lines with the longest paths
+	MaxRoleName = 64
+	MaxRoles    = 256 // roles
+	MaxText     = 80  // code points in a message or a task's name
+	MaxReason   = 500 // code points in the reason for giving up
+)
+
+// ErrNoBody means that a file ends before the empty line that ends its headers.
+var ErrNoBody = errors.New("no empty line ends the headers")
+
+// A Handoff is a handoff file. It keeps the lines as they were read, so that a
+// stamp changes nothing but its own line.
+type Handoff struct {
+	lines []string // the header block, each line with its ending
+	gap   string   // the empty line
+	Body  []byte
+}
+
+// Parse splits a handoff file into headers and body. Body aliases data.
+func Parse(data []byte) (*Handoff, error) {
+	end := 0
+	for line := range bytes.Lines(data) {
+		if string(line) == "\n" || string(line) == "\r\n" {
+			lines := slices.AppendSeq(make([]string, 0, 16), strings.Lines(string(data[:end])))
+			return &Handoff{lines: lines, gap: string(line), Body: data[end+len(line):]}, nil
+		}
+		end += len(line)
+	}
+	return nil, ErrNoBody
+}
+
+// Bytes returns the file's content.
+func (h *Handoff) Bytes() []byte {
+	return append([]byte(strings.Join(h.lines, "")+h.gap), h.Body...)
+}
+
+// Clone returns a copy that can be stamped on its own.
+func (h *Handoff) Clone() *Handoff {
+	return &Handoff{lines: slices.Clone(h.lines), gap: h.gap, Body: h.Body}
+}
+
+func (name Header) heads(line string) bool {
+	return len(line) > len(name) && line[len(name)] == ':' && line[:len(name)] == string(name)
+}
+
+// Get returns the value of the first header of that name, or "".
+func (h *Handoff) Get(name Header) string {
+	if i := slices.IndexFunc(h.lines, name.heads); i >= 0 {
+		return strings.TrimSpace(h.lines[i][len(name)+1:])
+	}
+	return ""
+}
+
+// Set adds or updates a header; an empty value removes it. The value must be
+// one line.
+func (h *Handoff) Set(name Header, value string) {
+	at := slices.IndexFunc(h.lines, name.heads)
+	h.lines = slices.DeleteFunc(h.lines, name.heads)
+	if value == "" {
+		return
+	}
+	if at < 0 {
+		at = len(h.lines)
+		if to := slices.IndexFunc(h.lines, To.heads); name == Recipient && to >= 0 {
+			at = to + 1
+		}
+	}
+	h.lines = slices.Insert(h.lines, at, string(name)+": "+value+"\n")
+}
+
+// Stamp sets a header to a time.
+func (h *Handoff) Stamp(name Header, t time.Time) {
+	h.Set(name, t.UTC().Format("2006-01-02T15:04:05.000Z"))
+}
+
+// Time returns a header as a time: the zero time if it is absent or unreadable.
+func (h *Handoff) Time(name Header) time.Time {
+	t, _ := time.Parse(time.RFC3339Nano, h.Get(name))
+	return t
+}
+
+// Priority returns the priority header, or the usual priority without one.
+func (h *Handoff) Priority() string {
+	if p := h.Get(Priority); p != "" {
+		return p
+	}
+	return DefaultPriority
+}
+
+// Recipients returns the roles in the to header, each once.
+func (h *Handoff) Recipients() []string {
+	var roles []string
+	for role := range strings.SplitSeq(h.Get(To), ",") {
+		// One role over the limit is enough to find an unknown one.
+		if role = strings.TrimSpace(role); role != "" && len(roles) <= MaxRoles && !slices.Contains(roles, role) {
+			roles = append(roles, role)
+		}
+	}
+	return roles
+}
+
+// Servable reports what keeps a file in an inbox from being served.
+func (h *Handoff) Servable() error { return h.require(ID, From, Type) }
+
+// Deliverable reports what keeps a file in an outbox from being delivered.
+func (h *Handoff) Deliverable() error {
+	if err := h.require(ID, From, To, Priority, Type, CreatedAt); err != nil {
+		return err
+	}
+	if len(h.Recipients()) == 0 {
+		return errors.New("the header 'to' names no role")
+	}
+	return nil
+}
+
+func (h *Handoff) require(names ...Header) error {
+	for _, name := range names {
+		if h.Get(name) == "" {
+			return fmt.Errorf("missing required header '%s'", name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package protocol
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	// Extension ends the name of every handoff file.
+	Extension = ".handoff"
+	// BatchPrefix starts the name of every batch's folder.
+	BatchPrefix = "batch_"
+	// DefaultPriority is the priority of ordinary work.
+	DefaultPriority = "50"
+
+	// maxName leaves room, in a file system's 255 bytes, for the queue's
+	// records that carry a handoff's name within their own.
+	maxName = 230
+
+	compactTime = "20060102T150405Z"
+)
+
+// A Sequence is the value of a worktree's counter.
+type Sequence int
+
+// Next wraps from 999999 to 1, so that a counter never reads as unused again.
+func (s Sequence) Next() Sequence { return s%999999 + 1 }
+
+func (s Sequence) String() string { return fmt.Sprintf("%06d", int(s)) }
+
+// ParseSequence reads a counter that has been used.
+func ParseSequence(text string) (Sequence, bool) {
+	if len(text) != 6 || !isDigits(text) {
+		return 0, false
+	}
+	n, _ := strconv.Atoi(text)
+	return Sequence(n), n > 0
+}
+
+// SequenceOf returns the counter's value in a handoff file's name.
+func SequenceOf(name string) (Sequence, bool) {
+	parts := strings.SplitN(name, "_", 5)
+	if len(parts) < 5 || parts[3] != "from" {
+		return 0, false
+	}
+	return ParseSequence(parts[2])
+}
+
+// IDOf returns the id that a file's name spells out, or "" for a name of
+// another form. The header is what counts; this only says where to look first.
+func IDOf(name string) string {
+	if _, ok := SequenceOf(name); !ok {
+		return ""
+	}
+	_, rest, _ := strings.Cut(name, "_")
+	id, _, found := strings.Cut(rest, "_to_")
+	if !found {
+		return ""
+	}
+	return id
+}
+
+func newID(now time.Time, seq Sequence, sender string) string {
+	return now.UTC().Format(compactTime) + "_" + seq.String() + "_from_" + sender
+}
+
+func fileName(priority, id string, to []string) string {
+	name := priority + "_" + id + "_to_" + to[0]
+	for i := 1; i < len(to); i++ {
+		fitsWhole := len(name)+len("_"+strings.Join(to[i:], "_")+Extension) <= maxName
+		if !fitsWhole && len(name)+len("_"+to[i]+"_and_999_more"+Extension) > maxName {
+			return name + "_and_" + strconv.Itoa(len(to)-i) + "_more" + Extension
+		}
+		name += "_" + to[i]
+	}
+	return name + Extension
+}
+
+// Suffixed returns a file's name with a suffix before the extension, shortened
+// if need be. It sorts beside the original.
+func Suffixed(name, suffix string) string {
+	stem := strings.TrimSuffix(name, Extension)
+	if room := maxName - len(suffix+Extension); len(stem) > room {
+		stem = strings.ToValidUTF8(stem[:room], "")
+	}
+	return stem + suffix + Extension
+}
+
+// BatchName names the nth batch accepted within one second.
+func BatchName(now time.Time, n int) string {
+	return BatchPrefix + now.UTC().Format(compactTime) + "_" + Sequence(n).String()
+}
+
+// IsPriority reports whether s is two digits.
+func IsPriority(s string) bool { return len(s) == 2 && isDigits(s) }
+
+// IsAbbreviation reports whether s is a commit as handoffs write it.
+func IsAbbreviation(s string) bool {
+	return len(s) == AbbreviationLength && strings.Trim(s, "0123456789abcdefABCDEF") == ""
+}
+
+// AbbreviationLength is the number of hexadecimal digits that name a commit.
+const AbbreviationLength = 10
+
+func isDigits(s string) bool { return strings.Trim(s, "0123456789") == "" }

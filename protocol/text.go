@@ -1,0 +1,137 @@
+package protocol
+
+import (
+	"fmt"
+	"iter"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
+
+// textLines yields the lines of a file that a person or an agent wrote, with
+// their numbers, trimmed, and without the empty ones. A line that is not plain
+// text is left out and becomes a fault.
+func textLines(data []byte, faults *Faults) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		if !utf8.Valid(data) {
+			valid := strings.IndexRune(string(data), utf8.RuneError)
+			faults.Add(1+strings.Count(string(data[:valid]), "\n"), "the bytes here are not UTF-8; save the file as UTF-8.")
+			return
+		}
+		number := 0
+		for line := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
+			number++
+			line = strings.TrimSpace(line)
+			if err := plain(strings.ReplaceAll(line, "\t", " ")); err != nil {
+				faults.Add(number, "this line %v.", err)
+			} else if line != "" && !yield(number, line) {
+				return
+			}
+		}
+	}
+}
+
+func plain(s string) error {
+	for _, r := range s {
+		if r == '\r' {
+			return fmt.Errorf("holds a control character, a carriage return (%U); end lines with LF or CRLF", r)
+		} else if unicode.IsControl(r) || r == '\u2028' || r == '\u2029' {
+			return fmt.Errorf("holds the control character %U; remove it", r)
+		}
+	}
+	return nil
+}
+
+// CheckLine reports why s cannot be a header's value of at most limit code
+// points. The error reads on from the value's name.
+func CheckLine(s string, limit int) error {
+	switch n := utf8.RuneCountInString(s); {
+	case strings.TrimSpace(s) == "":
+		return fmt.Errorf("is empty; give it a value")
+	case !utf8.ValidString(s):
+		return fmt.Errorf("has bytes that are not UTF-8")
+	case n > limit:
+		return fmt.Errorf("has %d characters; shorten it to %d or fewer", n, limit)
+	}
+	return plain(s)
+}
+
+// Printable replaces whatever could move a terminal's cursor or reorder its text.
+func Printable(s string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r == '\t':
+			return ' '
+		case unicode.IsControl(r), r >= '\u2028' && r <= '\u202e', r >= '\u2066' && r <= '\u2069':
+			return utf8.RuneError
+		}
+		return r
+	}, s)
+}
+
+// Quote shows a value from a user's file inside a message.
+func Quote(s string) string {
+	if runes := []rune(s); len(runes) > 100 {
+		s = string(runes[:100]) + "…"
+	}
+	return "`" + Printable(s) + "`"
+}
+
+// Nearest returns the choice that word is most likely a slip for.
+func Nearest(word string, choices []string) string {
+	best, least := "", 0
+	for _, choice := range choices {
+		if d := distance(word, choice); best == "" || d < least {
+			best, least = choice, d
+		}
+	}
+	return best
+}
+
+// Suggest ends a message about an unknown word with the nearest choice and the
+// list of all of them.
+func Suggest(word string, choices []string) string {
+	return fmt.Sprintf("did you mean `%s`? Choose from: %s.", Nearest(word, choices), strings.Join(choices, ", "))
+}
+
+// distance counts the edits between two words, ignoring case. Swapping two
+// neighbours is one edit, since it is one slip of the fingers.
+func distance(x, y string) int {
+	a, b := []rune(strings.ToLower(x)), []rune(strings.ToLower(y))
+	a = a[:min(len(a), MaxText)]
+	before, last, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	for j := range last {
+		last[j] = j
+	}
+	for i := range a {
+		row[0] = i + 1
+		for j := range b {
+			change := 1
+			if a[i] == b[j] {
+				change = 0
+			}
+			row[j+1] = min(row[j]+1, last[j+1]+1, last[j]+change)
+			if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
+				row[j+1] = min(row[j+1], before[j-1]+1)
+			}
+		}
+		before, last, row = last, row, before
+	}
+	return last[len(b)]
+}
+
+// ParseDuration reads a duration as Go writes them, or a whole number of days.
+func ParseDuration(text string) (time.Duration, error) {
+	if days, ok := strings.CutSuffix(text, "d"); ok {
+		if n, err := strconv.ParseUint(days, 10, 16); err == nil {
+			return time.Duration(n) * 24 * time.Hour, nil
+		}
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 {
+		return 0, fmt.Errorf("%s is not a duration; write it like 90s, 15m, 2h or 7d", Quote(text))
+	}
+	return d, nil
+}
