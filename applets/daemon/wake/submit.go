@@ -1,0 +1,121 @@
+package wake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"swarmbox/protocol"
+	"swarmbox/tmuxcli"
+)
+
+const (
+	echoPatience = 3 * time.Second // for a client to show a paste
+	stopPatience = time.Second     // for a begun wake-up to finish after Stop
+	takePatience = 200 * time.Millisecond
+	probeGap     = 2 * time.Second
+)
+
+var (
+	errNotReading  = errors.New("running, and not reading its terminal")
+	errNoEcho      = errors.New("the text did not appear in the prompt, so Enter was not pressed")
+	errInterrupted = errors.New("somebody typed at the same moment, so the text was taken back")
+)
+
+// submit gets the wake-up text submitted in a pane that was judged Idle.
+func submit(ctx context.Context, server tmuxcli.Server, seen sight, v verdict) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// Stopping midway would leave the text in the prompt.
+	begun, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopPatience, giveUp) })()
+
+	switch v.entry {
+	case line:
+		return server.Type(begun, seen.Capture, protocol.WakeText+"\n")
+	case probe:
+		return offer(begun, server, seen)
+	case enter:
+		return server.Type(begun, seen.Capture, "\n")
+	}
+	if err := server.Paste(begun, seen.Capture, protocol.WakeText); err != nil {
+		return err
+	}
+	return confirm(begun, server, seen, v.settle)
+}
+
+// confirm presses Enter straight after a look that shows our text, alone, in a
+// prompt where it has stood for settle.
+func confirm(ctx context.Context, server tmuxcli.Server, seen sight, settle time.Duration) error {
+	var appeared time.Time
+	mixedLooks := 0
+	for began := time.Now(); time.Since(began) < echoPatience; {
+		captures, err := server.Capture(ctx, seen.ID)
+		if err != nil {
+			return err
+		}
+		now := see(seen.agent, captures[0])
+		pause := max(time.Since(began)/8, 2*time.Millisecond)
+		switch v := judge(now); {
+		case v.state == Idle && v.entry == enter:
+			if appeared.IsZero() {
+				appeared = time.Now()
+			}
+			if wait := settle - time.Since(appeared); wait > 0 {
+				pause = wait
+			} else if err := server.Type(ctx, now.Capture, "\n"); !errors.Is(err, tmuxcli.ErrChanged) {
+				return err
+			}
+		case v.mixed:
+			// One look may catch a placeholder that is half painted over.
+			if mixedLooks++; mixedLooks < 3 {
+				pause = 50 * time.Millisecond
+			} else if server.Type(ctx, now.Capture, strings.Repeat("\x7f", len(protocol.WakeText))) == nil {
+				return errInterrupted
+			}
+		}
+		time.Sleep(pause)
+	}
+	return errNoEcho
+}
+
+// offer wakes a program that waits for a line in poll(2), where it cannot be
+// told from one that waits for something else. The end-of-file key after the
+// text makes the kernel hand it over with no Enter. If nobody takes it, it is
+// withdrawn: no Enter is ever left for whatever reads next.
+func offer(ctx context.Context, server tmuxcli.Server, seen sight) error {
+	if err := server.Type(ctx, seen.Capture, protocol.WakeText+string(seen.terminal.eof)); err != nil {
+		return err
+	}
+	for began := time.Now(); time.Since(began) < takePatience; time.Sleep(2 * time.Millisecond) {
+		captures, err := server.Capture(ctx, seen.ID)
+		if err != nil {
+			break
+		}
+		now := see(seen.agent, captures[0])
+		if now.Dead || !now.terminal.lineMode {
+			return tmuxcli.ErrChanged // a client took over; the next look finds any text it kept
+		}
+		// Until its echo shows, the text may not have reached the terminal at all.
+		echoed := strings.Contains(joined(now.screen.rows[:now.screen.y+1]), squeeze(protocol.WakeText)) &&
+			(now.CursorX != seen.CursorX || now.CursorY != seen.CursorY)
+		if echoed && !now.terminal.unread {
+			if err := server.Type(ctx, now.Capture, "\n"); !errors.Is(err, tmuxcli.ErrChanged) {
+				return err
+			}
+		}
+	}
+	if err := discardInput(seen.TTY); err != nil {
+		return err
+	}
+	// Rub out the echo too, or the line would look half typed from now on.
+	up := strings.Repeat("\x1b[A", (seen.CursorX+len(protocol.WakeText)-1)/max(seen.Width, 1))
+	if err := show(seen.TTY, fmt.Sprintf("%s\x1b[%dG\x1b[J", up, seen.CursorX+1)); err != nil {
+		return err
+	}
+	return errNotReading
+}

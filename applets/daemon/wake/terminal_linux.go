@@ -1,0 +1,138 @@
+package wake
+
+import (
+	"errors"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	getModes   = unix.TCGETS
+	countInput = unix.TIOCINQ
+)
+
+func flushInput(fd int) error { return unix.IoctlSetInt(fd, unix.TCFLSH, unix.TCIFLUSH) }
+
+// hasBlockedReader says that some process waits in read(2) on the terminal.
+// Linux lets in one reader at a time, and turns away a second that will not
+// wait, even if it asks for no bytes. That holds across namespaces, and needs
+// no right to trace the reader.
+func hasBlockedReader(fd int) bool {
+	// Another look at the same instant, by `status`, holds that place too, but
+	// only for microseconds.
+	for range 3 {
+		if _, err := unix.Read(fd, nil); !errors.Is(err, unix.EAGAIN) {
+			return false
+		}
+	}
+	return true
+}
+
+// foreground lists the processes of the foreground group on the terminal of
+// process pid. Their descendants count too, since a sandbox moves its program
+// to a session of its own.
+func foreground(pid int, tty string) ([]process, error) {
+	first, err := readStat(pid)
+	if err != nil {
+		return nil, err
+	}
+	device, err := os.Stat(tty)
+	if err != nil {
+		return nil, err
+	}
+	children := childrenOf
+	if _, err := os.Stat(procPath(pid, "task/"+strconv.Itoa(pid)+"/children")); err != nil {
+		children = scanChildren() // a kernel built without that file
+	}
+	var front []process
+	var walk func(pid int, inFront bool)
+	walk = func(pid int, inFront bool) {
+		stat, err := readStat(pid)
+		if err != nil {
+			return // it has just exited
+		}
+		if inFront = inFront || stat.group == first.frontGroup; inFront {
+			input, err := os.Stat(procPath(pid, "fd/0"))
+			front = append(front, process{
+				args: strings.Split(strings.TrimSuffix(readProc(pid, "cmdline"), "\x00"), "\x00"),
+				// Another user's descriptors are hidden, and may well be the terminal.
+				onTTY:   os.IsPermission(err) || err == nil && os.SameFile(input, device),
+				mayPoll: stat.sleeping && isPolling(readProc(pid, "wchan")),
+			})
+		}
+		for _, child := range children(pid) {
+			walk(child, inFront)
+		}
+	}
+	walk(pid, false)
+	return front, nil
+}
+
+// isPolling judges the kernel function in which a process sleeps; "0" and ""
+// mean that the kernel does not say.
+func isPolling(wchan string) bool {
+	return strings.Contains(wchan, "poll") || strings.Contains(wchan, "select") || wchan == "0" || wchan == ""
+}
+
+type procStat struct {
+	sleeping                  bool
+	parent, group, frontGroup int
+}
+
+func readStat(pid int) (procStat, error) {
+	// The name in brackets may hold anything, brackets too.
+	text := readProc(pid, "stat")
+	fields := strings.Fields(text[strings.LastIndexByte(text, ')')+1:])
+	if len(fields) < 6 {
+		return procStat{}, errors.New("its process is not in /proc")
+	}
+	stat := procStat{sleeping: fields[0] == "S"}
+	stat.parent, _ = strconv.Atoi(fields[1])
+	stat.group, _ = strconv.Atoi(fields[2])
+	stat.frontGroup, _ = strconv.Atoi(fields[5])
+	return stat, nil
+}
+
+func childrenOf(pid int) []int {
+	var children []int
+	threads, _ := os.ReadDir(procPath(pid, "task"))
+	for _, thread := range threads {
+		for field := range strings.FieldsSeq(readProc(pid, "task/"+thread.Name()+"/children")) {
+			if child, err := strconv.Atoi(field); err == nil {
+				children = append(children, child)
+			}
+		}
+	}
+	return children
+}
+
+func scanChildren() func(pid int) []int {
+	children := map[int][]int{}
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			if stat, err := readStat(pid); err == nil {
+				children[stat.parent] = append(children[stat.parent], pid)
+			}
+		}
+	}
+	return func(pid int) []int { return children[pid] }
+}
+
+func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
+
+// readProc returns the start of a process's file, or "" if it is gone. A look
+// reads hundreds, so it takes three system calls and not the nine of os.ReadFile.
+func readProc(pid int, name string) string {
+	fd, err := unix.Open(procPath(pid, name), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return ""
+	}
+	defer unix.Close(fd)
+	var buffer [4096]byte
+	n, _ := unix.Read(fd, buffer[:])
+	return string(buffer[:max(n, 0)])
+}

@@ -1,0 +1,197 @@
+package wake
+
+import (
+	"context"
+	"time"
+
+	"swarmbox/protocol"
+)
+
+// A Role is one agent to wake, and the daemon's ways to learn and tell about it.
+type Role struct {
+	Name, Session, Agent string // from roles.tsv
+	How                  protocol.WakeMode
+	Remind               time.Duration // 0 for never
+
+	Socket func() string // tmux's socket now; "" if there is none
+	Mail   func() (protocol.Mail, error)
+	Report func(protocol.WakeReport) // called on each change; the zero value clears
+	Log    func(format string, args ...any)
+}
+
+const (
+	// A hold is looked at again after a quarter of its age, within these
+	// bounds: most end at once, and some last for hours.
+	quickestLook = 5 * time.Millisecond
+	slowestLook  = time.Second
+
+	// recheck is how often mail is read while a helper should be taking it,
+	// since nothing tells the daemon when that helper dies.
+	recheck = 2 * time.Second
+)
+
+// A Waker wakes one role, on a goroutine of its own so that no slow pane delays
+// another. While nothing is owed it has no timer and starts no process.
+type Waker struct {
+	role  Role
+	agent agent
+	pokes chan struct{}
+	stop  context.CancelFunc
+	done  chan struct{}
+
+	schedule schedule
+	hold     hold
+	heldAt   time.Time
+	reported protocol.WakeReport
+}
+
+// An agent is whatever receives wake-ups: a pane, or a test's double.
+type agent interface {
+	// wake gives the wake-up, or says why not. It asks owed at the last moment,
+	// since the agent may just have taken its mail unprompted.
+	wake(ctx context.Context, c call, owed func() bool) (woken bool, why hold)
+}
+
+// A call is one try at waking.
+type call struct {
+	idleFor time.Duration // how long the agent must have been idle
+	waiting int           // how many files wait
+}
+
+// A hold is why a wake-up was not given.
+type hold struct {
+	reason string
+	ends   time.Duration // how soon it ends if nothing changes; 0 if unknown
+}
+
+// Start begins waking the role, for mail that already waits too.
+func Start(role Role) *Waker { return start(role, &paneAgent{role: role}) }
+
+func start(role Role, a agent) *Waker {
+	ctx, stop := context.WithCancel(context.Background())
+	w := &Waker{
+		role: role, agent: a, schedule: schedule{remind: role.Remind},
+		pokes: make(chan struct{}, 1), stop: stop, done: make(chan struct{}),
+	}
+	go w.run(ctx)
+	return w
+}
+
+// Poke says that the inbox may have changed. It never blocks.
+func (w *Waker) Poke() {
+	select {
+	case w.pokes <- struct{}{}:
+	default:
+	}
+}
+
+// Stop ends the Waker, which first finishes a wake-up that it has begun to
+// type. None of the role's functions is called once Stop has returned.
+func (w *Waker) Stop() {
+	w.stop()
+	<-w.done
+}
+
+func (w *Waker) run(ctx context.Context) {
+	defer close(w.done)
+	if w.role.How == protocol.WakeOff {
+		return
+	}
+	for ctx.Err() == nil {
+		var alarm <-chan time.Time
+		if at := w.step(ctx); !at.IsZero() {
+			alarm = time.After(time.Until(at))
+		}
+		select {
+		case <-ctx.Done():
+		case <-w.pokes:
+		case <-alarm:
+		}
+	}
+}
+
+// step does what is due, and returns when to step again; zero for not until poked.
+func (w *Waker) step(ctx context.Context) time.Time {
+	why, at, err := w.read()
+	now := time.Now()
+	switch {
+	case err != nil:
+		w.publish(hold{reason: "cannot read the inbox: " + err.Error()}, now)
+		return now.Add(recheck)
+	case why == nothing:
+		return w.publish(hold{}, now)
+	case w.schedule.mail.Listening:
+		w.publish(hold{}, now)
+		return now.Add(recheck)
+	case now.Before(at):
+		if changes := w.publish(hold{}, now); !changes.IsZero() && changes.Before(at) {
+			return changes
+		}
+		return at
+	}
+
+	c := call{waiting: len(w.schedule.mail.Waiting)}
+	if why == reminder {
+		c.idleFor = w.role.Remind
+	}
+	woken, held := w.agent.wake(ctx, c, func() bool {
+		still, at, err := w.read()
+		return err == nil && still == why && !at.After(time.Now()) && !w.schedule.mail.Listening
+	})
+	now = time.Now()
+	switch {
+	case woken && why == reminder:
+		w.role.Log("reminded %s of its work in process", w.role.Name)
+		w.schedule.woke(why, now)
+	case woken:
+		w.role.Log("woke %s", w.role.Name)
+		w.schedule.woke(why, now)
+	case ctx.Err() != nil, held.reason == "":
+	case why == reminder:
+		// An agent that is busy with its work is not a hold to report.
+		w.publish(hold{}, now)
+		if held.ends == 0 {
+			held.ends = w.role.Remind
+		}
+		return now.Add(held.ends)
+	default:
+		w.publish(held, now)
+		gap := min(max(now.Sub(w.heldAt)/4, quickestLook), slowestLook)
+		if held.ends > 0 {
+			gap = min(held.ends, slowestLook)
+		}
+		return now.Add(gap)
+	}
+	return now
+}
+
+func (w *Waker) read() (reason, time.Time, error) {
+	mail, err := w.role.Mail()
+	if err != nil {
+		return nothing, time.Time{}, err
+	}
+	w.schedule.observe(mail, time.Now())
+	why, at := w.schedule.next()
+	return why, at, nil
+}
+
+// publish reports the hold and the unanswered wake-ups if they have changed,
+// and returns when time alone will change them.
+func (w *Waker) publish(h hold, now time.Time) (changes time.Time) {
+	if h.reason != w.hold.reason {
+		w.heldAt = now
+	}
+	w.hold = h
+	report, changes := w.schedule.report(now)
+	if h.reason != "" {
+		report.Hold, report.Since = h.reason, w.heldAt
+	}
+	if report.Stuck && !w.reported.Stuck {
+		w.role.Log("%s has answered none of %d wake-ups", w.role.Name, report.Tries)
+	}
+	if report != w.reported {
+		w.reported = report
+		w.role.Report(report)
+	}
+	return changes
+}
