@@ -65,7 +65,7 @@ func chooseAgentPanes(listing string) map[string]string {
 
 // A Capture is one pane at one instant.
 type Capture struct {
-	ID, TTY          string
+	ID, TTY, Title   string
 	PID              int // of the pane's first process
 	Dead             bool
 	InMode           bool // copy mode or another of tmux's own modes has the keys
@@ -79,7 +79,7 @@ type Capture struct {
 }
 
 const captureFormat = "#{pane_id} #{pane_pid} #{pane_dead} #{pane_in_mode} #{pane_input_off} #{alternate_on} " +
-	"#{cursor_flag} #{cursor_x} #{cursor_y} #{pane_width} #{pane_height} #{window_activity} #{pane_tty}"
+	"#{cursor_flag} #{cursor_x} #{cursor_y} #{pane_width} #{pane_height} #{window_activity} #{pane_tty} #{pane_title}"
 
 // Capture reads the panes with one tmux process. It fails if any is gone.
 func (s Server) Capture(ctx context.Context, ids ...string) ([]Capture, error) {
@@ -112,8 +112,8 @@ func parseCapture(lines []string) (c Capture, rest []string) {
 	if len(lines) == 0 {
 		return Capture{}, nil
 	}
-	fields := strings.SplitN(lines[0], " ", 13)
-	if len(fields) < 13 {
+	fields := strings.SplitN(lines[0], " ", 14)
+	if len(fields) < 14 {
 		return Capture{}, nil
 	}
 	number := func(i int) int {
@@ -128,7 +128,7 @@ func parseCapture(lines []string) (c Capture, rest []string) {
 		ID: fields[0], PID: number(1), Dead: number(2) != 0, InMode: number(3) != 0,
 		InputOff: number(4) != 0, Alternate: number(5) != 0, CursorShown: number(6) != 0,
 		CursorX: number(7), CursorY: number(8), Width: number(9),
-		Activity: time.Unix(int64(number(11)), 0), TTY: fields[12],
+		Activity: time.Unix(int64(number(11)), 0), TTY: fields[12], Title: fields[13],
 		Rows: lines[1 : 1+height],
 	}, lines[1+height:]
 }

@@ -15,19 +15,31 @@ type Client struct {
 	files func(Launch) map[string]string
 }
 
-// A Look is how to read a client's screen. The prompt is the run of rows
-// around the cursor from the one that starts with Sign down to the row that
-// starts with Below.
+// A Look is how to read a client's screen. Phrases match whatever white space
+// is in them, so that a narrow pane may wrap them.
 type Look struct {
-	Sign         string
-	Above, Below string   // the characters that the rows around the prompt may start with
-	Gutter       bool     // Sign starts every row of the prompt, and the last is a caption
-	Placeholders []string // how the hints in an empty prompt start, if they are not faint
-	Busy         []string // shown near the prompt only while the client works
-	Dialogs      []Dialog
+	// The prompt is the rows around the cursor, from one that starts with a
+	// character of Signs, between rows that start with one of Above and of Below.
+	// A space there stands for an empty row.
+	Signs, Above, Below string
+	// Gutter says that the sign starts every row, also one of padding at each end
+	// and a caption under that, and that the prompt is as wide as the row Below.
+	Gutter bool
+	Hints  []string // how placeholders start, if they are not drawn faint
+
+	// Any one of these says that the client is working.
+	Footer  []string // a phrase under the prompt
+	Spinner string   // a character that starts the last unindented row above it, which has "…"
+	Status  []string // a phrase just above the prompt
+	Title   string   // a character that starts the terminal's title
+
+	ShellMode string // a phrase under a prompt that would run its text as a command
+	Dialogs   []Dialog
 
 	// Settle is how long after a paste the client would take Enter for a part of it.
 	Settle time.Duration
+	// Erase is the key that deletes backwards when sent in a run, if not DEL.
+	Erase string
 }
 
 // A Dialog is a question that only a person may answer.

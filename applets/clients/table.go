@@ -1,46 +1,74 @@
 package clients
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 // All returns the known clients in order of preference.
 func All() []Client {
+	const braille = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 	return []Client{{
-		Name: "claude",
-		start: func(l Launch) (args, env []string) {
-			return slices.Concat([]string{l.Prompt, "--append-system-prompt-file", l.PromptFile, "--permission-mode", "acceptEdits", "-n", l.Display}, l.Extra), nil
+		Name:  "claude",
+		start: startClaude,
+		Look: Look{
+			Signs: "❯", Above: "─", Below: "─",
+			// A status line of the user's own replaces the footer's phrase.
+			Footer: []string{"esc to interrupt"}, Spinner: "·✢✳✶✻✽*",
+			Dialogs: []Dialog{
+				{"Trust this folder?", Trust},
+				{"Do you want to proceed?", Permission},
+				{"tab to amend", Permission},
+			},
 		},
-		Look: Look{Sign: "❯", Above: "─", Below: "─", Busy: []string{"esc to interrupt"}},
 	}, {
-		Name: "codex",
-		start: func(l Launch) (args, env []string) {
-			return slices.Concat([]string{l.Prompt, "-C", l.Worktree}, l.Extra), nil
+		Name:  "codex",
+		start: startCodex,
+		Look: Look{
+			Signs: "›", Above: "─", Below: "─",
+			Footer: []string{"to interrupt"}, Status: []string{"to interrupt)"}, Title: braille,
+			Dialogs: []Dialog{
+				{"Trust and continue", Trust},
+				{"tell Codex what to do differently", Permission},
+			},
 		},
-		Look: Look{Sign: "›", Busy: []string{"esc to interrupt"}},
 	}, {
-		Name: "copilot",
-		start: func(l Launch) (args, env []string) {
-			return slices.Concat([]string{"-C", l.Worktree, "--name", l.Display, "-i", l.Prompt}, l.Extra), nil
+		Name:  "copilot",
+		start: startCopilot,
+		Look: Look{
+			Signs: "❯", Above: "─", Below: "─",
+			Footer: []string{"Working", "Loading", "esc esc"},
+			Dialogs: []Dialog{
+				{"Do you trust the files in this folder?", Trust},
+				{"tell Copilot what to do differently", Permission},
+			},
+			Erase: "\b",
 		},
-		Look: Look{Sign: "❯"},
 	}, {
-		Name: "gemini",
-		start: func(l Launch) (args, env []string) {
-			return slices.Concat([]string{"-i", l.Prompt}, l.Extra), nil
+		Name:  "gemini",
+		start: startGemini,
+		Look: Look{
+			// The sign is "*" when everything is approved, and the frame is drawn
+			// only on a terminal with true colour.
+			Signs: ">*", Above: " ▄─", Below: " ▀─",
+			Hints:  []string{"Type your message", "Press 'i' for", "Press 'Esc' for"},
+			Status: []string{"(esc to cancel,"}, Title: "✦✋",
+			Dialogs: []Dialog{
+				{"1. Trust folder", Trust},
+				{"1. Allow once", Permission},
+			},
+			Settle: 60 * time.Millisecond,
 		},
-		Look: Look{Sign: ">", Settle: 60 * time.Millisecond},
 	}, {
-		Name: "opencode",
-		start: func(l Launch) (args, env []string) {
-			return slices.Concat([]string{"--prompt", l.Prompt}, l.Extra), nil
+		Name:  "opencode",
+		start: startOpencode,
+		Look: Look{
+			Signs: "┃", Below: "╹", Gutter: true,
+			Hints:     []string{"Ask anything…"},
+			Footer:    []string{"esc interrupt", "⬝", "■"},
+			ShellMode: "exit shell",
+			Dialogs:   []Dialog{{"Permission required", Permission}},
 		},
-		Look: Look{Sign: "┃", Gutter: true},
 	}, {
-		Name: "grok",
-		start: func(l Launch) (args, env []string) {
-			return slices.Concat([]string{"--cwd", l.Worktree, "--permission-mode", "acceptEdits", "--rules", l.Prompt}, l.Extra, []string{"--verbatim", l.Prompt}), nil
-		},
+		// Its screen has not been captured, so it is read as any line editor's.
+		Name:  "grok",
+		start: startGrok,
 	}}
 }

@@ -14,6 +14,7 @@ type prompt struct {
 	top, bottom   int    // its first and last row
 	before, after string // the squeezed text on each side of the cursor, hints left out
 	empty         bool
+	hinted        bool // a placeholder follows the cursor
 }
 
 // signs are what programs put before their input, and shells usually do not.
@@ -27,31 +28,63 @@ func isPromptSign(text string) bool {
 	return strings.HasSuffix(text, ">") && !strings.Contains(text, " ")
 }
 
+// startsWithAny says that the row's first character is one of chars, in which
+// a space stands for none.
 func (r row) startsWithAny(chars string) bool {
-	x := r.indent()
-	return x < len(r) && strings.ContainsRune(chars, r[x].r)
+	if x := r.indent(); x < len(r) {
+		return strings.ContainsRune(chars, r[x].r)
+	}
+	return strings.Contains(chars, " ")
 }
 
 // findPrompt finds a known client's prompt around the cursor.
 func findPrompt(s screen, look clients.Look) (prompt, bool) {
-	if look.Sign == "" {
-		return prompt{}, false
+	if look.Gutter {
+		return findGutterPrompt(s, look)
 	}
 	top := s.y
-	for top >= 0 && !s.rows[top].startsWithAny(look.Sign) {
+	for top > 0 && !(s.rows[top].startsWithAny(look.Signs) && s.rows[top-1].startsWithAny(look.Above)) {
 		top--
-	}
-	if top < 1 || !s.rows[top-1].startsWithAny(look.Above) {
-		return prompt{}, false
 	}
 	bottom := top
 	for bottom+1 < len(s.rows) && !s.rows[bottom+1].startsWithAny(look.Below) {
 		bottom++
 	}
-	if bottom < s.y || bottom+1 == len(s.rows) {
+	margin := s.rows[top].indent() + 1
+	if top == 0 || bottom < s.y || bottom+1 == len(s.rows) || top == s.y && s.x < margin {
 		return prompt{}, false
 	}
-	return readPrompt(s, top, bottom, s.rows[top].indent()+1, look.Placeholders), true
+	p := readPrompt(s, top, bottom, margin, look.Hints)
+	if s.rows[bottom+1].String() == "" && p.empty {
+		// Empty rows are no frame: they surround a shell's sign too, and a draft
+		// may go on after one. Only the placeholder proves the prompt empty.
+		return p, p.hinted
+	}
+	return p, true
+}
+
+func findGutterPrompt(s screen, look clients.Look) (prompt, bool) {
+	first, last := s.y, s.y
+	for first > 0 && s.rows[first-1].startsWithAny(look.Signs) {
+		first--
+	}
+	for last+1 < len(s.rows) && s.rows[last+1].startsWithAny(look.Signs) {
+		last++
+	}
+	top, bottom := first+1, last-2
+	if s.y < top || s.y > bottom || last+1 == len(s.rows) ||
+		!s.rows[s.y].startsWithAny(look.Signs) || !s.rows[last+1].startsWithAny(look.Below) {
+		return prompt{}, false
+	}
+	// Cut the gutter off each row, and any side bar.
+	gutter := s.rows[last+1].indent()
+	rule, _, _ := strings.Cut(s.rows[last+1].String(), " ")
+	inner := screen{rows: slices.Clone(s.rows), x: s.x - gutter - 1, y: s.y}
+	for y := top; y <= bottom; y++ {
+		r, _ := s.rows[y].split(gutter + utf8.RuneCountInString(rule))
+		_, inner.rows[y] = r.split(gutter + 1)
+	}
+	return readPrompt(inner, top, bottom, 0, look.Hints), true
 }
 
 // findBarePrompt finds a lone sign before the cursor, as any line editor shows.
@@ -85,7 +118,7 @@ func findBareLine(s screen) (prompt, bool) {
 }
 
 // readPrompt reads rows top to bottom, of which the first starts at column margin.
-func readPrompt(s screen, top, bottom, margin int, placeholders []string) prompt {
+func readPrompt(s screen, top, bottom, margin int, hints []string) prompt {
 	rows := slices.Clone(s.rows[top : bottom+1])
 	x, y := s.x, s.y-top
 	if _, rows[0] = rows[0].split(margin); y == 0 {
@@ -95,11 +128,12 @@ func readPrompt(s screen, top, bottom, margin int, placeholders []string) prompt
 	p := prompt{top: top, bottom: bottom, before: joined(rows[:y]) + squeeze(left.String())}
 	rest := append([]row{right}, rows[y+1:]...)
 	p.after = joined(rest)
-	hint := !slices.ContainsFunc(rest, func(r row) bool { return !r.faint() }) ||
-		slices.ContainsFunc(placeholders, func(start string) bool { return strings.HasPrefix(p.after, squeeze(start)) })
-	if hint {
+	faint := !slices.ContainsFunc(rest, func(r row) bool { return !r.faint() })
+	known := slices.ContainsFunc(hints, func(start string) bool { return strings.HasPrefix(p.after, squeeze(start)) })
+	if p.hinted = p.after != "" && (faint || known); p.hinted {
 		p.after = ""
 	}
-	p.empty = p.before+p.after == "" && y == 0 && x >= 0 && x <= 2
+	// Spaces and empty lines are the start of a draft too.
+	p.empty = p.before+p.after == "" && y == 0 && x >= 0 && x <= 2 && (p.hinted || top == bottom)
 	return p
 }

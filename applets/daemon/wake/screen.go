@@ -1,6 +1,7 @@
 package wake
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 
@@ -108,6 +109,15 @@ func joined(rows []row) string {
 		b.WriteString(squeeze(r.String()))
 	}
 	return b.String()
+}
+
+// shows says that rows hold one of the phrases, in any case, however it wraps
+// and whatever box is drawn around it.
+func shows(rows []row, phrases ...string) bool {
+	text := strings.ToLower(strings.NewReplacer("│", "", "┃", "").Replace(joined(rows)))
+	return slices.ContainsFunc(phrases, func(phrase string) bool {
+		return strings.Contains(text, strings.ToLower(squeeze(phrase)))
+	})
 }
 
 // lastRows returns the end of rows that holds n rows with text.

@@ -1,6 +1,7 @@
 package wake
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,7 +75,7 @@ func confirm(ctx context.Context, server tmuxcli.Server, seen sight, settle time
 			// One look may catch a placeholder that is half painted over.
 			if mixedLooks++; mixedLooks < 3 {
 				pause = 50 * time.Millisecond
-			} else if server.Type(ctx, now.Capture, strings.Repeat("\x7f", len(protocol.WakeText))) == nil {
+			} else if server.Type(ctx, now.Capture, strings.Repeat(cmp.Or(v.erase, "\x7f"), len(protocol.WakeText))) == nil {
 				return errInterrupted
 			}
 		}

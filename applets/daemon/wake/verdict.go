@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"swarmbox/applets/clients"
 	"swarmbox/protocol"
@@ -34,6 +35,7 @@ type verdict struct {
 	entry  entry
 	still  time.Duration // how long the screen must have stood still
 	settle time.Duration // between the text's appearing and Enter
+	erase  string        // the key that deletes backwards
 	mixed  bool          // Typing: the wake-up text ends at the cursor, in somebody's draft
 }
 
@@ -59,6 +61,7 @@ const (
 	strangerSettle = 60 * time.Millisecond
 
 	notStarted = "still starting"
+	working    = "working"
 	halfTyped  = "somebody's text is in the prompt"
 	unfamiliar = "no prompt that swarmbox knows is on the screen"
 )
@@ -119,36 +122,53 @@ func judgeLineMode(s sight) verdict {
 
 // judgeScreen judges a program that takes keys one by one.
 func judgeScreen(s sight) verdict {
-	// The agent's name may be a wrapper's, or wrong, so the screen decides.
-	all := clients.All()
-	own := slices.IndexFunc(all, func(c clients.Client) bool { return s.names(c.Name) })
-	if own > 0 {
-		all[0], all[own] = all[own], all[0]
-	}
-	for _, c := range all {
-		if p, ok := findPrompt(s.screen, c.Look); ok {
-			return judgePrompt(s.screen, p, c.Look)
+	// The agent's name may be a wrapper's, or wrong, so every look is tried. Two
+	// clients may draw the same prompt, and then either can hold the wake-up.
+	var found verdict
+	named := false
+	for _, c := range clients.All() {
+		named = named || s.names(c.Name) && c.Look.Signs != ""
+		p, ok := findPrompt(s.screen, c.Look)
+		if !ok {
+			continue
+		}
+		v := judgePrompt(s, p, c.Look)
+		if s.names(c.Name) {
+			return v
+		}
+		if found.state == "" || found.state == Idle && v.state != Idle {
+			found = v
 		}
 	}
-	bottom := joined(lastRows(s.screen.rows, 30))
-	for _, c := range all {
-		for _, d := range c.Look.Dialogs {
-			if strings.Contains(bottom, squeeze(d.Text)) {
-				return held(Dialog, "waiting at "+string(d.Kind))
-			}
-		}
+	if found.state != "" {
+		return found
 	}
-	return judgeStranger(s)
+	return judgeStranger(s, named)
 }
 
-func judgePrompt(s screen, p prompt, look clients.Look) verdict {
-	near := joined(lastRows(s.rows[:p.top], 6)) + joined(s.rows[p.bottom+1:])
-	for _, mark := range look.Busy {
-		if strings.Contains(near, squeeze(mark)) {
-			return held(Busy, "working")
+func judgePrompt(s sight, p prompt, look clients.Look) verdict {
+	above, below := s.screen.rows[:p.top], s.screen.rows[p.bottom+1:]
+	title, _ := utf8.DecodeRuneInString(s.Title)
+	switch {
+	case shows(below, look.Footer...), shows(lastRows(above, 5), look.Status...),
+		spins(above, look.Spinner), strings.ContainsRune(look.Title, title):
+		return held(Busy, working)
+	case look.ShellMode != "" && shows(below, look.ShellMode):
+		return held(Typing, "the prompt is in shell mode")
+	case offersChoice(below):
+		return held(Dialog, "waiting at "+string(clients.Question))
+	}
+	return judgeDraft(p, verdict{still: clientStill, settle: look.Settle, erase: look.Erase})
+}
+
+// spins says that the last thing above the prompt's frame is a spinner.
+func spins(above []row, spinner string) bool {
+	for y := len(above) - 2; y >= 0; y-- {
+		if r := above[y]; len(r) > 0 && r.indent() == 0 {
+			return r.startsWithAny(spinner) && strings.Contains(r.String(), "…")
 		}
 	}
-	return judgeDraft(p, verdict{still: clientStill, settle: look.Settle})
+	return false
 }
 
 // judgeDraft completes the verdict on a prompt that takes input.
@@ -158,20 +178,13 @@ func judgeDraft(p prompt, v verdict) verdict {
 	case p.before+p.after == ours:
 		v.entry, v.detail = enter, "a wake-up is in the prompt"
 	case !p.empty:
-		return verdict{state: Typing, detail: halfTyped, mixed: strings.HasSuffix(p.before, ours)}
+		v.state, v.detail, v.mixed = Typing, halfTyped, strings.HasSuffix(p.before, ours)
 	}
 	return v
 }
 
-// judgeStranger judges a screen that no row of the clients table describes.
-func judgeStranger(s sight) verdict {
-	if s.screen.asks() {
-		return held(Dialog, "waiting at a question")
-	}
-	near := strings.ToLower(joined(lastRows(s.screen.rows, 8)))
-	if strings.Contains(near, "tointerrupt") || strings.Contains(near, "esctocancel") {
-		return held(Busy, "working")
-	}
+// judgeStranger judges a screen without a prompt from the clients table.
+func judgeStranger(s sight, knownClient bool) verdict {
 	p, ok := findBarePrompt(s.screen)
 	if s.terminal.relayed() {
 		// The program is out of sight, on a terminal of its own. A lone sign could
@@ -179,13 +192,37 @@ func judgeStranger(s sight) verdict {
 		p, ok = findBareLine(s.screen)
 		ok = ok && !s.Alternate && !s.runsClient()
 	}
-	if ok && s.CursorShown {
-		return judgeDraft(p, verdict{still: strangerStill, settle: strangerSettle})
+	// In a known client's full screen, any other place to type is a dialog's.
+	ok = ok && s.CursorShown && !(knownClient && s.Alternate)
+
+	near := s.screen.rows
+	if ok {
+		near = lastRows(near, 8) // what is further up has been dealt with
 	}
-	if joined(s.screen.rows) == "" {
+	for _, c := range clients.All() {
+		for _, d := range c.Look.Dialogs {
+			if shows(near, d.Text) {
+				return held(Dialog, "waiting at "+string(d.Kind))
+			}
+		}
+	}
+	switch {
+	case s.screen.asks(), offersChoice(near):
+		return held(Dialog, "waiting at "+string(clients.Question))
+	case shows(lastRows(near, 8), "to interrupt"):
+		return held(Busy, working)
+	case ok:
+		return judgeDraft(p, verdict{still: strangerStill, settle: strangerSettle})
+	case joined(s.screen.rows) == "":
 		return held(Starting, notStarted)
 	}
 	return held(Unknown, unfamiliar)
+}
+
+// offersChoice recognises the keys that dialogs list, and a numbered menu.
+func offersChoice(rows []row) bool {
+	return shows(rows, "esc to cancel", "enter to confirm", "enter to select", "enter confirm", "esc dismiss",
+		"❯ 1.", "› 1.", "● 1.")
 }
 
 // names says that roles.tsv or a command line in the pane names the program.
@@ -195,12 +232,7 @@ func (s sight) runsClient() bool { return slices.ContainsFunc(clients.Names(), s
 
 // asks says that the last thing printed is a question for a person.
 func (s screen) asks() bool {
-	last := strings.ToLower(joined(lastRows(s.rows[:s.y+1], 1)))
-	last = strings.TrimRight(last, ":?>")
-	for _, choice := range [...]string{"y/n]", "y/n)", "yes/no]", "yes/no)"} {
-		if strings.HasSuffix(last, choice) {
-			return true
-		}
-	}
-	return false
+	last := strings.TrimRight(strings.ToLower(joined(lastRows(s.rows[:s.y+1], 1))), ":?>")
+	return slices.ContainsFunc([]string{"y/n]", "y/n)", "yes/no]", "yes/no)"},
+		func(choice string) bool { return strings.HasSuffix(last, choice) })
 }
