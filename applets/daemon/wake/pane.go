@@ -9,6 +9,13 @@ import (
 	"swarmbox/tmuxcli"
 )
 
+// How long to wait after text that was not taken. A paste may still be on its
+// way to a slow client, and is submitted as soon as it shows.
+const (
+	probeGap = time.Second
+	pasteGap = 20 * time.Second
+)
+
 // A paneAgent is a role's agent in its tmux pane.
 type paneAgent struct {
 	role Role
@@ -16,7 +23,9 @@ type paneAgent struct {
 	picture   string    // what the last look showed, but for clocks
 	pictureAt time.Time // since when
 	shown     int       // how many files waited when a shell was last told
-	probedAt  time.Time
+
+	failure error // of the last try, whose like is not made again before retryAt
+	retryAt time.Time
 }
 
 func (p *paneAgent) wake(ctx context.Context, c call, owed func() bool) (bool, hold) {
@@ -45,34 +54,40 @@ func (p *paneAgent) wake(ctx context.Context, c call, owed func() bool) (bool, h
 		return false, hold{"the screen is still changing", c.idleFor - still}
 	case typing && still < v.still:
 		return false, hold{"the screen is still changing", v.still - still}
-	case typing && v.entry == probe && time.Since(p.probedAt) < probeGap:
-		return false, hold{reason: errNotReading.Error()}
+	case typing && (v.entry == probe || v.entry == paste) && time.Now().Before(p.retryAt):
+		return false, hold{reason: p.failure.Error()}
 	case !owed():
 		return false, hold{}
 	}
 
-	var err error
-	switch p.role.How {
-	case protocol.WakeBell:
-		err = show(seen.TTY, "\a")
-	case protocol.WakeMessage:
-		var people int
-		if people, err = server.Announce(ctx, p.role.Session, protocol.WakeText); err == nil && people == 0 {
-			err = errors.New("nobody is attached to see the message")
-		}
-	default:
-		if err = submit(ctx, server, seen, v); errors.Is(err, errNotReading) {
-			p.probedAt = time.Now()
-		} else if err != nil && !errors.Is(err, tmuxcli.ErrChanged) {
-			// Text may be on its way to a slow client, and must not be sent twice.
-			p.role.Log("waking %s: %v", p.role.Name, err)
-			return errors.Is(err, errNoEcho), hold{err.Error(), slowestLook}
-		}
-	}
-	if err != nil {
+	if err := p.give(ctx, server, seen, v); err != nil {
 		return false, hold{reason: err.Error()}
 	}
 	return true, hold{}
+}
+
+// give wakes the agent in the role's way.
+func (p *paneAgent) give(ctx context.Context, server tmuxcli.Server, seen sight, v verdict) error {
+	switch p.role.How {
+	case protocol.WakeBell:
+		return show(seen.TTY, "\a")
+	case protocol.WakeMessage:
+		people, err := server.Announce(ctx, p.role.Session, protocol.WakeText)
+		if err == nil && people == 0 {
+			return errors.New("nobody is attached to see the message")
+		}
+		return err
+	}
+	err := submit(ctx, server, seen, v)
+	switch {
+	case err == nil, errors.Is(err, tmuxcli.ErrChanged):
+	case errors.Is(err, errNotReading):
+		p.failure, p.retryAt = err, time.Now().Add(probeGap)
+	default:
+		p.role.Log("waking %s: %v", p.role.Name, err)
+		p.failure, p.retryAt = err, time.Now().Add(pasteGap)
+	}
+	return err
 }
 
 // stillFor returns how long the pane is known to have shown the same thing.

@@ -13,10 +13,9 @@ import (
 )
 
 const (
-	echoPatience = 3 * time.Second // for a client to show a paste
-	stopPatience = time.Second     // for a begun wake-up to finish after Stop
-	takePatience = 200 * time.Millisecond
-	probeGap     = 2 * time.Second
+	echoPatience = 3 * time.Second        // for a client to show a paste
+	stopPatience = time.Second            // for a begun wake-up to finish after Stop
+	takePatience = 200 * time.Millisecond // for a polling program to read
 )
 
 var (
@@ -92,31 +91,33 @@ func offer(ctx context.Context, server tmuxcli.Server, seen sight) error {
 	if err := server.Type(ctx, seen.Capture, protocol.WakeText+string(seen.terminal.eof)); err != nil {
 		return err
 	}
-	for began := time.Now(); time.Since(began) < takePatience; time.Sleep(2 * time.Millisecond) {
+	for began := time.Now(); ; time.Sleep(2 * time.Millisecond) {
 		captures, err := server.Capture(ctx, seen.ID)
 		if err != nil {
-			break
+			return errors.Join(err, discardInput(seen.TTY))
 		}
 		now := see(seen.agent, captures[0])
 		if now.Dead || !now.terminal.lineMode {
 			return tmuxcli.ErrChanged // a client took over; the next look finds any text it kept
 		}
 		// Until its echo shows, the text may not have reached the terminal at all.
-		echoed := strings.Contains(joined(now.screen.rows[:now.screen.y+1]), squeeze(protocol.WakeText)) &&
-			(now.CursorX != seen.CursorX || now.CursorY != seen.CursorY)
-		if echoed && !now.terminal.unread {
+		upToCursor := joined(now.screen.rows[:now.screen.y+1])
+		echoed := strings.Contains(upToCursor, squeeze(protocol.WakeText)) && now.screen.picture() != seen.screen.picture()
+		switch waited := time.Since(began); {
+		case echoed && !now.terminal.unread && waited < echoPatience:
 			if err := server.Type(ctx, now.Capture, "\n"); !errors.Is(err, tmuxcli.ErrChanged) {
 				return err
 			}
+		case echoed && waited > takePatience, waited > echoPatience:
+			if err := discardInput(seen.TTY); err != nil {
+				return err
+			}
+			if now.CursorX == 0 || !strings.HasSuffix(upToCursor, squeeze(protocol.WakeText)) {
+				return errNotReading
+			}
+			// Rub out the echo too, or the line would look half typed from now on.
+			up := strings.Repeat("\x1b[A", (seen.CursorX+len(protocol.WakeText)-1)/max(seen.Width, 1))
+			return cmp.Or(show(seen.TTY, fmt.Sprintf("%s\x1b[%dG\x1b[J", up, seen.CursorX+1)), errNotReading)
 		}
 	}
-	if err := discardInput(seen.TTY); err != nil {
-		return err
-	}
-	// Rub out the echo too, or the line would look half typed from now on.
-	up := strings.Repeat("\x1b[A", (seen.CursorX+len(protocol.WakeText)-1)/max(seen.Width, 1))
-	if err := show(seen.TTY, fmt.Sprintf("%s\x1b[%dG\x1b[J", up, seen.CursorX+1)); err != nil {
-		return err
-	}
-	return errNotReading
 }

@@ -174,8 +174,8 @@ func spins(above []row, spinner string) bool {
 // judgeDraft completes the verdict on a prompt that takes input.
 func judgeDraft(p prompt, v verdict) verdict {
 	v.state, v.detail = Idle, "at an empty prompt"
-	switch ours := squeeze(protocol.WakeText); {
-	case p.before+p.after == ours:
+	switch ours, draft := squeeze(protocol.WakeText), p.before+p.after; {
+	case draft != "" && strings.ReplaceAll(draft, ours, "") == "": // twice, if a client hung
 		v.entry, v.detail = enter, "a wake-up is in the prompt"
 	case !p.empty:
 		v.state, v.detail, v.mixed = Typing, halfTyped, strings.HasSuffix(p.before, ours)

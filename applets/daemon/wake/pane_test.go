@@ -1,0 +1,142 @@
+package wake
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"swarmbox/protocol"
+	"swarmbox/tmuxcli"
+)
+
+func TestAnAbsentAgentIsWokenWhenItComes(t *testing.T) {
+	r := newRig(t)
+	r.send(Role{})
+	r.untilHeld("tmux is not running")
+	r.session("coder-2", 80, "sh", "-c", "exec cat >other")
+	r.untilHeld("session is gone")
+	r.run("true")
+	r.untilHeld("has exited")
+	r.tmux("respawn-pane", "-t", "=coder:", readLoop)
+	r.wantLog(wakeText)
+	if got := r.lines("other"); len(got) > 0 {
+		t.Errorf("the session with a longer name got %q", got)
+	}
+}
+
+func TestOnlyTheAgentsPaneIsWoken(t *testing.T) {
+	for name, c := range map[string]struct {
+		first, second string
+		tag           bool
+	}{
+		"the oldest": {first: "log", second: "other"},
+		"the tagged": {first: "other", second: "log", tag: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.run("sh", "-c", "exec cat >"+c.first)
+			r.tmux("split-window", "-b", "-t", "=coder:", "exec cat >"+c.second)
+			if c.tag {
+				r.tmux("set-option", "-p", "-t", "%1", tmuxcli.RoleOption, "coder")
+			}
+			r.tmux("set-option", "-w", "-t", "=coder:", "synchronize-panes", "on")
+			r.send(Role{})
+			r.wantLog(wakeText)
+			r.keys("both", "Enter")
+			r.until("the other pane's line", func() bool { return len(r.lines("other")) > 0 })
+			if got := r.lines("other"); got[0] != "both" {
+				t.Errorf("the other pane got %q", got)
+			}
+		})
+	}
+}
+
+func TestAPaneThatDiedAfterTheLookIsLeftAlone(t *testing.T) {
+	r := newRig(t)
+	r.run("cat")
+	seen, v := r.look()
+	r.keys("C-d")
+	r.untilState(Dead)
+	if err := submit(t.Context(), r.server, seen, v); !errors.Is(err, tmuxcli.ErrChanged) {
+		t.Errorf("submit returned %v, want %v", err, tmuxcli.ErrChanged)
+	}
+	// This also shows that the server survived.
+	if buffers := r.tmux("list-buffers"); buffers != "" {
+		t.Errorf("left behind: %s", buffers)
+	}
+}
+
+func TestAHungServerIsWaitedOut(t *testing.T) {
+	r := newRig(t)
+	r.run("sh", "-c", readLoop)
+	pid, err := strconv.Atoi(strings.TrimSpace(r.tmux("display-message", "-p", "#{pid}")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := syscall.Kill(pid, syscall.SIGSTOP); err != nil {
+		t.Fatal(err)
+	}
+	r.send(Role{})
+	r.waker.Stop() // must not need the server
+	r.waker, r.sent = nil, 0
+	r.send(Role{})
+	if err := syscall.Kill(pid, syscall.SIGCONT); err != nil {
+		t.Fatal(err)
+	}
+	r.wantLog(wakeText)
+}
+
+func TestBellRingsAndTypesNothing(t *testing.T) {
+	r := newRig(t)
+	r.run("sh", "-c", readLoop)
+	r.send(Role{How: protocol.WakeBell})
+	r.until("the bell", func() bool {
+		return r.tmux("display-message", "-p", "-t", "=coder:", "#{window_bell_flag}") == "1\n"
+	})
+	r.keys("first", "Enter")
+	r.wantLog("first")
+}
+
+func TestMessageWaitsForSomebodyToSeeIt(t *testing.T) {
+	r := newRig(t)
+	r.run("sh", "-c", readLoop)
+	r.tmux("set-option", "-g", "display-time", "600000")
+	r.send(Role{How: protocol.WakeMessage})
+	r.untilHeld("nobody is attached")
+	r.session("person", 80, "env", "TMUX=", "tmux", "-S", r.server.Socket, "attach", "-t", "=coder:")
+	r.until("the message", func() bool {
+		return strings.Contains(r.tmux("capture-pane", "-p", "-t", "=person:"), wakeText)
+	})
+	r.keys("first", "Enter")
+	r.wantLog("first")
+}
+
+func TestRemindWakesAnIdleAgent(t *testing.T) {
+	r := newRig(t)
+	r.run("sh", "-c", `read -r line; echo "$line" >log`)
+	r.waker = Start(Role{
+		Session: "coder", Remind: 50 * time.Millisecond, Log: t.Logf,
+		Socket: func() string { return r.server.Socket },
+		Mail:   func() (protocol.Mail, error) { return inProcess("a"), nil },
+		Report: func(report protocol.WakeReport) { t.Errorf("reported %+v", report) },
+	})
+	r.wantLog(wakeText)
+}
+
+func TestSurveyJudgesEachRole(t *testing.T) {
+	r := newRig(t)
+	r.session("a", 80, standin, "log")
+	r.session("b b", 80, "sh")
+	r.session("c", 80, "true")
+	roles := []Role{{Name: "a", Session: "a"}, {Name: "gone", Session: "b"}, {Name: "b", Session: "b b"}, {Name: "c", Session: "c"}}
+	r.until("every state", func() bool {
+		p := Survey(t.Context(), r.server, roles)
+		return p["a"].State == Idle && p["gone"].State == Missing && p["b"].State == Shell && p["c"].State == Dead
+	})
+	if got := Survey(t.Context(), tmuxcli.Server{}, roles)["a"].State; got != NoTmux {
+		t.Errorf("without a socket the state is %s", got)
+	}
+}
