@@ -123,9 +123,10 @@ func (h *Handoff) Set(name Header, value string) {
 }
 
 // Stamp sets a header to a time.
-func (h *Handoff) Stamp(name Header, t time.Time) {
-	h.Set(name, t.UTC().Format("2006-01-02T15:04:05.000Z"))
-}
+func (h *Handoff) Stamp(name Header, t time.Time) { h.Set(name, Timestamp(t)) }
+
+// Timestamp writes a time as headers have it.
+func Timestamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
 
 // Time returns a header as a time: the zero time if it is absent or unreadable.
 func (h *Handoff) Time(name Header) time.Time {

@@ -62,6 +62,12 @@ func IDOf(name string) string {
 	return id
 }
 
+// IsID reports whether s has the form of the ids that file names spell out.
+func IsID(s string) bool {
+	_, ok := SequenceOf(DefaultPriority + "_" + s)
+	return ok
+}
+
 func newID(now time.Time, seq Sequence, sender string) string {
 	return now.UTC().Format(compactTime) + "_" + seq.String() + "_from_" + sender
 }

@@ -1,0 +1,98 @@
+package queue
+
+import (
+	"path"
+	"slices"
+	"time"
+
+	"swarmbox/protocol"
+)
+
+// An Outcome is how work ended. The zero value is that it has not.
+type Outcome struct {
+	At        time.Time
+	Failure   string // the reason, if the agent gave up
+	Cancelled bool
+}
+
+// stamp also removes the stamps of any other outcome, which an interrupted call
+// or a retry may have left.
+func (o Outcome) stamp(h *protocol.Handoff) {
+	h.Set(protocol.CompletedAt, "")
+	h.Set(protocol.CancelledAt, "")
+	if o.Cancelled {
+		h.Stamp(protocol.CancelledAt, o.At)
+	} else if !o.At.IsZero() {
+		h.Stamp(protocol.CompletedAt, o.At)
+	}
+	h.Set(protocol.FailedReason, o.Failure)
+}
+
+// Complete stamps work and moves it to inbox/completed in one rename, so that a
+// batch is never half completed. It updates the work's paths.
+func (in *Inbox) Complete(w *Work, outcome Outcome) error {
+	to, err := in.freeName(completedDir, w.Name())
+	if err != nil {
+		return err
+	}
+	if err := in.restamp(w.Items, outcome.stamp); err != nil {
+		return err
+	}
+	if w.Batch {
+		if err := in.sync(w.name); err != nil {
+			return err
+		}
+	}
+	// The record lets status find work that was given up without reading history.
+	// It counts only once the work is there, with its reason.
+	record := path.Join(gaveUpDir, path.Base(to))
+	if outcome.Failure == "" {
+		_ = in.remove(record) // an interrupted --fail's, which does no harm
+	} else if err := in.touch(record); err != nil {
+		return err
+	} else if err := in.sync(gaveUpDir); err != nil {
+		return err
+	}
+	tally := in.Tally()
+	if err := in.rename(w.name, to); err != nil {
+		return err
+	}
+	for _, item := range w.Items {
+		item.name = to + item.name[len(w.name):]
+		item.Path = in.abs(item.name)
+	}
+	w.name, w.Path = to, in.abs(to)
+	tally.Done[w.Role] += len(w.Items)
+	in.storeTally(tally)
+	in.sweepForwardMarks(w.Role)
+	return in.sync(completedDir)
+}
+
+// Completed returns the role's completed work that ref names, or nil.
+func (q *Queue) Completed(role, ref string) (*Work, error) {
+	names, err := q.list(completedDir)
+	if err != nil {
+		return nil, err
+	}
+	// Newest batches first, and no file whose name says that it is another.
+	slices.Sort(names)
+	for _, name := range slices.Backward(names) {
+		if !isBatch(name) && !mayBe(name, ref) {
+			continue
+		}
+		w, err := q.loadWork(completedDir, name, ignoreDamage)
+		if err != nil || w.Role == role && w.Is(ref) {
+			return w, err
+		}
+	}
+	return nil, nil
+}
+
+// mayBe reports whether a file of that name could be the one that ref names.
+func mayBe(name, ref string) bool {
+	if path.Ext(ref) == protocol.Extension {
+		return name == path.Base(ref)
+	}
+	id := protocol.IDOf(name)
+	return id == ref || id == "" || !protocol.IsID(ref)
+}

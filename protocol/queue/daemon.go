@@ -1,0 +1,210 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+const daemonDir = "daemon"
+
+// A Daemon is the name of a handoffd's files in .swarmforge/daemon.
+type Daemon string
+
+// WholeDaemon is the one that serves every role.
+const WholeDaemon Daemon = "handoffd"
+
+// DaemonFor names the daemon of some roles, or of all for none.
+func DaemonFor(roles []string) Daemon {
+	if len(roles) == 0 {
+		return WholeDaemon
+	}
+	list := strings.Join(slices.Sorted(slices.Values(roles)), "_")
+	if len(list) > 100 {
+		list = digest(list)
+	}
+	return WholeDaemon + "-" + Daemon(list)
+}
+
+func (d Daemon) pidFile() string        { return string(d) + ".pid" }
+func (d Daemon) logFile() string        { return string(d) + ".log" }
+func (d Daemon) lockFile() string       { return string(d) + ".lock" }
+func (d Daemon) supervisorFile() string { return string(d) + ".supervisor" }
+func (d Daemon) stopFile() string       { return "stop" + strings.TrimPrefix(string(d), string(WholeDaemon)) }
+
+func (p *Project) daemonPath(name string) string {
+	return filepath.Join(p.Root, RuntimeDir, daemonDir, name)
+}
+
+// LogPath returns where a daemon logs.
+func (p *Project) LogPath(d Daemon) string { return p.daemonPath(d.logFile()) }
+
+func (p *Project) openDaemonDir() (folder, error) {
+	runtime, err := p.runtime(p.Root, false)
+	if err != nil {
+		return folder{}, err
+	}
+	defer runtime.Close()
+	return runtime.sub(daemonDir, true)
+}
+
+func (p *Project) inDaemonDir(do func(folder) error) error {
+	dir, err := p.openDaemonDir()
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return do(dir)
+}
+
+// A Post is a running daemon's hold on its name and its runtime files.
+type Post struct {
+	project   *Project
+	daemon    Daemon
+	dir       folder // kept open, so that the stop file works in a project that is moved
+	lock      *flock.Flock
+	announced bool
+}
+
+// TakePost fails with ErrHeld if that daemon already runs on this machine.
+func (p *Project) TakePost(d Daemon) (*Post, error) {
+	dir, err := p.openDaemonDir()
+	if err != nil {
+		return nil, err
+	}
+	lock, err := dir.hold(d.lockFile())
+	if err != nil {
+		dir.Close()
+		return nil, err
+	}
+	post := &Post{project: p, daemon: d, dir: dir, lock: lock}
+	if err := dir.remove(d.stopFile()); err != nil {
+		post.Leave()
+		return nil, err
+	}
+	return post, nil
+}
+
+// Announce writes the pid file, for people and for SwarmForge's scripts. Nothing
+// here trusts it.
+func (post *Post) Announce() error {
+	post.announced = true
+	return post.dir.jot(post.daemon.pidFile(), []byte(strconv.Itoa(os.Getpid())+"\n"))
+}
+
+// Intact reports whether the post's files have not been cleaned away.
+func (post *Post) Intact() bool { return stillAt(post.lock) }
+
+// AskedToStop reports whether the stop file is there.
+func (post *Post) AskedToStop() bool {
+	asked, _ := post.dir.exists(post.daemon.stopFile())
+	return asked
+}
+
+// Leave removes the daemon's runtime files and lets go. Before Announce, they
+// may be those of a daemon on another machine.
+func (post *Post) Leave() {
+	if post.announced {
+		_, _ = post.dir.remove(post.daemon.pidFile()), post.dir.remove(post.daemon.stopFile()) // stale ones block nothing
+	}
+	post.lock.Close()
+	post.dir.Close()
+}
+
+// Vouches reports whether the root, which agents in other worktrees cannot write
+// to, bears a rival out. An agent can fake one in its own queue.
+func (post *Post) Vouches(e *RivalError) bool {
+	if e.Remote {
+		_, err := os.Lstat(post.project.daemonPath(filepath.Base(e.Rival.Daemon.pidFile())))
+		return err == nil
+	}
+	return slices.ContainsFunc(post.project.Daemons(), func(d Daemon) bool {
+		return d != post.daemon && isHeld(post.project.daemonPath(d.lockFile()))
+	})
+}
+
+// logLimit bounds the log; one earlier log is kept beside it.
+const logLimit = 1 << 20
+
+// AppendLog adds lines to a daemon's log.
+func (p *Project) AppendLog(d Daemon, lines []byte) error {
+	return p.inDaemonDir(func(dir folder) error {
+		if info, err := dir.root.Lstat(d.logFile()); err == nil && (!info.Mode().IsRegular() || info.Size()+int64(len(lines)) > logLimit) {
+			if err := dir.rename(d.logFile(), d.logFile()+".1"); err != nil {
+				return err
+			}
+		}
+		file, err := dir.root.OpenFile(d.logFile(), os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK, 0o666)
+		if err != nil {
+			return err
+		}
+		_, err = file.Write(lines)
+		return errors.Join(err, file.Close())
+	})
+}
+
+// Running reports whether a daemon, or the process that restarts it, holds its lock.
+func (p *Project) Running(d Daemon) bool {
+	return isHeld(p.daemonPath(d.lockFile())) || isHeld(p.daemonPath(d.supervisorFile()))
+}
+
+// Daemons returns the daemons that are running, as far as locks can tell.
+func (p *Project) Daemons() (running []Daemon) {
+	entries, _ := os.ReadDir(p.daemonPath("")) // no folder, no daemons
+	for _, entry := range entries {
+		d := Daemon(strings.TrimSuffix(entry.Name(), filepath.Ext(entry.Name())))
+		if strings.HasPrefix(string(d), string(WholeDaemon)) && !slices.Contains(running, d) && p.Running(d) {
+			running = append(running, d)
+		}
+	}
+	return running
+}
+
+// LocalDaemons is Daemons without those whose heartbeats place them elsewhere.
+func (p *Project) LocalDaemons() []Daemon {
+	running := p.Daemons()
+	for _, worktree := range p.Worktrees() {
+		if service := p.ServiceOf(worktree); service.Remote {
+			running = slices.DeleteFunc(running, func(d Daemon) bool { return d == service.Daemon })
+		}
+	}
+	return running
+}
+
+// Stop asks a daemon to stop through its stop file and doorbell, and returns once
+// it is gone. No signal is sent: a pid may be a stranger's by now, and means
+// nothing in another pid namespace.
+func (p *Project) Stop(d Daemon, patience time.Duration) error {
+	return p.inDaemonDir(func(dir folder) error {
+		for deadline := time.Now().Add(patience); p.Running(d); time.Sleep(2 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				return fmt.Errorf("%s has not stopped after %v; it will when it next runs. Its pid is in %s", d, patience, dir.abs(d.pidFile()))
+			}
+			// Each time, since a daemon that is just starting clears the file.
+			if asked, _ := dir.exists(d.stopFile()); !asked {
+				if err := dir.touch(d.stopFile()); err != nil {
+					return err
+				}
+				p.ringAll()
+			}
+		}
+		return errors.Join(dir.remove(d.pidFile()), dir.remove(d.stopFile()))
+	})
+}
+
+func (p *Project) ringAll() {
+	for _, worktree := range p.Worktrees() {
+		if q, err := p.Open(worktree); err == nil {
+			q.ring(doorbellFile)
+			q.Close()
+		}
+	}
+}

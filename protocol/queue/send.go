@@ -1,0 +1,213 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"swarmbox/protocol"
+)
+
+// A DraftFile is a draft as it was read. Its identity lets a send that was
+// killed be repeated without queueing the handoff twice.
+type DraftFile struct {
+	Path string
+	Data []byte // one byte over the limit, if it is too large
+	key  string // "" for a pipe, which cannot be read again
+}
+
+// ReadDraft reads the draft at an absolute path.
+func ReadDraft(path string) (*DraftFile, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	draft, err := DraftFrom(path, file)
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok && err == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/") {
+		draft.key = digest(string(draft.Data), strconv.FormatUint(stat.Ino, 10), strconv.FormatInt(info.ModTime().UnixNano(), 10))
+	}
+	return draft, err
+}
+
+// DraftFrom reads a draft that is no file.
+func DraftFrom(name string, r io.Reader) (*DraftFile, error) {
+	data, err := io.ReadAll(io.LimitReader(r, protocol.MaxDraft+1))
+	return &DraftFile{Path: name, Data: data}, err
+}
+
+// A receipt is outbox/tmp/<the draft's key>.<the handoff's name>.receipt, and
+// holds the draft's path. It is there from before the handoff is queued until
+// after the draft is deleted.
+const receiptExtension = ".receipt"
+
+// An Outbox is a worktree's outbox with its lock held.
+type Outbox struct {
+	*Queue
+	lock    *flock.Flock
+	draft   *DraftFile
+	receipt string
+	// Queued is the path at which the draft is queued, by Send or by an earlier
+	// call that did not get as far as Finish.
+	Queued string
+	// Served is false if no daemon answered the doorbell; one may still be there.
+	Served bool
+}
+
+// LockOutbox waits for the outbox's lock, to send the given draft. The error is
+// fs.ErrNotExist if another call sent and deleted it meanwhile.
+func (q *Queue) LockOutbox(draft *DraftFile) (*Outbox, error) {
+	lock, err := q.lock(sequenceFile)
+	if err != nil {
+		return nil, err
+	}
+	out := &Outbox{Queue: q, lock: lock, draft: draft}
+	if draft.key != "" {
+		_, err = os.Lstat(draft.Path)
+	}
+	if err == nil {
+		err = out.recover()
+	}
+	if err != nil {
+		out.Unlock()
+		return nil, err
+	}
+	return out, nil
+}
+
+// Unlock releases the outbox. The queue stays open.
+func (out *Outbox) Unlock() { out.lock.Close() }
+
+// recover deals with what killed senders left in outbox/tmp.
+func (out *Outbox) recover() error {
+	names, err := out.list(outboxTmpDir)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		file := path.Join(outboxTmpDir, name)
+		stem, isReceipt := strings.CutSuffix(name, receiptExtension)
+		if !isReceipt {
+			if out.abandoned(file) {
+				_ = out.remove(file) // litter never stops the mail
+			}
+			continue
+		}
+		key, handoff, _ := strings.Cut(stem, ".")
+		queued, err := out.wasQueued(handoff)
+		switch {
+		case err != nil:
+			return err
+		case queued && key == out.draft.key:
+			out.receipt, out.Queued = file, out.abs(path.Join(outboxDir, handoff))
+			// The earlier call may have died before its sync.
+			if err := out.sync(outboxDir); err != nil {
+				return err
+			}
+		case !queued || out.outlived(file, key):
+			_ = out.remove(file)
+		}
+	}
+	return nil
+}
+
+// sendTmp is the one file that a sender writes at a time.
+const sendTmp = outboxTmpDir + "/send" + protocol.Extension + tmpExtension
+
+// abandoned spares what another program, which knows nothing of our lock, may
+// still be writing.
+func (out *Outbox) abandoned(file string) bool {
+	info, err := out.root.Lstat(file)
+	return file == sendTmp || err == nil && strings.HasSuffix(file, tmpExtension) && time.Since(info.ModTime()) > time.Hour
+}
+
+// outlived reports whether a receipt's draft is gone or has been written anew.
+func (out *Outbox) outlived(receipt, key string) bool {
+	path, _, err := out.read(receipt, maxCopy)
+	if err != nil || len(path) == 0 {
+		return false
+	}
+	if info, err := os.Stat(string(path)); err != nil || !info.Mode().IsRegular() {
+		return err == nil || errors.Is(err, fs.ErrNotExist)
+	}
+	draft, err := ReadDraft(string(path))
+	return err == nil && draft.key != key
+}
+
+// Send queues a valid draft, durably. If the sender has shown work in process,
+// a git_handoff is marked as its forward. approve has the last word, once the
+// file is written, so that a slow check can run alongside.
+func (out *Outbox) Send(sender string, draft *protocol.Draft, current *Work, now time.Time, approve func() error) error {
+	name, h, seq, err := out.compose(sender, draft, now)
+	if err != nil {
+		return err
+	}
+	data := h.Bytes()
+	if len(data) > protocol.MaxHandoff {
+		return fmt.Errorf("the handoff would have %d bytes, and the limit is 1 MiB; put the text in a file in the repository and refer to that", len(data))
+	}
+	if err := out.write(sendTmp, data, 0); err != nil {
+		return errors.Join(approve(), err)
+	}
+	err = approve()
+	if err == nil {
+		// The counter goes first, so that no later handoff can take this name and
+		// make true the records below, if this one is never queued.
+		err = out.storeSequence(seq)
+	}
+	if err == nil && out.draft.key != "" {
+		out.receipt = path.Join(outboxTmpDir, out.draft.key+"."+name+receiptExtension)
+		err = out.jot(out.receipt, []byte(out.draft.Path))
+	}
+	if err == nil && draft.Type == protocol.GitHandoff && current != nil && !current.Unseen {
+		err = out.touch(roleFile(sender, forwardPrefix(current)+name))
+	}
+	file := path.Join(outboxDir, name)
+	if err == nil {
+		err = out.rename(sendTmp, file)
+	}
+	if err != nil {
+		_ = out.recover() // the first error is the one to report
+		return err
+	}
+	out.Queued, out.Served = out.abs(file), out.ring(doorbellFile)
+	if err := out.sync(outboxDir); err != nil {
+		return fmt.Errorf("%w\nThe handoff is in the outbox, but may not survive a power cut. Sending the same draft file again is safe", err)
+	}
+	return nil
+}
+
+// Finish deletes the draft, once the sender has been told that it is queued.
+// The receipt goes last, and even if the draft would not: a sender that was told
+// and sends it again means it.
+func (out *Outbox) Finish(sender string, audited bool) error {
+	var errs []error
+	if audited {
+		errs = append(errs, out.remove(roleFile(sender, auditFile)))
+	}
+	if out.draft.key != "" {
+		if err := os.Remove(out.draft.Path); !errors.Is(err, fs.ErrNotExist) {
+			errs = append(errs, err)
+		}
+		errs = append(errs, out.remove(out.receipt))
+	}
+	return errors.Join(errs...)
+}
+
+// HasSent reports whether a worktree has all the files that a send would make.
+func HasSent(worktree string) bool {
+	return syscall.Access(queuePath(worktree, sequenceFile), 0) == nil
+}

@@ -1,0 +1,53 @@
+package queue
+
+import (
+	"os"
+	"strings"
+	"time"
+
+	"swarmbox/protocol"
+)
+
+// compose makes the handoff with the next unused number. The counter is not
+// synced, since what was sent can always tell it again.
+func (out *Outbox) compose(sender string, draft *protocol.Draft, now time.Time) (name string, h *protocol.Handoff, seq protocol.Sequence, err error) {
+	data, _, _ := out.read(sequenceFile, maxCopy) // unreadable is lost
+	last, trusted := protocol.ParseSequence(strings.TrimSpace(string(data)))
+	if trusted {
+		name, h = draft.Compose(sender, now, last.Next())
+		if taken, err := out.wasQueued(name); !taken || err != nil {
+			return name, h, last.Next(), err
+		}
+	}
+	used := map[string]bool{}
+	for _, dir := range []string{outboxDir, sentDir, failedDir} {
+		names, err := out.handoffs(dir)
+		if err != nil {
+			return "", nil, 0, err
+		}
+		for _, name := range names {
+			n, _ := protocol.SequenceOf(name)
+			last, used[protocol.IDOf(name)] = max(last, n), true
+		}
+	}
+	for seq = last.Next(); ; seq = seq.Next() {
+		if name, h = draft.Compose(sender, now, seq); !used[h.Get(protocol.ID)] {
+			return name, h, seq, nil
+		}
+	}
+}
+
+// storeSequence writes in place, because the file is also the outbox's lock.
+func (out *Outbox) storeSequence(seq protocol.Sequence) error {
+	file, err := out.root.OpenFile(sequenceFile, os.O_WRONLY, 0)
+	if err == nil {
+		defer file.Close()
+		text := seq.String() + "\n"
+		if _, err = file.WriteString(text); err == nil {
+			if info, statErr := file.Stat(); statErr == nil && info.Size() > int64(len(text)) {
+				err = file.Truncate(int64(len(text)))
+			}
+		}
+	}
+	return out.explain("write", sequenceFile, err)
+}

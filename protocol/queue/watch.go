@@ -1,0 +1,55 @@
+package queue
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// settling is longer than the coarsest file system's timestamps. A second change
+// within it may leave the same timestamp as the first.
+const settling = 2100 * time.Millisecond
+
+// A Watch tells, for one stat per path, whether files or folders may have
+// changed. It compares timestamps only with each other, never with a clock.
+type Watch struct {
+	paths     []string
+	seen      []version
+	unsettled time.Time // the latest time that one was seen to change
+}
+
+type version struct {
+	inode   uint64
+	size    int64
+	changed unix.Timespec
+}
+
+func watch(paths ...string) *Watch { return &Watch{paths: paths} }
+
+// Changed errs on the side of true, and is true the first time.
+func (w *Watch) Changed() bool {
+	changed := w.seen == nil
+	if changed {
+		w.seen = make([]version, len(w.paths))
+	}
+	for i, path := range w.paths {
+		var stat unix.Stat_t
+		_ = unix.Stat(path, &stat) // a missing file is the zero version
+		if now := (version{stat.Ino, stat.Size, stat.Ctim}); now != w.seen[i] {
+			w.seen[i], changed = now, true
+		}
+	}
+	if changed {
+		w.unsettled = time.Now()
+	} else if w.unsettled.IsZero() {
+		return false
+	} else if time.Since(w.unsettled) > settling {
+		w.unsettled = time.Time{} // after this last look
+	}
+	return true
+}
+
+// WatchInbox watches a worktree's waiting and current work.
+func WatchInbox(worktree string) *Watch {
+	return watch(queuePath(worktree, newDir), queuePath(worktree, inProcessDir))
+}
