@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+
+	"swarmbox/protocol"
+	"swarmbox/protocol/queue"
+)
+
+// The environment variables that say who and where an applet is.
+const (
+	RoleVariable = "SWARMFORGE_ROLE"
+	RootVariable = "SWARMFORGE_ROOT"
+)
+
+// Abs resolves a path that the user gave.
+func (env *Env) Abs(path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(env.Dir, path)
+}
+
+// Start returns the folder from which to look for the project: the one named
+// by an argument or by SWARMFORGE_ROOT, or else the current one.
+func (env *Env) Start(named string) (string, error) {
+	if named == "" {
+		named = env.Getenv(RootVariable)
+	}
+	if named == "" {
+		return env.Dir, nil
+	}
+	dir, err := filepath.EvalSymlinks(env.Abs(named))
+	if err != nil {
+		return "", Failf("%v: %v\nGive the project's folder, or unset %s.", queue.ErrNoProject, err, RootVariable)
+	}
+	return dir, nil
+}
+
+// Project finds the project, of which perhaps only one worktree can be reached.
+func (env *Env) Project(named string) (*queue.Project, error) {
+	dir, err := env.Start(named)
+	if err != nil {
+		return nil, err
+	}
+	project, err := queue.Find(dir)
+	if errors.Is(err, queue.ErrNoProject) {
+		return nil, Failf("%v: there is no .swarmforge/roles.tsv in or above %s.\n"+
+			"Go to the project or set %s. In a new project, run `swarmbox init` and `swarmbox up` first.", err, dir, RootVariable)
+	}
+	return project, err
+}
+
+// WholeProject is Project for the applets that need the root.
+func (env *Env) WholeProject(named string) (*queue.Project, error) {
+	project, err := env.Project(named)
+	if err == nil && project.Root == "" {
+		return nil, Failf("%v: only one of its worktrees is here.\nRun `%s` where the whole project is.", queue.ErrNoProject, env.Name)
+	}
+	return project, err
+}
+
+// Role returns the role that a user named, or fails with the given words.
+func Role(project *queue.Project, name, unknown string) (protocol.Role, error) {
+	role, ok := project.Roles.Match(name)
+	if !ok {
+		return role, Failf("%s: %s\nThere is no such role; %s", unknown, name, protocol.Suggest(name, project.Roles.Names()))
+	}
+	return role, nil
+}
+
+// Self returns the path of the running binary, without links.
+func Self() (string, error) {
+	path, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(path)
+}

@@ -1,0 +1,207 @@
+// Package daemon is handoffd: it claims outboxes, has their mail delivered, and
+// keeps a waker beside each role.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"swarmbox/applets/cli"
+	"swarmbox/protocol/queue"
+)
+
+const (
+	// The rescan finds mail that came without a ring. Where that is the usual
+	// way, as across machines, it sets the latency.
+	rescan       = time.Second
+	quickRescan  = 200 * time.Millisecond
+	stopPatience = 10 * time.Second
+)
+
+// A daemon is the state of a running handoffd. Only its loop touches it.
+type daemon struct {
+	env     *cli.Env
+	project *queue.Project
+	roles   []string // nil for all
+	name    queue.Daemon
+	log     *logger
+	post    *queue.Post
+	runtime *queue.Watch
+	courier *queue.Courier
+	served  []*outbox
+	wakers  wakers
+	rung    chan struct{}
+
+	complaints map[string]string // the last fault logged, by subject
+}
+
+// Run is handoffd.
+func Run(env *cli.Env) error {
+	d, err := fromArguments(env)
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	defer stop()
+	// Whoever reads our stderr may go away, and the mail must not stop for that.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	ended := make(chan error, 1)
+	go func() { ended <- d.run(ctx) }()
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-ended:
+		return err
+	case <-time.After(stopPatience):
+		return errors.New("stopped while waiting for the file system; the next start finishes any delivery")
+	}
+}
+
+// Stop is stop_handoff_daemon.sh.
+func Stop(env *cli.Env) error {
+	d, err := fromArguments(env)
+	if err != nil {
+		return err
+	}
+	stopped, err := StopAll(d.project, d.roles)
+	if stopped == 0 && err == nil {
+		env.Sayf("handoffd is not running.")
+	} else if err == nil {
+		env.Sayf("handoffd has stopped.")
+	}
+	return err
+}
+
+// StopAll stops the daemon of some roles or, for nil, every daemon of the
+// project on this machine. It returns how many were running.
+func StopAll(project *queue.Project, roles []string) (stopped int, err error) {
+	for _, name := range project.LocalDaemons() {
+		if roles == nil || name == queue.DaemonFor(roles) {
+			stopped, err = stopped+1, errors.Join(err, project.Stop(name, stopPatience))
+		}
+	}
+	return stopped, err
+}
+
+func fromArguments(env *cli.Env) (*daemon, error) {
+	flags := env.Flags()
+	list := flags.String("roles", "", "")
+	root, err := flags.Optional()
+	if err != nil {
+		return nil, err
+	} else if flags.Given("roles") && *list == "" {
+		return nil, cli.Usagef("--roles is empty")
+	}
+	d := &daemon{env: env, rung: make(chan struct{}, 1), complaints: map[string]string{}}
+	if d.project, err = env.WholeProject(root); err != nil {
+		return nil, err
+	}
+	d.roles, err = d.project.ParseShare(*list)
+	d.name = queue.DaemonFor(d.roles)
+	return d, err
+}
+
+func (d *daemon) run(ctx context.Context) (err error) {
+	settings, _, err := queue.ReadSettings(d.project.Root, d.project.Roles.Names())
+	if err != nil {
+		return err
+	}
+	if d.post, err = d.project.TakePost(d.name); errors.Is(err, queue.ErrHeld) {
+		return cli.Failf("handoffd is already running for %s.\n`stop_handoff_daemon.sh` stops it.", d.project.Root)
+	} else if err != nil {
+		return err
+	}
+	d.log = newLogger(d.env, d.project, d.name)
+	d.courier = &queue.Courier{Project: d.project, Now: d.env.Now, Report: d.report}
+	d.runtime = d.project.WatchRuntime()
+	defer d.shutDown()
+	if err := d.claimAll(ctx); err != nil || ctx.Err() != nil {
+		return err
+	}
+	d.publish(settings)
+	d.reload()
+	d.complain("pid file", d.post.Announce())
+	d.log.printf("started: version %s, pid %d", d.env.Version, os.Getpid())
+	d.loop(ctx)
+	d.log.printf("stopped")
+	return nil
+}
+
+func (d *daemon) shutDown() {
+	d.wakers.stop()
+	for _, o := range d.served {
+		o.Release(d.project)
+	}
+	d.log.flush()
+	d.post.Leave()
+}
+
+func (d *daemon) loop(ctx context.Context) {
+	timer := time.NewTimer(0)
+	var nextLook, nextBeat time.Time
+	for ctx.Err() == nil && !d.post.AskedToStop() {
+		// Before every delivery, so that mail for a role just added is not refused.
+		if d.runtime.Changed() {
+			d.reload()
+		}
+		if now := time.Now(); !now.Before(nextLook) {
+			beat := !now.Before(nextBeat)
+			if beat {
+				// A little early, so that it falls on a rescan and costs no waking.
+				nextBeat = now.Add(queue.BeatEvery - quickRescan/2)
+			}
+			d.look(beat)
+			nextLook = now.Add(d.interval())
+			timer.Reset(time.Until(nextLook))
+		}
+		more := d.courier.Deliver(func() bool { return len(d.rung) > 0 || ctx.Err() != nil || time.Now().After(nextLook) })
+		d.reportBlockages()
+		d.log.flush()
+		if more && len(d.rung) == 0 {
+			continue
+		}
+		select {
+		case <-ctx.Done():
+		case <-d.rung:
+		case <-timer.C:
+		}
+	}
+}
+
+func (d *daemon) interval() time.Duration {
+	if d.roles != nil || slices.ContainsFunc(d.served, func(o *outbox) bool { return o.Held() && !o.HasBell() }) {
+		return quickRescan
+	}
+	return rescan
+}
+
+func (d *daemon) report(event queue.Event) {
+	switch {
+	case event.Kind == queue.Published:
+		d.wakers.poke(event.Role)
+		d.log.printf("%s %s to %s", event.Kind, event.Name, event.Role)
+	case event.Err != nil:
+		d.log.printf("%s %s: %v", event.Kind, event.Name, event.Err)
+	default:
+		d.log.printf("%s %s", event.Kind, event.Name)
+	}
+}
+
+// complain logs a fault once, however long it lasts.
+func (d *daemon) complain(subject string, err error) {
+	if err == nil {
+		delete(d.complaints, subject)
+	} else if d.complaints[subject] != err.Error() {
+		d.complaints[subject] = err.Error()
+		d.log.printf("%s: %v", subject, err)
+	}
+}

@@ -1,0 +1,91 @@
+package daemon
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"swarmbox/applets/daemon/wake"
+	"swarmbox/protocol"
+	"swarmbox/protocol/queue"
+)
+
+// wakers are the running wakers, by role.
+type wakers map[string]waker
+
+type waker struct {
+	*wake.Waker
+	setup
+}
+
+// A setup is all that a waker was started with. It is replaced when that changes.
+type setup struct {
+	role      protocol.Role
+	residents int
+	how       protocol.WakeMode
+	remind    time.Duration
+}
+
+// update returns the wakers for the roles in the given worktrees. Those that are
+// as before keep running, and so keep count of their tries.
+func (old wakers) update(project *queue.Project, worktrees []string, settings protocol.Settings, log *logger) wakers {
+	next, fresh := wakers{}, []setup{}
+	for _, role := range project.Roles {
+		if !slices.Contains(worktrees, role.Path) {
+			continue
+		}
+		s := setup{role, len(project.Residents(role.Path)), settings.Wake(role.Name), settings.Remind}
+		if w, ok := old[role.Name]; ok && w.setup == s {
+			next[role.Name] = w
+			delete(old, role.Name)
+		} else {
+			fresh = append(fresh, s)
+		}
+	}
+	old.stop()
+	for _, s := range fresh {
+		next[s.role.Name] = waker{s.start(project, log), s}
+	}
+	return next
+}
+
+func (s setup) start(project *queue.Project, log *logger) *wake.Waker {
+	report := func(report protocol.WakeReport) {
+		if q, err := project.Open(s.role.Path); err == nil {
+			_ = q.ReportWake(s.role.Name, report) // only status misses it
+			q.Close()
+		}
+	}
+	report(protocol.WakeReport{}) // an earlier daemon's
+	return wake.Start(wake.Role{
+		Name: s.role.Name, Session: s.role.Session, Agent: s.role.Agent, How: s.how, Remind: s.remind,
+		Socket: project.Socket,
+		Report: report,
+		Mail: func() (protocol.Mail, error) {
+			q, err := project.Open(s.role.Path)
+			if err != nil {
+				return protocol.Mail{}, err
+			}
+			defer q.Close()
+			return q.Mail(s.role.Name)
+		},
+		Log: func(format string, args ...any) {
+			log.printf(format, args...)
+			log.flush()
+		},
+	})
+}
+
+func (all wakers) poke(role string) {
+	if w, ok := all[role]; ok {
+		w.Poke()
+	}
+}
+
+func (all wakers) stop() {
+	var stopping sync.WaitGroup
+	for _, w := range all {
+		stopping.Go(w.Stop)
+	}
+	stopping.Wait()
+}

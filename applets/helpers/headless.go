@@ -1,0 +1,91 @@
+package helpers
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"swarmbox/applets/cli"
+	"swarmbox/protocol/queue"
+)
+
+// A Job is work as a program is given it.
+type Job struct {
+	Work *queue.Work
+	Text string // what ready_for_next.sh prints
+}
+
+// A Handler does a job. It returns the reason if the job failed, and an error
+// only if it was not tried or was cut short, which leaves it in process.
+type Handler func(Job) (failure string, err error)
+
+// Work is an agent's whole loop, for programs that are not woken through tmux:
+// it waits for work, has it done and completes it, until the context ends.
+// finished hears how each job ended.
+func (a *Agent) Work(ctx context.Context, do Handler, finished func(job Job, failure string)) error {
+	r, err := a.receiver("", nil)
+	if err != nil {
+		return err
+	}
+	q, err := a.Project.Create(a.Role.Path)
+	if err != nil {
+		return err
+	}
+	defer q.Close()
+	seat, err := q.Occupy(a.Role.Name)
+	if errors.Is(err, queue.ErrHeld) {
+		return cli.Failf("Another `swarmbox work` already runs for %s. Two would do each task twice.", a.Role.Name)
+	} else if err != nil {
+		return err
+	}
+	defer seat.Close()
+	listener, err := q.Listen(a.Role.Name)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	for ctx.Err() == nil {
+		var job Job
+		if err := r.await(ctx, listener, r.take(&job)); err != nil {
+			return err
+		}
+		failure, err := do(job)
+		if err == nil {
+			_, err = r.locked(r.settle(job, &failure))
+		}
+		if err != nil {
+			return err
+		}
+		finished(job, failure)
+	}
+	return ctx.Err()
+}
+
+// take accepts or resumes work as ready does, for a program to read.
+func (r *receiver) take(job *Job) step {
+	return func(in *queue.Inbox) (bool, error) {
+		work, err := r.next(in)
+		if work == nil || err != nil {
+			return false, err
+		}
+		*job = Job{work, workText(work, r.describe(work))}
+		if note := resumption(work); note != "" {
+			job.Text = note + "\n\n" + job.Text
+		}
+		return true, in.Shown(work)
+	}
+}
+
+// settle completes a job, unless the program did so itself or it was cancelled.
+func (r *receiver) settle(job Job, failure *string) step {
+	return func(in *queue.Inbox) (bool, error) {
+		work, err := in.Current(r.Role.Name)
+		if work == nil || work.Path != job.Work.Path {
+			return false, err
+		}
+		if draft := r.owed(work); draft != nil && *failure == "" {
+			*failure = "the command ended without the git_handoff owed to " + strings.Join(draft.To, ",")
+		}
+		return true, in.Complete(work, queue.Outcome{At: r.env.Now(), Failure: *failure})
+	}
+}

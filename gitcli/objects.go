@@ -1,0 +1,71 @@
+package gitcli
+
+import (
+	"errors"
+	"strings"
+)
+
+// An Object is something in a repository's object store.
+type Object struct {
+	ID   string
+	Type string // commit, tree, blob or tag
+}
+
+// The ways in which a name can fail to name one object.
+var (
+	ErrMissing   = errors.New("no such object")
+	ErrAmbiguous = errors.New("more than one object")
+	ErrOnlyRef   = errors.New("the name of a ref, and of no object")
+)
+
+// lookup takes the name on stdin, where git cannot mistake it for an option.
+func (r Repo) lookup(name string) (Object, error) {
+	if name == "" || strings.ContainsAny(name, "\n\x00") {
+		return Object{}, ErrMissing
+	}
+	out, err := r.run(name+"\n", "cat-file", "--batch-check=%(objectname) %(objecttype)")
+	at := strings.LastIndex(out, " ")
+	switch {
+	case err != nil:
+		return Object{}, err
+	case at < 0 || out[at+1:] == "missing":
+		return Object{}, ErrMissing
+	case out[at+1:] == "ambiguous":
+		return Object{}, ErrAmbiguous
+	}
+	return Object{out[:at], out[at+1:]}, nil
+}
+
+// Commit returns the id of the commit that any revision names.
+func (r Repo) Commit(revision string) (string, error) {
+	object, err := r.lookup(revision)
+	if err == nil && object.Type != "commit" {
+		object, err = r.lookup(object.ID + "^{commit}")
+	}
+	return object.ID, err
+}
+
+// ByPrefix returns the one object whose id starts with the given lower-case
+// digits, whatever ref has the same name.
+func (r Repo) ByPrefix(prefix string) (Object, error) {
+	object, err := r.lookup(prefix)
+	if err != nil || strings.HasPrefix(object.ID, prefix) {
+		return object, err
+	}
+	out, err := r.run("", "rev-parse", "--disambiguate="+prefix)
+	switch ids := strings.Fields(out); {
+	case err != nil:
+		return Object{}, err
+	case len(ids) == 0:
+		return object, ErrOnlyRef
+	case len(ids) > 1:
+		return Object{}, ErrAmbiguous
+	default:
+		return r.lookup(ids[0])
+	}
+}
+
+// Contains reports whether revision is commit or descends from it.
+func (r Repo) Contains(revision, commit string) (bool, error) {
+	return r.test("merge-base", "--is-ancestor", commit, revision)
+}

@@ -1,0 +1,96 @@
+package gitcli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Init makes a repository in Dir.
+func (r Repo) Init() error { return r.do("init", "--quiet") }
+
+// A Layout says where a checkout and its metadata are, in absolute paths.
+type Layout struct {
+	Top    string // the checkout's top folder
+	GitDir string // its own metadata
+	Common string // the metadata that all worktrees share
+}
+
+// Layout fails outside a checkout.
+func (r Repo) Layout() (Layout, error) {
+	out, err := r.run("", "rev-parse", "--show-toplevel", "--absolute-git-dir", "--git-common-dir")
+	if err != nil {
+		return Layout{}, err
+	}
+	paths := strings.Split(out, "\n")
+	if len(paths) != 3 {
+		return Layout{}, fmt.Errorf("the path %q has a line break; rename the folder", r.Dir)
+	}
+	if !filepath.IsAbs(paths[2]) {
+		paths[2] = filepath.Join(r.Dir, paths[2])
+	}
+	return Layout{paths[0], paths[1], paths[2]}, nil
+}
+
+// Exclude hides paths below Top from git, in every worktree, without touching a
+// tracked file. A path that ends in a slash is a folder.
+func (l Layout) Exclude(paths ...string) error {
+	file := filepath.Join(l.Common, "info", "exclude")
+	old, err := os.ReadFile(file)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	lines, added := strings.Split(string(old), "\n"), ""
+	literal := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
+	for _, path := range paths {
+		if pattern := "/" + literal.Replace(path); !slices.Contains(lines, pattern) && !slices.Contains(lines, path) {
+			added += pattern + "\n"
+		}
+	}
+	if added == "" {
+		return nil
+	} else if lines[len(lines)-1] != "" {
+		added = "\n" + added
+	}
+	if err := os.MkdirAll(filepath.Dir(file), 0o777); err != nil {
+		return err
+	}
+	out, err := os.OpenFile(file, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = out.WriteString(added)
+	return errors.Join(err, out.Close())
+}
+
+// Branch returns the current branch, or "" if HEAD is detached.
+func (r Repo) Branch() (string, error) { return r.run("", "branch", "--show-current") }
+
+// Branches returns the commit of every local branch, by name.
+func (r Repo) Branches() (map[string]string, error) {
+	out, err := r.run("", "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
+	tips := map[string]string{}
+	for line := range strings.Lines(out) {
+		name, commit, _ := strings.Cut(strings.TrimSpace(line), " ")
+		tips[name] = commit
+	}
+	return tips, err
+}
+
+// SetRef points a ref, given in full, at a commit.
+func (r Repo) SetRef(ref, commit string) error { return r.do("update-ref", ref, commit) }
+
+// AddWorktree checks a branch out in a new worktree, first making the branch at
+// HEAD if it is new. It never moves a branch that exists.
+func (r Repo) AddWorktree(path, branch string, isNew bool) error {
+	if isNew {
+		return r.do("worktree", "add", "--quiet", "--no-track", "-b", branch, path, "HEAD")
+	}
+	// A worktree whose folder was deleted is still on record, and holds its branch.
+	_ = r.do("worktree", "remove", path) // there may be no such record
+	return r.do("worktree", "add", "--quiet", path, branch)
+}
