@@ -1,0 +1,40 @@
+package launcher
+
+import (
+	"context"
+
+	"swarmbox/applets/cli"
+	"swarmbox/tmuxcli"
+)
+
+// Attach is `swarmbox attach`.
+func Attach(env *cli.Env) error {
+	name, err := env.Flags().Optional()
+	if err != nil {
+		return err
+	}
+	project, err := env.WholeProject("")
+	if err != nil {
+		return err
+	}
+	role := project.Roles[0]
+	if name != "" {
+		if role, err = cli.Role(project, name, "Unknown role"); err != nil {
+			return err
+		}
+	}
+	if service := project.ServiceOf(role.Path); service.Remote {
+		return cli.Failf("%s runs on %s. Attach there.", role.Name, service.Host)
+	}
+	server := tmuxcli.Server{Socket: project.Socket()}
+	if server.Socket == "" {
+		return cli.Failf("The swarm is not running.\n`swarmbox up` starts it.")
+	}
+	pane, err := server.AgentPane(context.Background(), role.Session)
+	if err != nil {
+		return cli.Failf("%s has no pane (%v).\n`swarmbox up` starts it.", role.Name, err)
+	}
+	cmd := server.Attach(pane, env.Getenv("TMUX"))
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = env.Stdin, env.Stdout, env.Stderr
+	return cmd.Run()
+}

@@ -1,0 +1,98 @@
+package launcher
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"swarmbox/applets/cli"
+	"swarmbox/applets/daemon"
+	"swarmbox/protocol"
+	"swarmbox/protocol/queue"
+	"swarmbox/tmuxcli"
+)
+
+// Down is `swarmbox down`.
+func Down(env *cli.Env) error {
+	flags := env.Flags()
+	list := flags.String("roles", "", "")
+	if err := flags.None(); err != nil {
+		return err
+	} else if flags.Given("roles") && *list == "" {
+		return cli.Usagef("--roles is empty")
+	}
+	project, err := env.WholeProject("")
+	if err != nil {
+		// A swarm must be stoppable after `git clean` has taken its roles.tsv.
+		root, noRoot := FindRoot(env)
+		if noRoot != nil {
+			return err
+		}
+		plan, _, err := readWindows(root)
+		if err != nil {
+			return err
+		}
+		project = plan.Project
+	}
+	share, err := project.ParseShare(*list)
+	if err != nil {
+		return err
+	}
+	roles := slices.DeleteFunc(slices.Clone(project.Roles), func(r protocol.Role) bool { return share != nil && !slices.Contains(share, r.Name) })
+	daemons, errDaemon := daemon.StopAll(project, share)
+	sessions, err := endSessions(project, roles, share == nil)
+	if err := errors.Join(errDaemon, err); err != nil {
+		return err
+	}
+	if daemons+sessions == 0 {
+		env.Sayf("Nothing was running.")
+	} else {
+		env.Sayf("Stopped %s and %s. Queues, worktrees and branches stay.", cli.Count(daemons, "daemon"), cli.Count(sessions, "session"))
+	}
+	return nil
+}
+
+// endSessions returns once the roles' agents are gone.
+func endSessions(project *queue.Project, roles protocol.Roles, all bool) (int, error) {
+	ctx, server := context.Background(), tmuxcli.Server{Socket: project.Socket()}
+	slots, err := server.Slots(ctx)
+	if err != nil {
+		return 0, err
+	}
+	sessions, names := sessionsOf(roles, slots), roles.Names()
+	// Our own server may hold roles that have since left the configuration. Any
+	// other may hold sessions that are not the swarm's.
+	ours := all && (server.Socket == queue.OwnSocket(project.Root) || slices.ContainsFunc(slots, isTagged))
+	if ours && len(slots) > 0 {
+		for _, slot := range slots {
+			names = append(names, slot.Role)
+		}
+		err = server.Kill(ctx)
+	} else {
+		err = server.KillSessions(ctx, sessions)
+	}
+	if err != nil {
+		return 0, err
+	}
+	deadline := time.Now().Add(2 * hangUpPatience)
+	for _, name := range names {
+		role, _ := project.Roles.Find(name)
+		launched, running := project.Agent(name)
+		if !launched || project.ServiceOf(role.Path).Remote {
+			continue
+		}
+		for ; running; _, running = project.Agent(name) {
+			if time.Now().After(deadline) {
+				return 0, cli.Failf("The agent of %s still runs, outside the tmux server that this project knows.", name)
+			}
+			time.Sleep(2 * time.Millisecond)
+		}
+		err = errors.Join(err, project.ForgetAgent(name))
+	}
+	if ours {
+		_ = os.Remove(server.Socket) // tmux leaves it behind
+	}
+	return len(sessions), err
+}

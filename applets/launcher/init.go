@@ -1,0 +1,171 @@
+package launcher
+
+import (
+	"cmp"
+	"embed"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"swarmbox/applets/cli"
+	"swarmbox/applets/clients"
+	"swarmbox/gitcli"
+	"swarmbox/protocol"
+	"swarmbox/protocol/queue"
+)
+
+//go:embed packs
+var packFiles embed.FS
+
+// A pack is a ready-made swarm.
+type pack struct {
+	name      string
+	chain     []string // the first role works in the project root
+	tasks     int      // how many roles take single tasks; those after them take batches
+	returnAll bool
+}
+
+// DemoPack is the pack of scripted agents.
+const DemoPack = "demo"
+
+const demoAgent = "demo-agent.sh"
+
+func packs() []pack {
+	return []pack{
+		{"two-pack", []string{"coder", "cleaner"}, 1, false},
+		{"four-pack", []string{"specifier", "coder", "refactorer", "architect"}, 3, false},
+		{"six-pack", []string{"specifier", "coder", "cleaner", "architect", "hardender", "QA"}, 2, true},
+		{DemoPack, []string{"planner", "builder", "reviewer"}, 2, true},
+	}
+}
+
+// PackNames lists what `init` can write.
+func PackNames() (names []string) {
+	for _, p := range packs() {
+		names = append(names, p.name)
+	}
+	return names
+}
+
+// Init is `swarmbox init`.
+func Init(env *cli.Env) error {
+	flags := env.Flags()
+	agent := flags.String("agent", "", "")
+	name, err := flags.Optional()
+	if err != nil {
+		return err
+	}
+	at := slices.Index(PackNames(), name)
+	if name == "" {
+		return cli.Usagef("name a pack: %s", strings.Join(PackNames(), ", "))
+	} else if at < 0 {
+		return cli.Usagef("unknown pack %s; %s", protocol.Quote(name), protocol.Suggest(name, PackNames()))
+	} else if err := protocol.CheckLine(*agent, 4096); flags.Given("agent") && err != nil {
+		return cli.Usagef("the agent %v", err)
+	}
+	root := env.Dir
+	layout, noRepository := gitcli.Repo{Dir: root}.Layout()
+	if noRepository == nil {
+		root = layout.Top
+	}
+	if *agent, err = chooseAgent(name, *agent); err != nil {
+		return err
+	}
+	p := packs()[at]
+	if err := writePack(env, root, p.files(*agent)); err != nil {
+		return err
+	}
+	env.Sayf("Wrote the %s to %s: %s, played by %s.", name, configPath(root, ""), strings.Join(p.chain, " -> "), *agent)
+	if _, err := findProgram(root, *agent); err != nil {
+		env.Warnf("%s is not installed here; `swarmbox up` will need it.", *agent)
+	}
+	next := "swarmbox up"
+	if _, err := (gitcli.Repo{Dir: root}).Commit("HEAD"); err != nil {
+		next = "git add -A && git commit -m 'First commit' && " + next
+	}
+	if noRepository != nil {
+		next = "git init && " + next
+	}
+	env.Sayf("Next: %s", next)
+	return nil
+}
+
+func chooseAgent(pack, asked string) (string, error) {
+	if pack == DemoPack {
+		return cmp.Or(asked, queue.ConfigDir+"/"+demoAgent), nil
+	} else if asked != "" {
+		return asked, nil
+	}
+	for _, name := range clients.Names() {
+		if _, err := exec.LookPath(name); err == nil {
+			return name, nil
+		}
+	}
+	return "", cli.Failf("No agent client is on PATH (looked for %s).\nInstall one, or name a program with --agent. `swarmbox demo` needs none.",
+		strings.Join(clients.Names(), ", "))
+}
+
+// files returns a pack's files by their names within swarmforge/.
+func (p pack) files(agent string) map[string]string {
+	embedded := func(name string) string {
+		data, err := packFiles.ReadFile("packs/" + name)
+		if err != nil {
+			panic(err) // a pack names a file that was not built in
+		}
+		return string(data)
+	}
+	windows, back := embedded(windowsFile), "first"
+	for i, role := range p.chain {
+		worktree, mode := role, protocol.TaskMode
+		if i == 0 {
+			worktree = "master"
+		} else if i >= p.tasks {
+			mode = protocol.BatchMode
+		}
+		windows += "window " + role + " " + protocol.ShellWord(agent) + " " + worktree + " " + string(mode) + "\n"
+	}
+	if p.returnAll {
+		back = "all"
+	}
+	files := map[string]string{
+		windowsFile:        windows,
+		queue.SettingsFile: strings.NewReplacer("CHAIN", strings.Join(p.chain, " "), "RETURN", back).Replace(embedded(queue.SettingsFile)),
+	}
+	names := []string{demoAgent}
+	if p.name != DemoPack {
+		names = []string{constitutionFile}
+		for _, role := range p.chain {
+			names = append(names, rolePromptFile(role))
+		}
+	}
+	for _, name := range names {
+		files[name] = embedded(name)
+	}
+	return files
+}
+
+// writePack keeps prompts that are there, and refuses to mix two configurations.
+func writePack(env *cli.Env, root string, files map[string]string) error {
+	for _, name := range []string{windowsFile, queue.SettingsFile} {
+		if old, err := queue.ReadConfig(configPath(root, name)); !errors.Is(err, fs.ErrNotExist) && string(old) != files[name] {
+			return cli.Failf("Nothing was written: %s already exists.\nEdit it, or move it away and run init again.", configPath(root, name))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		path, mode := configPath(root, name), fs.FileMode(0o666)
+		if name == demoAgent {
+			mode = 0o777
+		}
+		if _, err := os.Lstat(path); err == nil {
+			env.Sayf("Kept your %s.", path)
+		} else if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, []byte(files[name]), mode)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

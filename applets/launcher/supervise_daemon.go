@@ -1,0 +1,109 @@
+package launcher
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"swarmbox/applets/cli"
+	"swarmbox/protocol"
+	"swarmbox/protocol/queue"
+)
+
+// SuperviseDaemonName is the applet that `up` leaves running beside handoffd.
+const SuperviseDaemonName = "supervise-daemon"
+
+// SuperviseDaemon runs handoffd through its link until it stops cleanly, and
+// keeps the machine awake meanwhile.
+func SuperviseDaemon(env *cli.Env) error {
+	flags := env.Flags()
+	list := flags.String("roles", "", "")
+	operands, err := flags.Operands(1, 1)
+	if err != nil {
+		return err
+	}
+	project, err := env.WholeProject(operands[0])
+	if err != nil {
+		return err
+	}
+	roles, err := project.ParseShare(*list)
+	if err != nil {
+		return err
+	}
+	name := queue.DaemonFor(roles)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	defer stop()
+	lock, err := project.SuperviseDaemon(name)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if env.Getenv("SWARMFORGE_PREVENT_SLEEP") != "0" {
+		defer keepAwake()()
+	}
+	program := filepath.Join(helperDir(project.Share(roles)[0]), daemonLink)
+	for pause, first := time.Duration(0), true; ; first = false {
+		var output bytes.Buffer
+		cmd := exec.CommandContext(ctx, program, daemonArguments(project.Root, roles)...)
+		cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+		cmd.Stderr = &output
+		began := time.Now()
+		err := cmd.Run()
+		if err == nil || ctx.Err() != nil {
+			return nil
+		} else if first && (cmd.ProcessState == nil || cmd.ProcessState.ExitCode() == 1) {
+			return cli.Failf("%s(%v)", &output, err) // it refused to start, and `up` is listening
+		}
+		// At once the first time, then slower, in case the cause lasts.
+		if pause = min(2*pause+50*time.Millisecond, 5*time.Second); time.Since(began) > 2*time.Second {
+			pause = 0
+		}
+		_ = project.AppendLog(name, fmt.Appendf(nil, "%s crashed (%v); starting again\n%s", protocol.Timestamp(env.Now()), err, &output))
+		if !rest(ctx, project, name, pause) {
+			return nil
+		}
+		// The link is in a worktree, where `git clean` or an agent may have changed it.
+		_ = LinkHelpers(project.Share(roles)[0]) // if this fails, the next start says why
+	}
+}
+
+// rest waits between starts, and reports whether there should be another.
+func rest(ctx context.Context, project *queue.Project, name queue.Daemon, pause time.Duration) bool {
+	for until := time.Now().Add(pause); ; time.Sleep(20 * time.Millisecond) {
+		if _, err := queue.Load(project.Root); ctx.Err() != nil || project.StopAsked(name) || errors.Is(err, fs.ErrNotExist) {
+			return false
+		} else if time.Now().After(until) {
+			return true
+		}
+	}
+}
+
+// keepAwake holds off sleep where a program for that works. That program runs
+// cat on a pipe from this process, and so ends with it, however it ends.
+func keepAwake() (release func()) {
+	for _, args := range [][]string{
+		{"caffeinate", "-ims", "cat"},
+		{"systemd-inhibit", "--what=sleep:idle", "--who=swarmbox", "--why=A swarm is running", "cat"},
+	} {
+		cmd := exec.Command(args[0], args[1:]...)
+		pipe, err := cmd.StdinPipe()
+		if err != nil || cmd.Start() != nil {
+			continue
+		}
+		gone := make(chan error, 1)
+		go func() { gone <- cmd.Wait() }()
+		return func() {
+			pipe.Close()
+			_ = cmd.Process.Signal(syscall.SIGTERM) // it may have failed long ago
+			<-gone
+		}
+	}
+	return func() {}
+}

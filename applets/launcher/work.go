@@ -1,0 +1,152 @@
+package launcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"swarmbox/applets/cli"
+	"swarmbox/applets/helpers"
+	"swarmbox/protocol"
+	"swarmbox/protocol/queue"
+)
+
+const headlessRules = `You are running headless, for this one piece of work. It has been accepted for you, and it is completed when you exit.
+So do not run ready_for_next.sh or done_with_current.sh, and do not wait for an answer from anyone.
+Merge, commit and hand on as usual. If you cannot do the work, run: done_with_current.sh --fail 'the reason'
+`
+
+// A worker runs one command for each piece of a role's work.
+type worker struct {
+	env       *cli.Env
+	agent     *helpers.Agent
+	program   string
+	args      []string
+	variables []string
+}
+
+// Work is `swarmbox work`.
+func Work(env *cli.Env) error {
+	// Only what stands before "--" is ours.
+	split := slices.Index(env.Args, "--")
+	own := *env
+	if split >= 0 {
+		own.Args = env.Args[:split]
+	}
+	operands, err := own.Flags().Operands(1, len(env.Args))
+	if err != nil {
+		return err
+	} else if len(operands) > 1 || split < 0 || split == len(env.Args)-1 {
+		return cli.Usagef("give the role, then --, then the command")
+	}
+	w, err := newWorker(env, operands[0], env.Args[split+1:])
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	defer stop()
+	err = w.agent.Work(ctx, func(job helpers.Job) (string, error) { return w.run(ctx, job) }, func(job helpers.Job, failure string) {
+		if failure == "" {
+			env.Notef("%s: completed %s", w.agent.Role.Name, job.Work.Name())
+		} else {
+			env.Notef("%s: failed %s: %s", w.agent.Role.Name, job.Work.Name(), failure)
+		}
+	})
+	if errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}
+
+func newWorker(env *cli.Env, name string, args []string) (*worker, error) {
+	project, err := env.Project("")
+	if err != nil {
+		return nil, err
+	}
+	role, err := cli.Role(project, name, "Unknown role")
+	if err != nil {
+		return nil, err
+	}
+	w := &worker{env: env, args: args}
+	if w.agent, err = helpers.NewAgent(env, project, role); err != nil {
+		return nil, err
+	}
+	// Found now, so that a slip in its name does not fail every task in turn.
+	if w.program, err = findProgram(env.Dir, args[0]); err != nil {
+		return nil, err
+	}
+	if project.Root != "" {
+		if err := project.CheckLink(role.Path); err != nil {
+			return nil, err
+		} else if _, running := project.Agent(role.Name); running && env.Getenv(cli.RoleVariable) != role.Name {
+			return nil, cli.Failf("`swarmbox up` already runs an agent for %s. Two would do each task twice.", role.Name)
+		}
+	}
+	// Links of its own, since in a container the launcher's lead nowhere.
+	links := filepath.Join(role.Path, queue.RuntimeDir, "work", role.Name)
+	w.variables, _ = agentEnvironment(env, role, links)
+	return w, linkAll(links)
+}
+
+func (w *worker) run(ctx context.Context, job helpers.Job) (failure string, err error) {
+	prompts, err := w.prompts()
+	if err != nil {
+		return "", err
+	}
+	cmd := exec.CommandContext(ctx, w.program)
+	cmd.Args, cmd.Dir, cmd.Env = w.args, w.agent.Role.Path, w.variables
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(prompts+job.Text), w.env.Stdout, w.env.Stderr
+	// In a group of its own, so that Ctrl-C reaches us first and the command's
+	// death is not taken for a failure of the task.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
+	cmd.WaitDelay = 5 * time.Second
+	err = cmd.Run()
+	reapOrphans()
+	switch state := cmd.ProcessState; {
+	case state == nil:
+		return "", err
+	case ctx.Err() != nil:
+		return "", ctx.Err()
+	case !state.Success():
+		return fmt.Sprintf("%s ended with %v", protocol.Printable(filepath.Base(w.args[0])), state), nil
+	}
+	return "", nil
+}
+
+// prompts are read for each job, so that an edit holds from the next one on.
+func (w *worker) prompts() (string, error) {
+	role, top := w.agent.Role, w.agent.Project.Root
+	if top == "" {
+		top = filepath.Join(role.Path, promptsDir)
+	}
+	text := "You are the " + role.Name + " of a swarm.\n\n"
+	for _, name := range []string{constitutionFile, rolePromptFile(role.Name)} {
+		data, err := queue.ReadConfig(configPath(top, name))
+		if err == nil {
+			text += strings.TrimRight(string(data), "\n") + "\n\n"
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return "", err
+		}
+	}
+	return text + headlessRules + "\n", nil
+}
+
+// reapOrphans is the duty of a container's first process, which inherits
+// whatever a command leaves running.
+func reapOrphans() {
+	for os.Getpid() == 1 {
+		if pid, _ := syscall.Wait4(-1, nil, syscall.WNOHANG, nil); pid <= 0 {
+			return
+		}
+	}
+}

@@ -1,0 +1,115 @@
+package tmuxcli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+)
+
+// A Slot is a pane as a launcher sees it.
+type Slot struct {
+	ID      string
+	Session string
+	Role    string // the value of RoleOption, if it has one
+	Dead    bool
+}
+
+// Slots lists every pane. A server that is not running has none.
+func (s Server) Slots(ctx context.Context) (slots []Slot, err error) {
+	if _, err := os.Stat(s.Socket); err != nil {
+		return nil, nil
+	}
+	out, err := s.run(ctx, command{"list-panes", "-a", "-F", "#{pane_id} #{pane_dead} #{" + RoleOption + "} #{session_name}"})
+	// A socket outlives its server, which then refuses the call at once.
+	if _, refused := errors.AsType[*exec.ExitError](err); refused {
+		return nil, nil
+	}
+	for line := range strings.Lines(out) {
+		if f := strings.SplitN(strings.TrimSuffix(line, "\n"), " ", 4); len(f) == 4 {
+			slots = append(slots, Slot{ID: f[0], Dead: f[1] == "1", Role: f[2], Session: f[3]})
+		}
+	}
+	return slots, err
+}
+
+// A Start is a program to run as the command of a tagged pane.
+type Start struct {
+	Session, Role string
+	Title, Dir    string
+	Args          []string // at least two, or tmux would hand them to a shell
+	Hint          string   // for the status line; a format
+}
+
+// literal keeps tmux from expanding text where it expects a format.
+func literal(text string) string { return strings.ReplaceAll(text, "#", "##") }
+
+// Start runs a program in the place that slots show it lacks: its dead pane, a
+// new window of its session, or a new session. It reports whether it had to.
+func (s Server) Start(ctx context.Context, p Start, slots []Slot) (started bool, err error) {
+	target, program := exactly(p.Session), append(command{"-c", literal(p.Dir), "--"}, p.Args...)
+	launch := command{"new-session", "-d", "-s", p.Session, "-n", literal(p.Title), "-x", "160", "-y", "48"}
+	if at := slices.IndexFunc(slots, func(slot Slot) bool { return slot.Role == p.Role }); at >= 0 {
+		if !slots[at].Dead {
+			return false, nil
+		}
+		_, err := s.run(ctx, append(command{"respawn-pane", "-t", slots[at].ID}, program...))
+		return true, err
+	} else if slices.ContainsFunc(slots, func(slot Slot) bool { return slot.Session == p.Session }) {
+		launch = command{"new-window", "-t", target, "-n", literal(p.Title)}
+	}
+	// In one call, so that the options hold before the program can exit.
+	_, err = s.run(ctx, append(launch, program...),
+		command{"set-option", "-p", "-t", target, "remain-on-exit", "on"},
+		command{"set-option", "-p", "-t", target, RoleOption, p.Role},
+		command{"set-option", "-t", target, "destroy-unattached", "off"},
+		command{"set-option", "-t", target, "status-left-length", "70"},
+		command{"set-option", "-t", target, "status-left", "#[bold] " + literal(p.Role) + " #[nobold]| "},
+		command{"set-option", "-t", target, "status-right-length", "60"},
+		command{"set-option", "-t", target, "status-right", p.Hint})
+	return true, err
+}
+
+// KillSessions ends sessions, which must exist, and hangs up on their programs.
+func (s Server) KillSessions(ctx context.Context, sessions []string) error {
+	for chunk := range slices.Chunk(sessions, 32) { // tmux limits the size of a call
+		var commands []command
+		for _, session := range chunk {
+			commands = append(commands, command{"kill-session", "-t", exactly(session)})
+		}
+		if _, err := s.run(ctx, commands...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Kill ends the server with all its sessions.
+func (s Server) Kill(ctx context.Context) error {
+	_, err := s.run(ctx, command{"kill-server"})
+	return err
+}
+
+// Attach returns the command that puts a terminal in a pane. within is the
+// caller's TMUX variable.
+func (s Server) Attach(pane, within string) *exec.Cmd {
+	enter := command{"attach-session", "-t", pane}
+	inside := strings.HasPrefix(within, s.Socket+",")
+	if inside {
+		enter[0] = "switch-client"
+	}
+	cmd := exec.Command("tmux", s.args(command{"select-window", "-t", pane}, command{"select-pane", "-t", pane}, enter)...)
+	if !inside {
+		// tmux refuses to nest while this is set, even in another server.
+		cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TMUX=") })
+	}
+	return cmd
+}
+
+// Version returns tmux's version, such as "3.3a".
+func Version() (string, error) {
+	out, err := exec.Command("tmux", "-V").Output()
+	return strings.TrimPrefix(strings.TrimSpace(string(out)), "tmux "), err
+}
