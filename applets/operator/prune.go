@@ -1,0 +1,58 @@
+package operator
+
+import (
+	"fmt"
+	"time"
+
+	"swarmbox/applets/cli"
+	"swarmbox/protocol/queue"
+)
+
+// Prune is `swarmbox prune`.
+func Prune(env *cli.Env) error {
+	flags := env.Flags()
+	olderThan, dryRun, asJSON := flags.Period("older-than"), flags.Bool("dry-run", false, ""), flags.Bool("json", false, "")
+	if err := flags.None(); err != nil {
+		return err
+	} else if !flags.Given("older-than") {
+		return cli.Usagef("say what is old, such as --older-than 7d")
+	}
+	project, err := env.WholeProject("")
+	if err != nil {
+		return err
+	}
+	job := &queue.Pruning{Before: env.Now().Add(-*olderThan), DryRun: *dryRun, Progress: func(string, int) {}}
+	var shown time.Time
+	if cli.IsTerminal(env.Stderr) {
+		job.Progress = func(verb string, files int) {
+			if time.Since(shown) > 100*time.Millisecond {
+				shown = time.Now()
+				fmt.Fprintf(env.Stderr, "\r\x1b[K%s %s", verb, cli.Count(files, "file"))
+			}
+		}
+	}
+	err = project.Prune(job, env.Now())
+	if !shown.IsZero() {
+		fmt.Fprint(env.Stderr, "\r\x1b[K")
+	}
+	for _, damage := range job.Damaged {
+		env.Warnf("skipped a damaged file: %v", damage)
+	}
+	switch size := fmt.Sprintf("%s (%d KiB)", cli.Count(job.Files, "file"), (job.Bytes+1023)>>10); {
+	case err != nil:
+		return err
+	case *asJSON:
+		return env.PrintJSON(struct {
+			Files   int    `json:"files"`
+			Bytes   int64  `json:"bytes"`
+			Archive string `json:"archive,omitempty"`
+		}{job.Files, job.Bytes, job.Archive})
+	case job.Files == 0:
+		env.Sayf("Nothing is that old.")
+	case *dryRun:
+		env.Sayf("Would archive %s.", size)
+	default:
+		env.Sayf("Archived %s in %s", size, job.Archive)
+	}
+	return nil
+}

@@ -1,0 +1,165 @@
+package operator
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"swarmbox/applets/cli"
+	"swarmbox/protocol"
+	"swarmbox/protocol/queue"
+)
+
+// recentHops is how much `trace` shows when it is not asked for anything.
+const recentHops = 20
+
+// A hopFact is one handoff's way to one role, with its times.
+type hopFact struct {
+	ID        string      `json:"id"`
+	From      string      `json:"from"`
+	To        string      `json:"to"`
+	Type      string      `json:"type"`
+	Title     string      `json:"title"`
+	Task      string      `json:"task,omitempty"`
+	Covers    []string    `json:"covers,omitempty"`
+	Commit    string      `json:"commit,omitempty"`
+	Stage     queue.Stage `json:"stage"`
+	Terminal  bool        `json:"terminal,omitempty"`
+	Reason    string      `json:"reason,omitempty"`
+	Path      string      `json:"path"`
+	Created   time.Time   `json:"created_at"`
+	Enqueued  time.Time   `json:"enqueued_at,omitzero"`
+	Dequeued  time.Time   `json:"dequeued_at,omitzero"`
+	Completed time.Time   `json:"completed_at,omitzero"`
+	WaitedMS  int64       `json:"waited_ms"`
+	WorkedMS  int64       `json:"worked_ms"`
+
+	waited, worked span
+}
+
+type span struct{ from, to time.Time }
+
+func (s span) length() time.Duration { return s.to.Sub(s.from) }
+
+// A trail is the hops that were asked for, oldest first.
+type trail struct {
+	Query string    `json:"query,omitempty"`
+	Hops  []hopFact `json:"hops"`
+
+	lanes []string // the roles that received any, in the project's order
+}
+
+// Trace is `swarmbox trace`.
+func Trace(env *cli.Env) error {
+	flags := env.Flags()
+	asJSON, mermaid := flags.Bool("json", false, ""), flags.Bool("mermaid", false, "")
+	ref, err := flags.Optional()
+	if err != nil {
+		return err
+	} else if *asJSON && *mermaid {
+		return cli.Usagef("choose one of --json and --mermaid")
+	}
+	project, err := env.Project("")
+	if err != nil {
+		return err
+	}
+	t, err := readTrail(env, project, ref)
+	if err != nil {
+		return err
+	}
+	columns, _ := env.Size()
+	switch {
+	case *asJSON:
+		err = env.PrintJSON(t)
+	case *mermaid:
+		err = printLines(env, t.mermaid())
+	case len(t.Hops) > 0:
+		err = printLines(env, t.picture(columns, env.Painter(env.Stdout)))
+	case ref == "":
+		env.Sayf("No handoff has been sent yet.")
+	}
+	if err == nil && ref != "" && len(t.Hops) == 0 {
+		return cli.Failf("%s", unknownTask(project, ref))
+	}
+	return err
+}
+
+func unknownTask(project *queue.Project, ref string) string {
+	hops, _, _ := project.Hops(queue.Query{Recent: recentHops}) // only for the hint
+	var tasks []string
+	for _, hop := range hops {
+		tasks = append(tasks, hop.Tasks()...)
+	}
+	text := "No handoff has the task or id " + protocol.Quote(ref) + "."
+	if len(tasks) > 0 {
+		text += " The nearest recent task is " + protocol.Quote(protocol.Nearest(ref, tasks)) + "."
+	}
+	return text
+}
+
+func readTrail(env *cli.Env, project *queue.Project, ref string) (*trail, error) {
+	query := queue.Query{Ref: ref}
+	if ref == "" {
+		query.Recent = recentHops
+	}
+	hops, damaged, err := project.Hops(query)
+	if err != nil {
+		return nil, err
+	}
+	for _, damage := range damaged {
+		env.Warnf("skipped a damaged file: %v", damage)
+	}
+	if ref == "" {
+		hops = hops[max(0, len(hops)-recentHops):]
+	}
+	settings, _ := project.Settings(project.Worktrees()[0]) // without them, no hop is called terminal
+	t, now := &trail{Query: ref, Hops: []hopFact{}}, env.Now()
+	for _, hop := range hops {
+		t.Hops = append(t.Hops, describeHop(hop, settings.Chain, now))
+		if !slices.Contains(t.lanes, hop.Role) {
+			t.lanes = append(t.lanes, hop.Role)
+		}
+	}
+	names := project.Roles.Names()
+	slices.SortStableFunc(t.lanes, func(a, b string) int { return slices.Index(names, a) - slices.Index(names, b) })
+	return t, nil
+}
+
+func describeHop(hop queue.Hop, chain protocol.Chain, now time.Time) hopFact {
+	f := hopFact{ID: hop.Get(protocol.ID), From: hop.Get(protocol.From), To: hop.Role, Type: hop.Get(protocol.Type),
+		Title: title(hop.Handoff), Task: hop.Get(protocol.Task), Commit: hop.Get(protocol.Commit), Stage: hop.Stage,
+		Terminal: chain.IsTerminal(hop.Handoff), Path: hop.Path, Created: hop.Since(protocol.CreatedAt), Enqueued: hop.Time(protocol.EnqueuedAt)}
+	if tasks := hop.Tasks(); len(tasks) > 1 {
+		f.Covers = tasks[1:]
+	}
+	// Where a file is counts for more than its stamps, which a retry leaves behind.
+	end := now
+	switch hop.Stage {
+	case queue.Undelivered:
+		end = f.Created
+	case queue.Working:
+		f.Dequeued = hop.Since(protocol.DequeuedAt)
+	case queue.Completed, queue.GaveUp, queue.Cancelled:
+		f.Dequeued, f.Reason = hop.Time(protocol.DequeuedAt), hop.Get(protocol.FailedReason)
+		f.Completed = cmp.Or(hop.Time(protocol.CompletedAt), hop.Since(protocol.CancelledAt))
+		end = f.Completed
+	}
+	// Clocks differ between machines, and no bar may run backwards.
+	later := func(a, b time.Time) time.Time { return a.Add(max(0, b.Sub(a))) }
+	began := later(f.Created, cmp.Or(f.Dequeued, end))
+	f.waited, f.worked = span{f.Created, began}, span{began, later(began, end)}
+	f.WaitedMS, f.WorkedMS = f.waited.length().Milliseconds(), f.worked.length().Milliseconds()
+	return f
+}
+
+// ending is how the latest handoff of a task stands, over all its recipients.
+func (t *trail) ending() (last hopFact, open bool) {
+	last = t.Hops[len(t.Hops)-1]
+	for _, hop := range t.Hops {
+		open = open || hop.Stage.Open()
+		if hop.ID == last.ID && hop.Stage != queue.Completed {
+			last = hop
+		}
+	}
+	return last, open
+}

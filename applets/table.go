@@ -1,0 +1,126 @@
+package applets
+
+import (
+	"swarmbox/applets/cli"
+	"swarmbox/applets/daemon"
+	"swarmbox/applets/demo"
+	"swarmbox/applets/helpers"
+	"swarmbox/applets/launcher"
+	"swarmbox/applets/operator"
+)
+
+// A group is a heading in the list of commands. Those without one are run only
+// by swarmbox itself.
+type group struct {
+	title   string
+	width   int // of the column of names
+	applets []cli.Applet
+}
+
+const (
+	readyArgs    = "[--wait[=DURATION]] [--json]"
+	readyDetails = `Prints TASK: or BATCH: with each PAYLOAD, or NO_TASK. Work that is already in
+process is printed again. The role is SWARMFORGE_ROLE, or the one whose worktree
+this is.
+
+  --wait[=DURATION]  block until there is work, or print NO_TASK when time is up
+  --json             print one JSON object instead`
+	doneArgs    = "[ID-OR-PATH] [--fail REASON] [--wait[=DURATION]] [--json]"
+	doneDetails = `Prints COMPLETED: and then what ready_for_next.sh prints. Work that was never
+printed is not completed, but printed.
+
+  ID-OR-PATH         complete only that work; harmless to repeat
+  --fail REASON      give the work up; status and wait tell a person why
+  --wait[=DURATION]  then block until there is more work
+  --json             print one JSON object instead`
+	rolesOption = "  --roles A,B  only those roles, for a swarm on several machines"
+)
+
+func groups() [5]group {
+	return [...]group{{"Run a swarm", 10, []cli.Applet{
+		{Name: "demo", Run: demo.Run, Summary: "Watch three scripted agents hand work down a chain",
+			Details: "Runs in a temporary repository, with no account or network, and cleans up."},
+		{Name: "init", Run: launcher.Init, Args: "PACK [--agent NAME]", Summary: "Write swarmforge/ for a pack of roles",
+			Details: `Overwrites nothing. The packs:
+
+  two-pack   coder, cleaner
+  four-pack  specifier, coder, refactorer, architect
+  six-pack   specifier, coder, cleaner, architect, hardender, QA
+  demo       three scripted agents
+
+  --agent NAME  a client or any program; by default the first client on PATH`},
+		{Name: "up", Run: launcher.Up, Args: "[--keep | --fresh] [--roles A,B]", Summary: "Start the agents and handoffd, or whatever of them is down",
+			Details: `When nothing runs and no mail is open, the roles' branches are fast-forwarded to
+HEAD. If one has commits that HEAD lacks, choose:
+
+  --keep       go on with them
+  --fresh      save them under refs/swarmbox/backup/ and start from HEAD
+` + rolesOption},
+		{Name: "attach", Run: launcher.Attach, Args: "[ROLE]", Summary: "Go to a role's pane",
+			Details: "By default the first role's. The status line says how to switch and to leave."},
+		{Name: "down", Run: launcher.Down, Args: "[--roles A,B]", Summary: "Stop handoffd and the agents",
+			Details: "Queues, worktrees and branches stay.\n\n" + rolesOption},
+		{Name: "prepare", Run: launcher.Prepare, Args: "[--roles A,B]", Summary: "Make the worktrees, runtime files and links, without tmux",
+			Details: rolesOption},
+		{Name: "work", Run: launcher.Work, Args: "ROLE -- COMMAND...", Summary: "Be a role without tmux: run a command for each piece of its work",
+			Details: `The command runs in the role's worktree, with the prompts and the work on stdin.
+The work is completed when it exits; as failed if the exit is not 0, or if a
+forward is still owed. TERM leaves the work in process for the next start.`},
+	}}, {"See and steer it", 10, []cli.Applet{
+		{Name: "send", Run: operator.Send, Summary: "Give the swarm a task, a note or a commit",
+			Args: "[--to ROLES] [--task NAME] (--message TEXT | --file PATH | --commit REV) [--priority PP] [--json]",
+			Details: `Prints the handoff's id.
+
+  --to ROLES      by default the chain's first role
+  --task NAME     makes it a task, which goes down the whole chain
+  --message TEXT  one line of at most 80 characters
+  --file PATH     a whole description; - for stdin
+  --commit REV    any revision, for the role to merge
+  --priority PP   00 goes first; by default 50`},
+		{Name: "wait", Run: operator.Wait, Args: "[TASK] [--timeout DURATION] [--json]", Summary: "Wait until a task has been round, or no mail is open",
+			Details: "Prints the last commit. Exits 0 finished, 3 failed, 4 needs a person, 5 timed out."},
+		{Name: "status", Run: operator.Status, Args: "[--watch] [--json]", Summary: "Show each role, what is stuck, and how to mend it",
+			Details: "Exits 1 if anything needs a person.\n\n  --watch  show it again every second"},
+		{Name: "trace", Run: operator.Trace, Args: "[TASK-OR-ID] [--mermaid | --json]", Summary: "Draw how long work waited and took at each role",
+			Details: "Without an argument, the latest 20 hops.\n\n  --mermaid  print a sequence diagram"},
+		{Name: "retry", Run: operator.Retry, Args: "ID", Summary: "Queue a failed handoff again",
+			Details: "For a delivery that failed, and for work that an agent gave up."},
+		{Name: "cancel", Run: operator.Cancel, Args: "ID", Summary: "Cancel waiting or current work, or dismiss a failure",
+			Details: "The file is kept. An agent that is working on it is not interrupted."},
+		{Name: "doctor", Run: operator.Doctor, Args: "[--fix] [--json]", Summary: "Check the tools, configuration, links and queues",
+			Details: "Exits 1 while a fault remains.\n\n  --fix  make the repairs that it names; no handoff is deleted"},
+		{Name: "prune", Run: operator.Prune, Args: "--older-than DURATION [--dry-run] [--json]", Summary: "Move old history into an archive",
+			Details: "Sent and completed files go into a .tar.gz in .swarmforge/archive/. A duration\nis written like 12h or 7d."},
+	}}, {"Helpers, which agents run under these names", 22, []cli.Applet{
+		{Name: "swarm_handoff.sh", Run: helpers.Send, Args: "DRAFT [--json]", Summary: "Check a draft and queue it",
+			Details: `Prints HANDOFF QUEUED and deletes the draft; - reads it from stdin. A draft is
+one of these:
+
+  type: git_handoff            type: note
+  to: cleaner                  to: architect,QA
+  priority: 50                 priority: 70
+  task: short-stable-name      message: One line of at most 80 characters.
+  commit: 10 hex digits`},
+		{Name: "ready_for_next.sh", Run: helpers.Ready, Args: readyArgs, Summary: "Accept or resume work", Details: readyDetails},
+		{Name: "ready_for_next_task.sh", Run: helpers.ReadyTask, Args: readyArgs, Summary: "Accept or resume one task", Details: readyDetails},
+		{Name: "ready_for_next_batch.sh", Run: helpers.ReadyBatch, Args: readyArgs, Summary: "Accept or resume a batch", Details: readyDetails},
+		{Name: "done_with_current.sh", Run: helpers.Done, Args: doneArgs, Summary: "Complete the current work, and accept the next", Details: doneDetails},
+		{Name: "done_with_current_task.sh", Run: helpers.DoneTask, Args: doneArgs, Summary: "Complete the current task", Details: doneDetails},
+		{Name: "done_with_current_batch.sh", Run: helpers.DoneBatch, Args: doneArgs, Summary: "Complete the current batch", Details: doneDetails},
+		{Name: "merge_and_process", Run: helpers.Merge, Args: "SENDER COMMIT", Summary: "Merge a commit into the role's worktree",
+			Details: "Prints MERGED. On a conflict it exits 1, lists the files and leaves the merge open."},
+	}}, {"Set-up", 22, []cli.Applet{
+		{Name: "handoffd", Run: daemon.Run, Args: "[ROOT] [--roles A,B]", Summary: "Deliver mail and wake agents, in the foreground",
+			Details: "Stops on TERM, INT, HUP or its stop file. Its log is in .swarmforge/daemon/.\n\n" + rolesOption},
+		{Name: "stop_handoff_daemon.sh", Run: daemon.Stop, Args: "[ROOT] [--roles A,B]", Summary: "Stop handoffd, and return once it is gone", Details: rolesOption},
+		{Name: "install", Run: launcher.Install, Args: "DIR [--force]", Summary: "Link the helpers' names in a folder",
+			Details: "  --force  replace other files of those names, and SwarmForge's handoffd.bb"},
+		{Name: "completion", Run: completion, Args: "bash|zsh", Summary: "Print shell completions",
+			Details: `In your shell's start-up file: eval "$(swarmbox completion bash)"`},
+		{Name: "version", Run: version, Summary: "Print the version"},
+	}}, {"", 0, []cli.Applet{
+		{Name: launcher.SuperviseAgentName, Run: launcher.SuperviseAgent, Args: "ROLE ROOT", Summary: "Run an agent in its pane, for `swarmbox up`"},
+		{Name: launcher.SuperviseDaemonName, Run: launcher.SuperviseDaemon, Args: "ROOT [--roles A,B]", Summary: "Keep handoffd running, for `swarmbox up`"},
+		{Name: "complete-word", Run: completeWord, Args: "-- WORD...", Summary: "Complete a command line, for `swarmbox completion`"},
+	}}}
+}
