@@ -1,0 +1,9 @@
+package main
+
+import (
+	"testing"
+
+	"swarmbox/testdata/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
