@@ -33,6 +33,7 @@ type Look struct {
 	Status  []string // a phrase just above the prompt
 	Title   string   // a character that starts the terminal's title
 
+	Scrolled  string // a phrase just above the prompt while the client itself is scrolled back
 	ShellMode string // a phrase under a prompt that would run its text as a command
 	Dialogs   []Dialog
 

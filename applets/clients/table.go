@@ -12,6 +12,7 @@ func All() []Client {
 			Signs: "❯", Above: "─", Below: "─",
 			// A status line of the user's own replaces the footer's phrase.
 			Footer: []string{"esc to interrupt"}, Spinner: "·✢✳✶✻✽*",
+			Scrolled: "(ctrl+end) ↓",
 			Dialogs: []Dialog{
 				{"Trust this folder?", Trust},
 				{"Do you want to proceed?", Permission},
@@ -24,6 +25,7 @@ func All() []Client {
 		Look: Look{
 			Signs: "›", Above: "─", Below: "─",
 			Footer: []string{"to interrupt"}, Status: []string{"to interrupt)"}, Title: braille,
+			Scrolled: "↓ Back to bottom",
 			Dialogs: []Dialog{
 				{"Trust and continue", Trust},
 				{"tell Codex what to do differently", Permission},

@@ -153,6 +153,8 @@ func judgePrompt(s sight, p prompt, look clients.Look) verdict {
 	case shows(below, look.Footer...), shows(lastRows(above, 5), look.Status...),
 		spins(above, look.Spinner), strings.ContainsRune(look.Title, title):
 		return held(Busy, working)
+	case look.Scrolled != "" && shows(lastRows(above, 4), look.Scrolled):
+		return held(Scrolled, "the conversation is scrolled back")
 	case look.ShellMode != "" && shows(below, look.ShellMode):
 		return held(Typing, "the prompt is in shell mode")
 	case offersChoice(below):
