@@ -1,0 +1,59 @@
+package containers
+
+import (
+	"syscall"
+	"testing"
+)
+
+func TestDaemonAsFirstProcess(t *testing.T) {
+	s := newSwarm(t)
+	daemon := s.operator.Start("exec contain swarmbox handoffd")
+	daemon.Prints(`started: .* pid 1$`)
+	s.tell("ping")
+	daemon.Prints(`delivered .* to cleaner$`)
+	s.operator.Run("swarmbox status", `pid 1 on box`)
+	s.operator.Exits(1, "handoffd", "already running")
+	signalFirst(s.operator, daemon, syscall.SIGTERM)
+	daemon.Exits(0, `stopped$`)
+
+	// The host can stop it too, though pid 1 means something else there.
+	daemon = s.operator.Start("exec contain swarmbox handoffd")
+	daemon.Prints(`started`)
+	s.operator.Run("stop_handoff_daemon.sh", "has stopped")
+	daemon.Exits(0, `stopped$`)
+}
+
+const worker = `exec contain --ro-bind "$(command -v busybox)" /bin/sh swarmbox work cleaner -- sh -e job.sh`
+
+func TestWorkAsFirstProcess(t *testing.T) {
+	s := newSwarm(t)
+	s.startDaemon()
+	s.agent.Write("job.sh", "cat; echo parent $PPID; test -e finish || exec sleep 1000; "+note("pong")+" | swarm_handoff.sh -")
+	work := s.agent.Start(worker)
+	s.tell("ping")
+	work.Prints(`^ping$`, `^parent 1$`)
+	s.agent.Exits(1, worker, "Another `swarmbox work`")
+
+	// Stopping the container leaves the work in process, for the next one.
+	signalFirst(s.agent, work, syscall.SIGTERM)
+	work.Exits(0, "!^cleaner: ")
+	work = s.agent.Start("touch finish; " + worker)
+	work.Prints(`^ping$`, `^cleaner: completed`)
+	s.operator.Run(coderWaits, `^pong$`)
+}
+
+func TestHeadlessPack(t *testing.T) {
+	s := newSwarm(t)
+	s.operator.Write("../bin/agent", `#!/bin/sh -e
+		work=$(cat)
+		echo "$work" | grep '^merge_and_process [a-z]* [0-9a-f]*$' | sh -e
+		to=$(echo "$work" | sed -n 's/^FORWARD_TO: //p')
+		test -n "$to" || exit 0
+		echo "$SWARMFORGE_ROLE" >>login; git add login; git commit -qm login
+		printf 'type: git_handoff\nto: %s\npriority: 50\ntask: login\ncommit: %.10s\n' "$to" "$(git rev-parse HEAD)" | swarm_handoff.sh -`)
+	s.operator.Run("rm -r swarmforge; swarmbox init two-pack --agent agent; echo 'Add a login.' >task.md")
+	// In a pid namespace, whose end is the end of the recipe's background commands.
+	pack := s.operator.With("AGENT=agent", "recipe="+recipe(t, "headless"))
+	pack.Run(`bwrap --unshare-pid --die-with-parent --dev-bind / / --proc /proc sh -ec "$recipe"`, `^Finished`, `^[0-9a-f]{10}$`)
+	s.operator.Run("cat login", `\Acoder\ncleaner\n\z`)
+}
