@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
@@ -110,15 +109,20 @@ func (w *worker) run(ctx context.Context, job helpers.Job) (failure string, err 
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 	cmd.WaitDelay = 5 * time.Second
-	err = cmd.Run()
-	reapOrphans()
-	switch state := cmd.ProcessState; {
-	case state == nil:
+	if err := cmd.Start(); err != nil {
 		return "", err
+	}
+	status, err := reapUntil(cmd.Process.Pid)
+	_ = cmd.Wait() // only to free its pipe: the status has been taken
+	switch name := protocol.Printable(filepath.Base(w.args[0])); {
 	case ctx.Err() != nil:
 		return "", ctx.Err()
-	case !state.Success():
-		return fmt.Sprintf("%s ended with %v", protocol.Printable(filepath.Base(w.args[0])), state), nil
+	case err != nil:
+		return "", err
+	case status.Signaled():
+		return fmt.Sprintf("%s ended with signal: %v", name, status.Signal()), nil
+	case status.ExitStatus() != 0:
+		return fmt.Sprintf("%s ended with exit status %d", name, status.ExitStatus()), nil
 	}
 	return "", nil
 }
@@ -141,12 +145,12 @@ func (w *worker) prompts() (string, error) {
 	return text + headlessRules + "\n", nil
 }
 
-// reapOrphans is the duty of a container's first process, which inherits
-// whatever a command leaves running.
-func reapOrphans() {
-	for os.Getpid() == 1 {
-		if pid, _ := syscall.Wait4(-1, nil, syscall.WNOHANG, nil); pid <= 0 {
-			return
+// reapUntil waits for one child, and reaps any other meanwhile. A container's
+// first process inherits every orphan, and the command may be waiting to see one go.
+func reapUntil(pid int) (status syscall.WaitStatus, err error) {
+	for {
+		if got, err := syscall.Wait4(-1, &status, 0, nil); got == pid || err != nil && err != syscall.EINTR {
+			return status, err
 		}
 	}
 }

@@ -42,6 +42,16 @@ func TestWorkAsFirstProcess(t *testing.T) {
 	s.operator.Run(coderWaits, `^pong$`)
 }
 
+func TestWorkReapsOrphans(t *testing.T) {
+	s := newSwarm(t)
+	s.startDaemon()
+	// A script that stops a server waits like this, and a zombie would hang it.
+	s.agent.Write("job.sh", `(sleep 1000 & echo $! >pid); kill $(cat pid); while kill -0 $(cat pid); do sleep 0.01; done; exit 7`)
+	work := s.agent.Start(worker)
+	s.tell("ping")
+	work.Prints(`^cleaner: failed .*: sh ended with exit status 7$`)
+}
+
 func TestHeadlessPack(t *testing.T) {
 	s := newSwarm(t)
 	s.operator.Write("../bin/agent", `#!/bin/sh -e
