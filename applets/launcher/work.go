@@ -24,6 +24,10 @@ So do not run ready_for_next.sh or done_with_current.sh, and do not wait for an 
 Merge, commit and hand on as usual. If you cannot do the work, run: done_with_current.sh --fail 'the reason'
 `
 
+// termPatience is how long a command has to leave after TERM. A container is
+// usually given ten seconds.
+const termPatience = 5 * time.Second
+
 // A worker runs one command for each piece of a role's work.
 type worker struct {
 	env       *cli.Env
@@ -101,18 +105,26 @@ func (w *worker) run(ctx context.Context, job helpers.Job) (failure string, err 
 	if err != nil {
 		return "", err
 	}
-	cmd := exec.CommandContext(ctx, w.program)
+	cmd := exec.Command(w.program)
 	cmd.Args, cmd.Dir, cmd.Env = w.args, w.agent.Role.Path, w.variables
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(prompts+job.Text), w.env.Stdout, w.env.Stderr
 	// In a group of its own, so that Ctrl-C reaches us first and the command's
 	// death is not taken for a failure of the task.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
-	cmd.WaitDelay = 5 * time.Second
+	cmd.WaitDelay = time.Second // for a child that keeps stdin open and never reads it
 	if err := cmd.Start(); err != nil {
 		return "", err
 	}
+	ended := make(chan struct{})
+	spare := context.AfterFunc(ctx, func() {
+		endGroup(cmd.Process.Pid)
+		close(ended)
+	})
 	status, err := reapUntil(cmd.Process.Pid)
+	if !spare() {
+		go reapUntil(0) // no child is 0: as zombies, the others would keep the group alive
+		<-ended
+	}
 	_ = cmd.Wait() // only to free its pipe: the status has been taken
 	switch name := protocol.Printable(filepath.Base(w.args[0])); {
 	case ctx.Err() != nil:
@@ -143,6 +155,18 @@ func (w *worker) prompts() (string, error) {
 		}
 	}
 	return text + headlessRules + "\n", nil
+}
+
+// endGroup ends a command with all that it started. What outlived us would be
+// at the same work as the next worker's command.
+func endGroup(leader int) {
+	err := syscall.Kill(-leader, syscall.SIGTERM)
+	for deadline := time.Now().Add(termPatience); err == nil && time.Now().Before(deadline); err = syscall.Kill(-leader, 0) {
+		time.Sleep(10 * time.Millisecond)
+	}
+	if err == nil {
+		_ = syscall.Kill(-leader, syscall.SIGKILL) // fails only if it has just gone
+	}
 }
 
 // reapUntil waits for one child, and reaps any other meanwhile. A container's

@@ -52,6 +52,18 @@ func TestWorkReapsOrphans(t *testing.T) {
 	work.Prints(`^cleaner: failed .*: sh ended with exit status 7$`)
 }
 
+func TestWorkLeavesNoCommandRunning(t *testing.T) {
+	s := newSwarm(t)
+	s.startDaemon()
+	s.agent.Write("job.sh", `flock held sh -c 'trap "" TERM; echo begun; exec sleep 1000' & wait`)
+	work := s.agent.Start("exec swarmbox work cleaner -- sh job.sh")
+	s.tell("ping")
+	work.Prints(`^begun`)
+	work.Signal(syscall.SIGTERM)
+	work.Exits(0)
+	s.agent.Run("flock --wait 60 held true")
+}
+
 func TestHeadlessPack(t *testing.T) {
 	s := newSwarm(t)
 	s.operator.Write("../bin/agent", `#!/bin/sh -e
