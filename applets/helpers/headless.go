@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"swarmbox/applets/cli"
+	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
 )
 
@@ -77,10 +78,16 @@ func (r *receiver) take(job *Job) step {
 }
 
 // settle completes a job, unless the program did so itself or it was cancelled.
+// It leaves in failure the reason that is on record.
 func (r *receiver) settle(job Job, failure *string) step {
 	return func(in *queue.Inbox) (bool, error) {
 		work, err := in.Current(r.Role.Name)
-		if work == nil || work.Path != job.Work.Path {
+		if err != nil {
+			return false, err
+		} else if work == nil || work.Path != job.Work.Path {
+			if work, err = in.Completed(r.Role.Name, job.Work.Name()); work != nil {
+				*failure = work.Items[0].Get(protocol.FailedReason)
+			}
 			return false, err
 		}
 		if draft := r.owed(work); draft != nil && *failure == "" {

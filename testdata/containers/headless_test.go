@@ -64,6 +64,16 @@ func TestWorkLeavesNoCommandRunning(t *testing.T) {
 	s.agent.Run("flock --wait 60 held true")
 }
 
+func TestWorkReportsGivingUp(t *testing.T) {
+	s := newSwarm(t)
+	s.startDaemon()
+	s.agent.Write("job.sh", "done_with_current.sh --fail 'no idea'")
+	work := s.agent.Start(worker)
+	s.tell("ping")
+	work.Prints(`^cleaner: `)
+	work.Prints(`^cleaner: failed .*: no idea$`)
+}
+
 func TestHeadlessPack(t *testing.T) {
 	s := newSwarm(t)
 	s.operator.Write("../bin/agent", `#!/bin/sh -e
