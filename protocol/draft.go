@@ -43,18 +43,17 @@ func ParseDraft(data []byte, roles Roles) (*Draft, Faults) {
 		faults.Add(0, "The draft is larger than the limit of 64 KiB. A draft is a few header lines; check the path.")
 		return d, faults
 	}
-	read := false
-	for number, line := range textLines(data, &faults) {
-		read = true
+	var unreadable Faults
+	for number, line := range textLines(data, &unreadable) {
 		if !strings.HasPrefix(line, "```") && !strings.HasPrefix(line, "~~~") {
 			d.readLine(number, line, roles, &faults)
 		}
 	}
-	// In a file that is not text, every header would also be reported missing.
-	if read || len(faults) == 0 {
+	// A header on a line that cannot be read must not be called missing too.
+	if len(unreadable) == 0 {
 		d.checkHeaders(&faults)
 	}
-	return d, faults
+	return d, append(faults, unreadable...)
 }
 
 func (d *Draft) readLine(number int, line string, roles Roles, faults *Faults) {

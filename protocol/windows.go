@@ -73,8 +73,8 @@ func readWindow(words []string) (Window, error) {
 			return w, fmt.Errorf("unknown receive mode %s; did you mean `%s`? If it is an argument for the agent, put `task` before it", Quote(word), mode)
 		}
 	}
-	if strings.Contains(w.Agent, "\t") {
-		return w, errors.New("the agent's name holds a tab; rename the program")
+	if strings.Contains(w.Agent, "\t") || strings.TrimSpace(w.Agent) != w.Agent {
+		return w, errors.New("the agent's name holds a tab, or starts or ends with a space")
 	}
 	if err := checkRoleName(w.Role); err != nil {
 		return w, err

@@ -1,0 +1,41 @@
+package launcher
+
+import (
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+func TestOnlyACrashOfAProvenAgentIsRestarted(t *testing.T) {
+	for _, c := range []struct {
+		code int
+		ran  time.Duration
+		want bool
+	}{
+		{1, time.Hour, true},
+		{128 + int(syscall.SIGKILL), time.Minute, true},
+		{1, 59 * time.Second, false},
+		{0, time.Hour, false},
+		{128 + int(syscall.SIGINT), time.Hour, false},
+	} {
+		if got := shouldRestart(c.code, c.ran); got != c.want {
+			t.Errorf("status %d after %v: got %v", c.code, c.ran, got)
+		}
+	}
+}
+
+// The constitution is all that an agent is told, whatever the settings are.
+func TestTheConstitutionCoversWhatTheHelpersPrint(t *testing.T) {
+	text := packs()[0].files("cat")[constitutionFile]
+	wanted := []string{"NO_TASK", "BATCH_ITEM", "MAIL_WAITING", "AUDIT_REQUIRED", "FORWARD_TO", "MERGE_ONLY", "--fail", draftsDir}
+	for rule := 1; rule <= 12; rule++ {
+		wanted = append(wanted, "\n"+strconv.Itoa(rule)+". ")
+	}
+	for _, word := range wanted {
+		if !strings.Contains(text, word) {
+			t.Errorf("it lacks %q", word)
+		}
+	}
+}
