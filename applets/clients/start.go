@@ -95,11 +95,24 @@ func startCopilot(l Launch) (args, env []string) {
 
 func startGemini(l Launch) (args, env []string) {
 	return slices.Concat(
-		// A --policy file would displace the user's own policies, and their denials.
-		each("--allowed-tools=run_shell_command(%s)", hopCommands(l)),
+		// --allowed-tools would deny every other command, the project's tests too.
+		// --policy displaces the user's own folder unless that is named as well,
+		// and splits at commas, which a relative path does not have.
+		[]string{"--policy=" + strings.TrimPrefix(geminiPolicyFile(l), l.Worktree+"/"), "--policy=~/.gemini/policies"},
 		l.unlessGiven([]string{"--approval-mode", "auto_edit"}, "--yolo", "-y"),
 		l.unlessGiven([]string{"-i", l.Prompt}, "--prompt-interactive"),
 		l.Extra), nil
+}
+
+func geminiPolicyFile(l Launch) string {
+	return filepath.Join(filepath.Dir(l.PromptFile), l.Role+".gemini.toml")
+}
+
+// geminiFiles allows the hop at a priority that the user's own rules beat.
+func geminiFiles(l Launch) map[string]string {
+	prefixes := strings.Join(each("%q", hopCommands(l)), ", ")
+	return map[string]string{geminiPolicyFile(l): "[[rule]]\ntoolName = \"run_shell_command\"\n" +
+		"commandPrefix = [" + prefixes + "]\ndecision = \"allow\"\npriority = 0\n"}
 }
 
 // startOpencode grants nothing: opencode asks only where its user told it to.

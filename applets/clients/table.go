@@ -14,7 +14,7 @@ func All() []Client {
 			Footer: []string{"esc to interrupt"}, Spinner: "·✢✳✶✻✽*",
 			Scrolled: "(ctrl+end) ↓",
 			Dialogs: []Dialog{
-				{"Trust this folder?", Trust},
+				{"Yes, I trust this", Trust},
 				{"Do you want to proceed?", Permission},
 				{"tab to amend", Permission},
 			},
@@ -46,10 +46,11 @@ func All() []Client {
 	}, {
 		Name:  "gemini",
 		start: startGemini,
+		files: geminiFiles,
 		Look: Look{
 			// The sign is "*" when everything is approved, and the frame is drawn
 			// only on a terminal with true colour.
-			Signs: ">*", Above: " ▄─", Below: " ▀─",
+			Signs: ">*", Above: " ▄", Below: " ▀",
 			Hints:  []string{"Type your message", "Press 'i' for", "Press 'Esc' for"},
 			Status: []string{"(esc to cancel,"}, Title: "✦✋",
 			Dialogs: []Dialog{

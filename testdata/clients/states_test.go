@@ -29,10 +29,10 @@ func TestStates(t *testing.T) {
 			}
 			s.heard("constitution.prompt")
 			s.idle()
+			s.permissionDialog()
 			s.busy("busy-thinking", func(end chan struct{}) reply { return reply{thinking: end} })
 			s.busy("busy-talking", func(end chan struct{}) reply { return reply{talking: end} })
 			s.drafts()
-			s.permissionDialog()
 			s.scrolled()
 			s.leftover("pending")
 			s.shellMode()
@@ -175,7 +175,8 @@ func (s *swarm) drafts() {
 		s.keys(d.begin...)
 		state := wake.Typing
 		if s.name == "gemini" && d.name == "typing-above" {
-			state, d.name = wake.Unknown, "unknown-draft-above" // its prompt has no frame
+			// Its prompt has no frame here, so an empty line hides where it ends.
+			state, d.name = wake.Unknown, "unknown-"+d.name
 		}
 		s.held(d.name, state, func() { s.keys(append(d.end, "Enter")...) })
 		s.heard(d.whole)
@@ -219,5 +220,9 @@ func (s *swarm) shellMode() {
 	s.untilSettled()
 	s.keys("!")
 	s.until("shell mode", func() bool { return s.pane().State != wake.Idle })
-	s.held("bang", s.pane().State, func() { s.keys("BSpace") })
+	leave := "BSpace"
+	if s.name == "gemini" {
+		leave = "Escape"
+	}
+	s.held("bang", s.pane().State, func() { s.keys(leave) })
 }

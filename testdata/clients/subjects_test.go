@@ -8,9 +8,10 @@ type subject struct {
 	env   func(api string) []string
 	files func(api, root string, trusted bool) map[string]string // under its home
 
-	trust  []string // the keys that accept its folder-trust dialog, if it has one
-	vim    string   // the command that turns on vim keys
-	paging bool     // it shows when its own view is scrolled back
+	trust   []string // the keys that accept its folder-trust dialog, if it has one
+	vim     string   // the command that turns on vim keys
+	insists string   // a phrase of the dialog that it opens whatever it was granted
+	paging  bool     // it shows when its own view is scrolled back
 
 	shell func(command string) reply
 	ask   func(command string) reply // a shell call that needs permission, if shell's does not
@@ -81,7 +82,7 @@ func subjects() []subject {
 			}
 			return files
 		},
-		trust: []string{"Enter"}, vim: "/vim",
+		trust: []string{"Enter"}, vim: "/vim", insists: "Untrusted Command Flags",
 		shell: func(command string) reply { return call("run_shell_command", "command", command) },
 		read:  func(path string) reply { return call("read_file", "file_path", path) },
 		write: func(path, content string) reply { return call("write_file", "file_path", path, "content", content) },

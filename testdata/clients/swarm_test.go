@@ -73,10 +73,14 @@ func prepare(t *testing.T, c subject, l layout) *swarm {
 	files[".gitconfig"] = "[user]\nname = Proof\nemail = proof@example.com\n"
 	maps.Copy(files, l.files)
 	s.writeAll(home, files)
+	constitution, err := os.ReadFile("../../applets/launcher/packs/constitution.prompt")
+	if err != nil {
+		t.Fatal(err)
+	}
 	s.writeAll(s.root, map[string]string{
 		"README":                         "A project.\n",
 		"swarmforge/swarmforge.conf":     fmt.Sprintf("window coder %s %s\nwindow lead cat lead\n", c.name, l.worktree),
-		"swarmforge/constitution.prompt": "Be brief.\n",
+		"swarmforge/constitution.prompt": string(constitution),
 		"swarmforge/roles/coder.prompt":  rolePrompt + "\n",
 	})
 	s.run(s.root, "", "git", "init", "-b", "main")
@@ -86,7 +90,20 @@ func prepare(t *testing.T, c subject, l layout) *swarm {
 }
 
 func (s *swarm) up() {
-	s.Cleanup(func() { s.run(s.root, "", "swarmbox", "down") })
+	s.Cleanup(func() {
+		s.run(s.root, "", "swarmbox", "down")
+		log, _ := os.ReadFile(filepath.Join(s.root, ".swarmforge/daemon/handoffd.log"))
+		for line := range strings.Lines(string(log)) {
+			if strings.Contains(line, "waking coder:") {
+				s.Errorf("a wake-up went wrong: %s", line)
+			}
+		}
+		if s.mu.Lock(); s.Failed() && len(s.turns) > 0 {
+			last := s.turns[len(s.turns)-1]
+			s.Logf("the model last heard %q, with the results %q", last.said, last.results)
+		}
+		s.mu.Unlock()
+	})
 	s.run(s.root, "", "swarmbox", "up")
 	var err error
 	if s.project, err = queue.Load(s.root); err != nil {

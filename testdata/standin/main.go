@@ -1,7 +1,7 @@
 // Standin plays an agent client for tests and benchmarks. It draws a prompt as
 // Codex does, takes bracketed pastes, and appends each submitted line to a file.
 //
-//	standin [-plain] [-clock] [-load FILE] LOG
+//	standin [-plain] [-clock] [-starved] [-load FILE] LOG
 //
 // Submitting "/busy" or "/dialog" enters that state, and Ctrl-G leaves it. Any
 // other key in the dialog is logged as "ANSWERED". Ctrl-A moves the cursor to
@@ -23,8 +23,8 @@ import (
 )
 
 type client struct {
-	plain, clock bool
-	log          *os.File
+	plain, clock, starved bool
+	log                   *os.File
 
 	state   string // "", "/busy" or "/dialog"
 	draft   []rune
@@ -36,10 +36,11 @@ func main() {
 	var c client
 	flag.BoolVar(&c.plain, "plain", false, "draw only a sign, as an unknown line editor would")
 	flag.BoolVar(&c.clock, "clock", false, "repaint a clock ten times a second")
+	flag.BoolVar(&c.starved, "starved", false, "take the first Enter for a space at the end of the draft")
 	load := flag.String("load", "", "stay in line mode, not reading, until this `file` exists")
 	flag.Parse()
 	if flag.NArg() != 1 {
-		log.Fatal("usage: standin [-plain] [-clock] [-load FILE] LOG")
+		log.Fatal("usage: standin [-plain] [-clock] [-starved] [-load FILE] LOG")
 	}
 	var err error
 	if c.log, err = os.OpenFile(flag.Arg(0), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666); err != nil {
@@ -105,8 +106,11 @@ func (c *client) press(key string) {
 		c.state = ""
 	case key == "\x1b[200~", key == "\x1b[201~":
 		c.pasting = key == "\x1b[200~"
+	case key == "\r" && c.starved:
+		c.starved = false
+		c.press(" ")
 	case (key == "\r" || key == "\n") && !c.pasting:
-		if line := string(c.draft); line == "/busy" || line == "/dialog" {
+		if line := strings.TrimSpace(string(c.draft)); line == "/busy" || line == "/dialog" {
 			c.state = line
 		} else {
 			fmt.Fprintln(c.log, line)

@@ -15,11 +15,12 @@ func TestAnIdleClientIsWoken(t *testing.T) {
 		width int
 		flags []string
 	}{
-		"with a placeholder":        {80, nil},
-		"with a clock":              {80, []string{"-clock"}},
-		"in a narrow pane":          {25, nil},
-		"that is in no table":       {25, []string{"-plain"}},
-		"in no table, with a clock": {80, []string{"-plain", "-clock"}},
+		"with a placeholder":          {80, nil},
+		"with a clock":                {80, []string{"-clock"}},
+		"that misses the first Enter": {80, []string{"-starved"}},
+		"in a narrow pane":            {25, nil},
+		"that is in no table":         {25, []string{"-plain"}},
+		"in no table, with a clock":   {80, []string{"-plain", "-clock"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)

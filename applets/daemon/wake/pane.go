@@ -22,7 +22,9 @@ type paneAgent struct {
 
 	picture   string    // what the last look showed, but for clocks
 	pictureAt time.Time // since when
-	shown     int       // how many files waited when a shell was last told
+
+	shown   int // how many files had come when a shell was last shown the text
+	shownAt time.Time
 
 	failure error // of the last try, whose like is not made again before retryAt
 	retryAt time.Time
@@ -32,21 +34,15 @@ func (p *paneAgent) wake(ctx context.Context, c call, owed func() bool) (bool, h
 	server := tmuxcli.Server{Socket: p.role.Socket()}
 	seen := lookAll(ctx, server, []Role{p.role})[0]
 	v := judge(seen)
-	if v.state != Shell {
-		p.shown = 0
-	}
 	if v.state == NoTmux || v.state == Missing || v.state == Dead {
 		return false, hold{reason: v.detail}
 	}
 
 	typing := p.role.How != protocol.WakeMessage && p.role.How != protocol.WakeBell
-	if v.state == Shell && typing && c.idleFor == 0 && max(c.waiting, 1) > p.shown {
-		// Output, not input: a person sees it, and the shell never does.
-		if show(seen.TTY, "\r\n"+protocol.WakeText+"\r\n") == nil {
-			p.shown = max(c.waiting, 1)
-		}
+	if v.state == Shell && typing && c.idleFor == 0 {
+		p.tellShell(seen, c)
 	}
-	still := p.stillFor(seen, time.Now())
+	still := p.stillFor(seen, v.state, time.Now())
 	switch {
 	case typing && v.state != Idle:
 		return false, hold{reason: v.detail}
@@ -64,6 +60,17 @@ func (p *paneAgent) wake(ctx context.Context, c call, owed func() bool) (bool, h
 		return false, hold{reason: err.Error()}
 	}
 	return true, hold{}
+}
+
+// tellShell prints the text for a person at a shell, once for each burst of
+// mail. It is no wake-up: an agent that is started there later still gets one.
+func (p *paneAgent) tellShell(seen sight, c call) {
+	if c.arrivals == p.shown || time.Since(p.shownAt) < firstGap && p.shownAt.After(c.moved) {
+		return
+	}
+	if show(seen.TTY, "\r\n"+protocol.WakeText+"\r\n") == nil {
+		p.shown, p.shownAt = c.arrivals, time.Now()
+	}
 }
 
 // give wakes the agent in the role's way.
@@ -93,8 +100,8 @@ func (p *paneAgent) give(ctx context.Context, server tmuxcli.Server, seen sight,
 // stillFor returns how long the pane is known to have shown the same thing.
 // tmux's account answers at the first look, but a clock or a neighbouring pane
 // resets it, so successive looks are compared as well.
-func (p *paneAgent) stillFor(seen sight, now time.Time) time.Duration {
-	if picture := seen.screen.picture(); picture != p.picture {
+func (p *paneAgent) stillFor(seen sight, state State, now time.Time) time.Duration {
+	if picture := string(state) + seen.screen.picture(); picture != p.picture {
 		p.picture, p.pictureAt = picture, now
 	}
 	return max(now.Sub(p.pictureAt), now.Sub(seen.Activity)-time.Second)

@@ -51,6 +51,9 @@ func findPrompt(s screen, look clients.Look) (prompt, bool) {
 		bottom++
 	}
 	margin := s.rows[top].indent() + 1
+	if bottom < s.y && s.x == margin+1 && joined(s.rows[bottom+1:s.y+1]) == "" && joined(s.rows[s.y+1:]) != "" {
+		bottom = s.y // a prompt without a frame, whose draft ends in empty lines
+	}
 	if top == 0 || bottom < s.y || bottom+1 == len(s.rows) || top == s.y && s.x < margin {
 		return prompt{}, false
 	}
@@ -93,8 +96,9 @@ func findBarePrompt(s screen) (prompt, bool) {
 		r := s.rows[top]
 		if word, _, _ := strings.Cut(r.String(), " "); isPromptSign(word) {
 			p := readPrompt(s, top, s.y, r.indent()+utf8.RuneCountInString(word), nil)
-			// Further up, only our own wrapped text proves that the sign is still live.
-			return p, top == s.y || p.before == squeeze(protocol.WakeText)
+			// Further up, the sign is live only if our own text wraps from it to the cursor.
+			left, _ := s.rows[s.y].split(s.x)
+			return p, top == s.y || p.before == squeeze(protocol.WakeText) && left.String() != ""
 		}
 	}
 	return prompt{}, false
@@ -106,8 +110,8 @@ func findBareLine(s screen) (prompt, bool) {
 	if joined(s.rows[s.y+1:]) != "" {
 		return prompt{}, false
 	}
-	if s.x == 0 {
-		return prompt{empty: true}, s.rows[s.y].String() == ""
+	if s.rows[s.y].String() == "" {
+		return prompt{empty: true}, s.x == 0
 	}
 	for top := s.y; top >= 0; top-- {
 		if text := joined(s.rows[top : s.y+1]); text == squeeze(protocol.WakeText) {

@@ -125,6 +125,16 @@ func TestAShellIsShownTheTextAndRunsNothing(t *testing.T) {
 	}
 }
 
+func TestAPersonAtAShellIsToldOfEachNewMail(t *testing.T) {
+	r := newRig(t)
+	r.run("sh")
+	r.untilState(Shell)
+	for n := 1; n <= 2; n++ {
+		r.send(Role{}) // in place of the mail before, which the person took
+		r.until("the text", func() bool { return strings.Count(r.screen(), wakeText) == n })
+	}
+}
+
 func TestAShellOnAnotherTerminalRunsNothing(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("these are the options of util-linux")

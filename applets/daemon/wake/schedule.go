@@ -17,10 +17,11 @@ const (
 type schedule struct {
 	remind time.Duration
 
-	mail    protocol.Mail
-	covered map[string]bool // for each waiting file, whether a wake-up stands for it
-	fresh   bool            // something waits that none stands for
-	moved   time.Time       // when the agent last took or finished work
+	mail     protocol.Mail
+	covered  map[string]bool // for each waiting file, whether a wake-up stands for it
+	fresh    bool            // something waits that none stands for
+	arrivals int             // files seen so far, counting what was there at the start
+	moved    time.Time       // when the agent last took or finished work
 
 	tries       int // wake-ups since then
 	first, last time.Time
@@ -38,11 +39,16 @@ const (
 // observe takes in the inbox's present state.
 func (s *schedule) observe(mail protocol.Mail, now time.Time) {
 	starting := s.covered == nil
+	if starting && mail.Unseen {
+		s.arrivals++
+	}
 	covered, stayed := make(map[string]bool, len(mail.Waiting)), 0
 	for _, name := range mail.Waiting {
 		was, known := s.covered[name]
 		if known {
 			stayed++
+		} else {
+			s.arrivals++
 		}
 		covered[name] = was
 	}

@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	echoPatience = 3 * time.Second        // for a client to show a paste
-	stopPatience = time.Second            // for a begun wake-up to finish after Stop
-	takePatience = 200 * time.Millisecond // for a polling program to read
+	echoPatience  = 3 * time.Second        // for a client to show a paste
+	stopPatience  = time.Second            // for a begun wake-up to finish after Stop
+	starvedSettle = 500 * time.Millisecond // before a second Enter
+	takePatience  = 200 * time.Millisecond // for a polling program to read
 )
 
 var (
@@ -39,35 +40,42 @@ func submit(ctx context.Context, server tmuxcli.Server, seen sight, v verdict) e
 		return server.Type(begun, seen.Capture, protocol.WakeText+"\n")
 	case probe:
 		return offer(begun, server, seen)
-	case enter:
-		return server.Type(begun, seen.Capture, "\n")
-	}
-	if err := server.Paste(begun, seen.Capture, protocol.WakeText); err != nil {
-		return err
-	}
-	return confirm(begun, server, seen, v.settle)
-}
-
-// confirm presses Enter straight after a look that shows our text, alone, in a
-// prompt where it has stood for settle.
-func confirm(ctx context.Context, server tmuxcli.Server, seen sight, settle time.Duration) error {
-	var appeared time.Time
-	mixedLooks := 0
-	for began := time.Now(); time.Since(began) < echoPatience; {
-		captures, err := server.Capture(ctx, seen.ID)
-		if err != nil {
+	case paste:
+		if err := server.Paste(begun, seen.Capture, protocol.WakeText); err != nil {
 			return err
 		}
-		now := see(seen.agent, captures[0])
+	}
+	return confirm(begun, server, seen)
+}
+
+// confirm presses Enter straight after a look that shows our text alone in the
+// prompt, and watches the text leave. A starved client may take Enter for the
+// end of the paste and start a new line: only that earns it another.
+func confirm(ctx context.Context, server tmuxcli.Server, seen sight) error {
+	var appeared time.Time
+	pressedAt, mixedLooks := -1, 0 // the cursor's column at the last Enter
+	for began := time.Now(); time.Since(began) < echoPatience; {
+		now, err := lookAgain(ctx, server, seen)
+		v := judge(now)
+		ours := err == nil && v.state == Idle && v.entry == enter
 		pause := max(time.Since(began)/8, 2*time.Millisecond)
-		switch v := judge(now); {
-		case v.state == Idle && v.entry == enter:
+		switch {
+		case pressedAt >= 0 && !ours:
+			return nil
+		case err != nil:
+			return err
+		case ours && now.CursorX != pressedAt:
 			if appeared.IsZero() {
 				appeared = time.Now()
 			}
-			if wait := settle - time.Since(appeared); wait > 0 {
+			if pressedAt >= 0 {
+				v.settle = starvedSettle
+			}
+			if wait := v.settle - time.Since(appeared); wait > 0 {
 				pause = wait
-			} else if err := server.Type(ctx, now.Capture, "\n"); !errors.Is(err, tmuxcli.ErrChanged) {
+			} else if err := server.Type(ctx, now.Capture, "\n"); err == nil {
+				pressedAt, appeared, pause = now.CursorX, time.Time{}, 20*time.Millisecond
+			} else if !errors.Is(err, tmuxcli.ErrChanged) {
 				return err
 			}
 		case v.mixed:
@@ -80,7 +88,18 @@ func confirm(ctx context.Context, server tmuxcli.Server, seen sight, settle time
 		}
 		time.Sleep(pause)
 	}
+	if pressedAt >= 0 {
+		return nil
+	}
 	return errNoEcho
+}
+
+func lookAgain(ctx context.Context, server tmuxcli.Server, seen sight) (sight, error) {
+	captures, err := server.Capture(ctx, seen.ID)
+	if err != nil {
+		return sight{absent: Missing}, err
+	}
+	return see(seen.agent, captures[0]), nil
 }
 
 // offer wakes a program that waits for a line in poll(2), where it cannot be
@@ -92,11 +111,10 @@ func offer(ctx context.Context, server tmuxcli.Server, seen sight) error {
 		return err
 	}
 	for began := time.Now(); ; time.Sleep(2 * time.Millisecond) {
-		captures, err := server.Capture(ctx, seen.ID)
+		now, err := lookAgain(ctx, server, seen)
 		if err != nil {
 			return errors.Join(err, discardInput(seen.TTY))
 		}
-		now := see(seen.agent, captures[0])
 		if now.Dead || !now.terminal.lineMode {
 			return tmuxcli.ErrChanged // a client took over; the next look finds any text it kept
 		}

@@ -54,8 +54,9 @@ type agent interface {
 
 // A call is one try at waking.
 type call struct {
-	idleFor time.Duration // how long the agent must have been idle
-	waiting int           // how many files wait
+	idleFor  time.Duration // how long the agent must have been idle
+	arrivals int           // grows whenever mail comes
+	moved    time.Time     // when work was last taken or finished
 }
 
 // A hold is why a wake-up was not given.
@@ -130,7 +131,7 @@ func (w *Waker) step(ctx context.Context) time.Time {
 		return at
 	}
 
-	c := call{waiting: len(w.schedule.mail.Waiting)}
+	c := call{arrivals: w.schedule.arrivals, moved: w.schedule.moved}
 	if why == reminder {
 		c.idleFor = w.role.Remind
 	}
