@@ -110,7 +110,30 @@ func sessionsOf(roles protocol.Roles, slots []tmuxcli.Slot) (sessions []string) 
 	return sessions
 }
 
+// checkDeparted refuses to drop a role while it has mail, which nothing would
+// then serve or show.
+func (l *launch) checkDeparted() error {
+	earlier, err := queue.Load(l.Root)
+	if err != nil {
+		return nil // there were no roles to drop
+	}
+	kept := l.Worktrees()
+	return earlier.InEach(func(q *queue.Queue) error {
+		if slices.Contains(kept, q.Worktree()) {
+			return nil
+		} else if state, _ := q.Inspect(); state.Open() {
+			return cli.Failf("%s no longer has the worktree %s, where %s still has open mail.\n"+
+				"Put the role back until that is done, or `swarmbox cancel` it; `swarmbox trace` shows the ids.",
+				windowsFile, q.Worktree(), strings.Join(earlier.Residents(q.Worktree()), " and "))
+		}
+		return nil
+	})
+}
+
 func (l *launch) prepare() error {
+	if err := l.checkDeparted(); err != nil {
+		return err
+	}
 	if err := l.addWorktrees(); err != nil {
 		return err
 	}

@@ -48,10 +48,15 @@ func SuperviseDaemon(env *cli.Env) error {
 	if env.Getenv("SWARMFORGE_PREVENT_SLEEP") != "0" {
 		defer keepAwake()()
 	}
-	program := filepath.Join(helperDir(project.Share(roles)[0]), daemonLink)
+	// In the root, out of other worktrees' reach, and apart from other machines' links.
+	links := helperDir(project.Root)
+	if roles != nil {
+		links += "-" + string(name)
+	}
 	for pause, first := time.Duration(0), true; ; first = false {
+		_ = linkAll(links) // each time, since `git clean` takes them; if it fails, the start says why
 		var output bytes.Buffer
-		cmd := exec.CommandContext(ctx, program, daemonArguments(project.Root, roles)...)
+		cmd := exec.CommandContext(ctx, filepath.Join(links, daemonLink), daemonArguments(project.Root, roles)...)
 		cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 		cmd.Stderr = &output
 		began := time.Now()
@@ -69,8 +74,6 @@ func SuperviseDaemon(env *cli.Env) error {
 		if !rest(ctx, project, name, pause) {
 			return nil
 		}
-		// The link is in a worktree, where `git clean` or an agent may have changed it.
-		_ = LinkHelpers(project.Share(roles)[0]) // if this fails, the next start says why
 	}
 }
 

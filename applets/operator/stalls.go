@@ -98,7 +98,7 @@ func (o *overview) checkQueue(h holding) {
 	if s := h.service; s.Alive && s.Blocked != "" {
 		o.add(stall{Kind: blocked, Role: owner, Since: h.state.OutboxSince, worktree: h.worktree,
 			Cause: "mail cannot leave the outbox, and is tried every second: " + s.Blocked, Remedy: "swarmbox doctor"})
-	} else if s.Hung(o.now) && h.state.Outbox > 0 {
+	} else if s.Hung(o.now) && h.state.Outbox > 0 && o.project.Announced(s.Heartbeat) {
 		o.add(stall{Kind: daemonDown, Since: s.LastBeat(), worktree: h.worktree,
 			Cause: "handoffd is stopped or hung, and mail waits", Remedy: "kill -9 " + strconv.Itoa(s.PID) + "; swarmbox up"})
 	}

@@ -107,7 +107,13 @@ func (v *vigil) keep(deadline time.Time) (*outcome, error) {
 	var open []queue.Hop
 	var nextJudged time.Time
 	concluded := false // this stretch of quiet has been looked up in history
-	for mail := v.project.WatchMail(); ; time.Sleep(pollEvery) {
+	for roles, mail := v.project.WatchRuntime(), v.project.WatchMail(); ; time.Sleep(pollEvery) {
+		// The task may be handed to a role that was added meanwhile.
+		if roles.Changed() {
+			if project, err := queue.Load(v.project.Root); err == nil && !slices.Equal(project.Roles, v.project.Roles) {
+				v.project, mail = project, project.WatchMail()
+			}
+		}
 		if began := time.Now(); mail.Changed() {
 			var err error
 			if open, err = v.open(); err != nil {
@@ -164,6 +170,11 @@ func (v *vigil) follow(id, task string) (changed bool) {
 // conclude says how things ended, now that no mail is open. It returns nil to
 // go on waiting.
 func (v *vigil) conclude() (*outcome, error) {
+	for _, worktree := range v.project.Worktrees() {
+		if !exists(worktree) {
+			return &outcome{Result: needsPerson, Cause: worktree + " is missing, with whatever mail it holds. See `swarmbox doctor`."}, nil
+		}
+	}
 	t, err := readTrail(v.env, v.project, v.task)
 	if err != nil {
 		return nil, err
