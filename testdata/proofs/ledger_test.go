@@ -1,0 +1,214 @@
+package proofs
+
+import (
+	"archive/tar"
+	"compress/gzip"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A job is the text that tells one handoff from all others: its message or task.
+var jobPattern = regexp.MustCompile(`job-\d+`)
+
+// A share is one role's copy of a job, or with no role the sender's original.
+type share struct{ job, role string }
+
+// A ledger is what the agents know: what they sent, and what they were told.
+type ledger struct {
+	jobs     int
+	owed     map[share]bool
+	shown    map[share]bool
+	promised []string // the paths after HANDOFF QUEUED and COMPLETED
+}
+
+func newLedger() ledger { return ledger{owed: map[share]bool{}, shown: map[share]bool{}} }
+
+func (l ledger) clone() ledger {
+	return ledger{l.jobs, maps.Clone(l.owed), maps.Clone(l.shown), slices.Clone(l.promised)}
+}
+
+func (s *swarm) newJob(to ...string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.jobs++
+	job := fmt.Sprint("job-", s.jobs)
+	for _, role := range append([]string{""}, to...) {
+		s.owed[share{job, role}] = true
+	}
+	return job
+}
+
+func (s *swarm) heard(role, stdout string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for line := range strings.Lines(stdout) {
+		label, value, _ := strings.Cut(strings.TrimSpace(line), ": ")
+		if label == "HANDOFF QUEUED" || label == "COMPLETED" {
+			s.promised = append(s.promised, value)
+		} else if job := jobPattern.FindString(line); job != "" && strings.Contains(stdout, "PAYLOAD:") {
+			s.shown[share{job, role}] = true
+		}
+	}
+}
+
+// A stored is a handoff file as it lies on the disk.
+type stored struct {
+	path    string
+	place   string // its folder within the queue, without any batch
+	headers map[string]string
+	whole   bool
+}
+
+func parse(path string, data []byte) stored {
+	f := stored{path: path, headers: map[string]string{}}
+	_, f.place, _ = strings.Cut(filepath.Dir(path), "/handoffs/")
+	f.place, _, _ = strings.Cut(f.place, "/batch_")
+	head, body, _ := strings.Cut(string(data), "\n\n")
+	for line := range strings.Lines(head) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), ": ")
+		f.headers[name] = value
+	}
+	f.whole = strings.HasSuffix(body, f.headers["message"]+f.headers["commit"]+"\n")
+	return f
+}
+
+func (f stored) share() share {
+	return share{jobPattern.FindString(f.headers["message"] + f.headers["task"]), f.headers["recipient"]}
+}
+
+func isHandoff(path string) bool {
+	return strings.HasSuffix(path, ".handoff") && !strings.Contains(path, "/gave_up/")
+}
+
+// walk visits what is in a folder, if that is there.
+func (s *swarm) walk(dir string, visit func(path string, entry fs.DirEntry)) {
+	if exists(dir) {
+		check(s.t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+			if err == nil {
+				visit(path, entry)
+			}
+			return err
+		}))
+	}
+}
+
+func (s *swarm) filesIn(dir string) (files []stored) {
+	s.walk(dir, func(path string, _ fs.DirEntry) {
+		if isHandoff(path) {
+			data, err := os.ReadFile(path)
+			check(s.t, err)
+			files = append(files, parse(path, data))
+		}
+	})
+	return files
+}
+
+// open counts a role's waiting and current work.
+func (s *swarm) open(role string) (n int) {
+	for _, f := range append(s.filesIn(s.queue(role, "inbox/new")), s.filesIn(s.queue(role, "inbox/in_process"))...) {
+		if f.share().role == role {
+			n++
+		}
+	}
+	return n
+}
+
+// census returns every handoff file, with the pruned ones as if they were put back.
+func (s *swarm) census() []stored {
+	all := map[string]stored{}
+	s.walk(filepath.Join(s.runtime(lead), "archive"), func(path string, entry fs.DirEntry) {
+		if !entry.IsDir() {
+			s.unpack(path, all)
+		}
+	})
+	for _, role := range hosts {
+		for _, f := range s.filesIn(s.queue(role)) {
+			all[f.path] = f
+		}
+	}
+	return slices.Collect(maps.Values(all))
+}
+
+func (s *swarm) unpack(path string, into map[string]stored) {
+	file, err := os.Open(path)
+	check(s.t, err)
+	defer file.Close()
+	unzipped, err := gzip.NewReader(file)
+	check(s.t, err)
+	for archive := tar.NewReader(unzipped); ; {
+		header, err := archive.Next()
+		if err == io.EOF {
+			return
+		}
+		check(s.t, err)
+		data, err := io.ReadAll(archive)
+		check(s.t, err)
+		path := filepath.Join(s.root, header.Name)
+		into[path] = parse(path, data)
+	}
+}
+
+// audit holds a swarm whose work has all been done against its ledger.
+func (s *swarm) audit() {
+	s.t.Helper()
+	var faults []string
+	found, jobOf := map[share]int{}, map[string]string{}
+	for _, f := range s.census() {
+		share, id := f.share(), f.headers["id"]
+		cancelled := f.headers["cancelled_at"] != ""
+		fault := ""
+		switch found[share]++; {
+		case !f.whole:
+			fault = "torn"
+		case f.place == "failed/dismissed" && !s.owed[share]:
+		case !s.owed[share]:
+			fault = "never sent"
+		case found[share] > 1:
+			fault = "doubled"
+		case jobOf[id] != "" && jobOf[id] != share.job:
+			fault = "its id is reused"
+		case share.role == "" && f.place == "sent":
+		case f.place != "inbox/completed" || !strings.HasPrefix(f.path, s.queue(share.role)):
+			fault = "stranded"
+		case !cancelled && !s.shown[share]:
+			fault = "completed unseen"
+		case !cancelled && (f.headers["enqueued_at"] == "" || f.headers["dequeued_at"] == "" || f.headers["completed_at"] == ""):
+			fault = "a stamp is missing"
+		}
+		if jobOf[id] = share.job; fault != "" {
+			faults = append(faults, fmt.Sprintf("%s: %v in %s", fault, share, f.path))
+		}
+	}
+	for share := range s.owed {
+		if found[share] == 0 {
+			faults = append(faults, fmt.Sprint("lost: ", share))
+		}
+	}
+	if len(faults) > 0 {
+		s.fatalf("%d faults, among them:\n%s\n%s", len(faults), strings.Join(faults[:min(len(faults), 10)], "\n"), s.log())
+	}
+}
+
+// furniture matches the files that a runtime folder at rest may hold besides
+// handoffs. Each has one name, or one for each handoff that is kept.
+var furniture = regexp.MustCompile(`/\.swarmforge/(roles\.tsv|handoff\.conf|daemon/(launch\.lock|handoffd\.(lock|log|log\.1))|archive/.*\.tar\.gz|` +
+	`handoffs/(sequence|handoffd\.lock|inbox/(lock|tally|gave_up/.*)|roles/\w+/(unseen|audit|listening\.lock|doorbell)|failed/.*\.error))$`)
+
+// litter returns whatever else is there, and any batch left in process.
+func (s *swarm) litter() (paths []string) {
+	for _, role := range hosts {
+		s.walk(s.runtime(role), func(path string, entry fs.DirEntry) {
+			if !entry.IsDir() && !isHandoff(path) && !furniture.MatchString(path) || strings.Contains(path, "/in_process/") {
+				paths = append(paths, path)
+			}
+		})
+	}
+	return paths
+}

@@ -1,0 +1,139 @@
+package proofs
+
+import (
+	"slices"
+	"strings"
+)
+
+// A model is the protocol without files: what each role should be given next.
+type model struct {
+	audit, report, batchAll, stale, chain bool
+
+	boxes map[string]*box
+}
+
+// The chain, where there is one, leaves the scribe out.
+var chain = []string{lead, coder, cleaner}
+
+type letter struct {
+	job, name, from string
+	to              []string
+	commit          bool
+	forwarded       bool // before it went stale
+}
+
+func (l letter) priority() string { return l.name[:2] }
+
+func (l letter) id() string { return l.name[3:strings.Index(l.name, "_to_")] }
+
+type box struct {
+	waiting, current, gaveUp []letter
+	forwarded                bool // since the current work was accepted
+}
+
+// An answer is a word that a helper prints, and the work that it shows.
+type answer struct {
+	word string
+	work []letter
+}
+
+func (m *model) settings() (lines []string) {
+	for line, on := range map[string]bool{
+		"audit on": m.audit, "done report": m.report, "batch all": m.batchAll, "stale 1ns": m.stale, "chain " + strings.Join(chain, " "): m.chain,
+	} {
+		if on {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+func (m *model) send(l letter) { m.boxes[l.from].forwarded = m.boxes[l.from].forwarded || l.commit }
+
+func (m *model) deliver(l letter) {
+	for _, role := range l.to {
+		m.boxes[role].waiting = append(m.boxes[role].waiting, l)
+	}
+}
+
+func (m *model) ready(role string) answer {
+	b := m.boxes[role]
+	if m.stale {
+		for _, l := range b.current {
+			l.forwarded = l.forwarded || b.forwarded
+			b.waiting = append(b.waiting, l)
+		}
+		b.current = nil
+	}
+	if len(b.current) == 0 {
+		if len(b.waiting) == 0 {
+			return answer{word: "NO_TASK"}
+		}
+		slices.SortFunc(b.waiting, func(a, b letter) int { return strings.Compare(a.name, b.name) })
+		n := 1
+		for takesBatches(role) && n < len(b.waiting) && (m.batchAll || b.waiting[n].priority() == b.waiting[0].priority()) {
+			n++
+		}
+		b.current, b.waiting, b.forwarded = slices.Clone(b.waiting[:n]), b.waiting[n:], false
+	}
+	if takesBatches(role) {
+		return answer{"BATCH: ", b.current}
+	}
+	return answer{"TASK: ", b.current}
+}
+
+func (m *model) done(role string, fail bool) (a answer, completed []letter) {
+	b := m.boxes[role]
+	owes := func(l letter) bool {
+		terminal := l.from == cleaner && slices.Contains(l.to, lead)
+		return m.chain && slices.Contains(chain, role) && l.commit && !terminal && !l.forwarded && !b.forwarded
+	}
+	switch {
+	case len(b.current) == 0:
+		return answer{word: "NO_CURRENT_"}, nil
+	case fail:
+		b.gaveUp = append(b.gaveUp, b.current...)
+	case slices.ContainsFunc(b.current, owes):
+		return answer{word: "FORWARD_REQUIRED"}, nil
+	}
+	completed, b.current = b.current, nil
+	return m.afterDone(role), completed
+}
+
+func (m *model) afterDone(role string) answer {
+	if b := m.boxes[role]; m.report && len(b.current) == 0 && len(b.waiting) > 0 {
+		return answer{word: "MAIL_WAITING"}
+	}
+	return m.ready(role)
+}
+
+// retry and cancel return how many copies they change.
+func (m *model) retry(l letter) (changed int) {
+	for _, b := range m.boxes {
+		taken := take(&b.gaveUp, l)
+		b.waiting, changed = append(b.waiting, taken...), changed+len(taken)
+	}
+	return changed
+}
+
+func (m *model) cancel(l letter) (changed int) {
+	for _, b := range m.boxes {
+		changed += len(take(&b.waiting, l)) + len(take(&b.current, l)) + len(take(&b.gaveUp, l))
+	}
+	return changed
+}
+
+func take(from *[]letter, l letter) (taken []letter) {
+	if at := slices.IndexFunc(*from, func(other letter) bool { return other.job == l.job }); at >= 0 {
+		taken = append(taken, (*from)[at])
+		*from = slices.Delete(*from, at, at+1)
+	}
+	return taken
+}
+
+func jobsOf(letters []letter) (jobs []string) {
+	for _, l := range letters {
+		jobs = append(jobs, l.job)
+	}
+	return jobs
+}

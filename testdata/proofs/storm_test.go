@@ -1,0 +1,169 @@
+package proofs
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"regexp"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+// A storm is every role sending and working at once, while helpers and daemons
+// are killed at random moments.
+type storm struct {
+	*swarm
+	odds   int      // one helper in so many is shot at
+	to     []string // whom to draw recipients from
+	daemon *process
+
+	helperKills, daemonKills atomic.Int64
+}
+
+func TestStorm(t *testing.T) {
+	for name, settings := range map[string][]string{
+		"defaults": nil,
+		"settings": {"audit on", "done report", "batch all", "stale 5ms"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			st := newStorm(newSwarm(t, tempDir(t), settings...), 3, roles)
+			st.blow(200, 60*time.Millisecond)
+			st.end()
+		})
+	}
+}
+
+// The second half has one daemon, so that a leak would show.
+func TestSoak(t *testing.T) {
+	onlyIfAsked(t, "soak")
+	// Mostly to roles that take batches, which needs fewer processes.
+	st := newStorm(newSwarm(t, tempDir(t)), 20, append(slices.Repeat([]string{cleaner, scribe}, 15), lead, coder))
+	st.blow(50_000, 200*time.Millisecond)
+	st.blow(1000, 0)
+	memory, descriptors := st.usage()
+	t.Logf("the last daemon at its start: %d KiB, %d descriptors", memory, descriptors)
+	st.blow(49_000, 0)
+	laterMemory, laterDescriptors := st.usage()
+	t.Logf("the last daemon at its end: %d KiB, %d descriptors", laterMemory, laterDescriptors)
+	st.end()
+	if laterMemory > 2*memory || laterDescriptors > descriptors {
+		t.Error("the daemon leaks")
+	} else if st.helperKills.Load()+st.daemonKills.Load() < 1000 {
+		t.Error("too few kills landed")
+	}
+}
+
+func newStorm(s *swarm, odds int, to []string) *storm {
+	return &storm{swarm: s, odds: odds, to: to, daemon: s.daemon(nil)}
+}
+
+// blow sends some jobs. Daemons live for up to daemonLife, or for 0 undisturbed.
+func (st *storm) blow(jobs int64, daemonLife time.Duration) {
+	var left atomic.Int64
+	left.Store(jobs)
+	var senders, others sync.WaitGroup
+	var calm atomic.Bool
+	blowing := func() bool { return !calm.Load() && !st.t.Failed() }
+	// Two of each, since an agent may well run a helper twice at once.
+	for _, role := range slices.Concat(roles, roles) {
+		senders.Go(func() {
+			for left.Add(-1) >= 0 && blowing() {
+				st.sendOne(role)
+			}
+		})
+		others.Go(func() {
+			for blowing() {
+				st.work(role)
+			}
+		})
+	}
+	others.Go(func() {
+		for daemonLife > 0 && blowing() {
+			if !st.daemon.wait(rand.N(daemonLife)) {
+				st.fatalf("the daemon ended by itself: %v", st.daemon)
+			}
+			st.finish("", st.daemon)
+			st.daemonKills.Add(1)
+			st.daemon = st.swarm.daemon(nil)
+		}
+	})
+	senders.Wait()
+	calm.Store(true)
+	if others.Wait(); st.t.Failed() {
+		st.t.FailNow()
+	}
+}
+
+// risk makes a call, and may kill it.
+func (st *storm) risk(c call) *process {
+	p := st.start(c, nil)
+	if rand.N(st.odds) == 0 {
+		p.wait(rand.N(20 * time.Millisecond))
+	}
+	if st.finish(c.role, p).killed() {
+		st.helperKills.Add(1)
+	} else if !p.ok() && !p.says("NO_CURRENT_") {
+		st.fatalf("refused: %v", p)
+	}
+	return p
+}
+
+func (st *storm) sendOne(from string) {
+	to := []string{st.to[rand.N(len(st.to))]}
+	if other := st.to[rand.N(len(st.to))]; other != to[0] && rand.N(2) == 0 {
+		to = append(to, other)
+	}
+	draft := st.note
+	if rand.N(len(st.to)*2) == 0 {
+		draft = st.commitFor
+	}
+	for c := draft(from, 50+rand.N(2), to...); exists(c.args[1]) && !st.t.Failed(); {
+		st.risk(c)
+	}
+}
+
+// work is an agent's turn. It runs done whatever became of its ready.
+func (st *storm) work(role string) {
+	if !st.risk(ready(role, "--wait=100ms")).says("NO_TASK") {
+		if takesBatches(role) {
+			time.Sleep(rand.N(time.Duration(st.odds) * 20 * time.Millisecond)) // the work, while the next batch gathers
+		}
+		st.risk(done(role))
+	}
+}
+
+// usage returns the resident memory and the open descriptors of the daemon at rest.
+func (st *storm) usage() (kibibytes, descriptors int) {
+	st.await(st.daemon, st.outboxesEmpty)
+	proc := fmt.Sprint("/proc/", st.daemon.cmd.Process.Pid)
+	status, err := os.ReadFile(proc + "/status")
+	check(st.t, err)
+	_, err = fmt.Sscanf(regexp.MustCompile(`VmRSS:.*`).FindString(string(status)), "VmRSS: %d", &kibibytes)
+	check(st.t, err)
+	// The least of several counts, since a rescan opens folders for a moment.
+	var counts []int
+	for range 20 {
+		open, err := os.ReadDir(proc + "/fd")
+		check(st.t, err)
+		counts = append(counts, len(open))
+		time.Sleep(50 * time.Millisecond)
+	}
+	return kibibytes, slices.Min(counts)
+}
+
+func (st *storm) end() {
+	for _, role := range roles {
+		st.send(st.note(role, 50, role)) // what a send leaves, the next one clears
+	}
+	st.await(st.daemon, func() bool { return st.outboxesEmpty() && !slices.ContainsFunc(hosts, st.hasStaged) })
+	st.stop(st.daemon)
+	st.drain()
+	st.audit()
+	if litter := st.litter(); len(litter) > 0 {
+		st.fatalf("litter: %v", litter)
+	}
+	st.t.Logf("%d handoffs, %d copies, %d helpers and %d daemons killed", st.jobs, len(st.owed)-st.jobs, st.helperKills.Load(), st.daemonKills.Load())
+}
