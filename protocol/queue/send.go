@@ -37,10 +37,17 @@ func ReadDraft(path string) (*DraftFile, error) {
 		return nil, err
 	}
 	draft, err := DraftFrom(path, file)
-	if stat, ok := info.Sys().(*syscall.Stat_t); ok && err == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/") {
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok && err == nil && info.Mode().IsRegular() && !namesDescriptor(path) {
 		draft.key = digest(string(draft.Data), strconv.FormatUint(stat.Ino, 10), strconv.FormatInt(info.ModTime().UnixNano(), 10))
 	}
 	return draft, err
+}
+
+// namesDescriptor reports whether a path such as /dev/stdin only lends a file,
+// which is then not ours to delete. A file in /dev/shm is one like any other.
+func namesDescriptor(file string) bool {
+	dir := path.Dir(file)
+	return dir == "/dev" || dir == "/dev/fd" || strings.HasPrefix(dir, "/proc/") && path.Base(dir) == "fd"
 }
 
 // DraftFrom reads a draft that is no file.
