@@ -81,8 +81,11 @@ func (q *Queue) Completed(role, ref string) (*Work, error) {
 			continue
 		}
 		w, err := q.loadWork(completedDir, name, ignoreDamage)
-		if err != nil || w.Role == role && w.Is(ref) {
-			return w, err
+		if err != nil {
+			return nil, err
+		} else if w.Role == role && w.Is(ref) {
+			// The call that completed it may have died before its sync.
+			return w, q.sync(completedDir)
 		}
 	}
 	return nil, nil
