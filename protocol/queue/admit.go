@@ -38,6 +38,7 @@ func (r *round) admit(p *parcel) *letter {
 			r.Report(Event{Kind: Failed, Name: p.name, Err: damage.Cause})
 		}
 	} else if err == errUnfinished {
+		p.due = time.Now()
 		return nil
 	} else if err == errRepeated {
 		if err = from.remove(file); err == nil {

@@ -64,7 +64,7 @@ type parcel struct {
 	digest    string
 	unchanged time.Time       // since when it has had that digest
 	delivered map[string]bool // the recipients that are known to have their copies
-	due       time.Time
+	due       time.Time       // when to try again; zero before the first try
 	blocked   error
 }
 
@@ -113,8 +113,10 @@ func (c *Courier) Deliver(stop func() bool) (more bool) {
 			}
 		}
 	}
+	// Those that were tried before take turns behind the rest. A heap of them that
+	// is due again before its end is reached would otherwise shut out all later names.
 	slices.SortFunc(due, func(a, b *parcel) int {
-		return cmp.Or(strings.Compare(a.name, b.name), strings.Compare(a.source.worktree, b.source.worktree))
+		return cmp.Or(a.due.Compare(b.due), strings.Compare(a.name, b.name), strings.Compare(a.source.worktree, b.source.worktree))
 	})
 	for len(due) > 0 {
 		if due = c.deliverRound(due); len(due) > 0 && stop() {

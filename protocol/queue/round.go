@@ -56,12 +56,12 @@ func (c *Courier) deliverRound(parcels []*parcel) (rest []*parcel) {
 	taken, size := 0, 0
 	for ; taken < min(len(parcels), roundFiles) && size < roundBytes; taken++ {
 		// A second file of one name has to see the first one's copies.
-		if taken > 0 && parcels[taken].name == parcels[taken-1].name {
+		if slices.ContainsFunc(r.letters, func(l *letter) bool { return l.name == parcels[taken].name }) {
 			break
 		}
 		if l := r.admit(parcels[taken]); l != nil {
 			r.letters, r.copies = append(r.letters, l), append(r.copies, l.copies...)
-			size += len(l.item.Body) * len(l.copies)
+			size += len(l.item.Body) * max(len(l.copies), 1)
 		}
 	}
 	r.stage()

@@ -1,6 +1,7 @@
 package proofs
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"syscall"
@@ -35,4 +36,23 @@ func TestRepeatedDoneSyncsBeforeItAnswers(t *testing.T) {
 	if !p.says("COMPLETED: ") {
 		t.Fatalf("it began to answer before a sync: %v", p)
 	}
+}
+
+// The heap takes longer to try than the pause between its tries.
+func TestHeapOfBlockedMailHoldsUpNoOther(t *testing.T) {
+	s := newSwarm(t, quickDir(t))
+	s.write(s.queue(coder, "inbox/staged"), "in the way")
+	large := s.write(s.queue(coder, "outbox/00_0.handoff"), forged(coder, coder, strings.Repeat("x", 1000<<10)))
+	for n := 1; n < 1500; n++ {
+		check(t, os.Link(large, s.queue(coder, fmt.Sprintf("outbox/00_%d.handoff", n))))
+	}
+	s.send(s.note(lead, 50, cleaner))
+	daemon := s.daemon(nil)
+	s.await(daemon, func() bool { return exists(s.queue(cleaner, "inbox/new")) && s.open(cleaner) == 1 })
+	s.stop(daemon)
+}
+
+// forged is a handoff that no helper wrote.
+func forged(from, to, text string) string {
+	return fmt.Sprintf("id: forged\nfrom: %s\nto: %s\npriority: 00\ntype: note\ncreated_at: 2026-01-01T00:00:00Z\n\n%s\n", from, to, text)
 }
