@@ -95,12 +95,18 @@ func (p *Project) publish(worktree, name string, data []byte) error {
 	if data == nil {
 		return runtime.remove(name)
 	}
-	if old, _, err := runtime.read(name, protocol.MaxConfig); err == nil && bytes.Equal(old, data) {
+	published := func() bool {
+		old, _, err := runtime.read(name, protocol.MaxConfig)
+		return err == nil && bytes.Equal(old, data)
+	}
+	if published() {
 		return nil
 	}
-	if err := runtime.replace(name, data); err != nil {
+	// Another publisher may have come first, and swept our file as a dead one's.
+	if err := runtime.replace(name, data); err != nil && !published() {
 		return err
 	}
+	runtime.sweep(".", func(file string) bool { return strings.HasPrefix(file, name+".") && strings.HasSuffix(file, tmpExtension) })
 	return runtime.sync(".")
 }
 
