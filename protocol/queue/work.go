@@ -236,7 +236,9 @@ func (q *Queue) Mail(role string) (protocol.Mail, error) {
 	if err != nil {
 		return protocol.Mail{}, err
 	}
-	mail := protocol.Mail{Waiting: waiting[role], Listening: q.Listening(role)}
+	// A lock is probed by its path, so first see that no link leads that out of the queue.
+	inside, _ := q.exists(roleFile(role, listeningFile))
+	mail := protocol.Mail{Waiting: waiting[role], Listening: inside && q.Listening(role)}
 	w, err := q.Current(role)
 	if w != nil {
 		mail.Current, mail.Unseen = w.Name(), w.Unseen
