@@ -75,7 +75,7 @@ func (j *Job) Signal(signal syscall.Signal) {
 // Prints waits until the job's output Matches the patterns.
 func (j *Job) Prints(patterns ...string) {
 	j.shell.T.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(Patience); ; time.Sleep(5 * time.Millisecond) {
 		running := j.Running()
 		if Matches(j.Output(), patterns...) {
 			return
@@ -98,7 +98,7 @@ func (j *Job) Exits(want int, patterns ...string) {
 			j.Prints(patterns...)
 			return
 		}
-	case <-time.After(patience):
+	case <-time.After(Patience):
 	}
 	j.shell.T.Fatalf("want exit %d; got %s and:\n%s", want, got, j.Output())
 }

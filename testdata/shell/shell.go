@@ -18,12 +18,12 @@ import (
 	"swarmbox/testdata/rig"
 )
 
-// patience bounds every wait. Only a test that fails ever uses it up.
-const patience = 3 * time.Minute
+// Patience bounds every wait. Only a test that fails ever uses it up.
+const Patience = 3 * time.Minute
 
 // A Shell runs scripts with `sh -e`.
 type Shell struct {
-	T     *testing.T
+	T     testing.TB
 	Dir   string // entered last, so it may lie on a mount that only Enter reaches
 	Env   []string
 	Enter []string // the command that changes user or namespaces
@@ -31,7 +31,7 @@ type Shell struct {
 
 // New returns a shell in a temporary folder that other users can enter. It skips
 // the test without root or one of the programs.
-func New(t *testing.T, programs ...string) Shell {
+func New(t testing.TB, programs ...string) Shell {
 	t.Helper()
 	if os.Getuid() != 0 {
 		t.Skip("needs root, to change user and to make namespaces")
@@ -75,7 +75,7 @@ func (s Shell) command(ctx context.Context, script string) *exec.Cmd {
 
 // Try returns a script's output, stderr included, and its exit code.
 func (s Shell) Try(script string) (output string, code int) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
 	cmd := s.command(ctx, script)
 	out, err := cmd.CombinedOutput()
@@ -104,7 +104,7 @@ func (s Shell) Exits(want int, script string, patterns ...string) string {
 // Until repeats a script until it succeeds with output that Matches the patterns.
 func (s Shell) Until(script string, patterns ...string) {
 	s.T.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(25 * time.Millisecond) {
+	for deadline := time.Now().Add(Patience); ; time.Sleep(25 * time.Millisecond) {
 		if output, code := s.Try(script); code == 0 && Matches(output, patterns...) {
 			return
 		} else if time.Now().After(deadline) {
@@ -124,7 +124,7 @@ func Matches(text string, patterns ...string) bool {
 
 // Recipe returns the block that a page of the manual fences as "sh NAME", so that
 // what the manual says to type is what is tested.
-func Recipe(t *testing.T, page, name string) string {
+func Recipe(t testing.TB, page, name string) string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(rig.Checkout(), "docs", page))
 	_, rest, found := strings.Cut(string(text), "```sh "+name+"\n")
