@@ -56,7 +56,7 @@ func (c *Claim) Take(p *Project, me Heartbeat, rung chan<- struct{}) error {
 	defer q.Close()
 	beat, found := q.heartbeat()
 	if found && beat.Host != me.Host && !isHeld(q.abs(claimFile)) {
-		if err := c.outwait(p, beat); err != nil {
+		if err := c.outwait(q, beat); err != nil {
 			return err
 		}
 	}
@@ -78,14 +78,14 @@ func (c *Claim) Take(p *Project, me Heartbeat, rung chan<- struct{}) error {
 
 // outwait decides about another machine's heartbeat. Only watching it can prove
 // it dead, since that needs no two clocks to agree.
-func (c *Claim) outwait(p *Project, beat Heartbeat) error {
+func (c *Claim) outwait(q *Queue, beat Heartbeat) error {
 	rival := &RivalError{Worktree: c.Worktree, Rival: beat, Remote: true}
 	beating := !c.watchedSince.IsZero() && !beat.at.Equal(c.rival.at)
 	if c.watchedSince.IsZero() || beating {
 		c.rival, c.watchedSince = beat, time.Now()
 	}
 	switch {
-	case beating || beat.Daemon != WholeDaemon && p.fresh(beat):
+	case beating || beat.Daemon != WholeDaemon && q.fresh(beat):
 		return rival
 	case time.Since(c.watchedSince) < silence:
 		rival.Undecided = true

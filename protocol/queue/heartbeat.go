@@ -3,6 +3,8 @@ package queue
 import (
 	"encoding/json"
 	"os"
+	"path"
+	"strconv"
 	"time"
 )
 
@@ -58,21 +60,24 @@ func (p *Project) Service(q *Queue) Service {
 		// Some network file systems do share their locks.
 		return Service{beat, true, ok && beat.Daemon != WholeDaemon && beat.Host != Host()}
 	}
-	remote := ok && beat.Host != Host() && p.fresh(beat)
+	remote := ok && beat.Host != Host() && q.fresh(beat)
 	return Service{beat, remote, remote}
 }
 
-// fresh judges by the file server's clock where it can, which stamps every
-// heartbeat alike: that of a daemon alive on this machine tells its time.
-func (p *Project) fresh(beat Heartbeat) bool {
-	now := time.Now()
-	for _, worktree := range p.Worktrees() {
-		if info, err := os.Lstat(queuePath(worktree, heartbeatFile)); err == nil && isHeld(queuePath(worktree, claimFile)) {
+// fresh judges by the clock that stamped the heartbeat: the file server's.
+func (q *Queue) fresh(beat Heartbeat) bool { return q.now().Sub(beat.at).Abs() < freshFor }
+
+// now reads the file server's clock from a file made for that. Where nothing can
+// be written, ours has to do.
+func (q *Queue) now() time.Time {
+	now, name := time.Now(), path.Join(outboxTmpDir, "clock."+digest(Host(), strconv.Itoa(os.Getpid()))+tmpExtension)
+	if file, err := q.create(name); err == nil {
+		if info, err := file.Stat(); err == nil {
 			now = info.ModTime()
-			break
 		}
+		_, _ = file.Close(), q.remove(name) // or else a later send sweeps it
 	}
-	return now.Sub(beat.at).Abs() < freshFor
+	return now
 }
 
 // Host names this machine in heartbeats.

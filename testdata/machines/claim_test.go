@@ -1,0 +1,40 @@
+//go:build machines
+
+package machines
+
+import (
+	"syscall"
+	"testing"
+	"time"
+)
+
+func TestOneDaemonPerOutbox(t *testing.T) {
+	for name, skew := range map[string]time.Duration{"beta ahead": time.Hour, "beta behind": -time.Hour} {
+		t.Run(name, func(t *testing.T) {
+			s := newPair(t)
+			s.beta.skew(skew)
+			north := s.alpha.serve("north")
+			s.beta.Exits(1, "handoffd --roles north", "already serves .* on alpha")
+			s.beta.Exits(1, "handoffd", "already serves .* on alpha")
+			s.beta.serve("south")
+			s.alpha.Exits(1, "handoffd --roles south", "already serves .* on beta")
+			s.beta.Run("stop_handoff_daemon.sh", "has stopped")
+			s.alpha.Run("test -s $project/.swarmforge/daemon/handoffd-north.pid")
+
+			// A dead daemon's outbox can be taken over, once its silence has been watched.
+			north.Signal(syscall.SIGKILL)
+			s.alpha.Run(note("south", "1")+" | swarm_handoff.sh -", "no handoffd")
+			s.beta.Until("swarmbox status || true", "no handoffd serves north")
+			s.beta.serve("north")
+			s.beta.Run("ready_for_next.sh --wait", `^1$`)
+			s.alpha.Exits(1, "handoffd --roles north", "already serves .* on beta")
+		})
+	}
+}
+
+func TestStatusWithAWrongClock(t *testing.T) {
+	s := newPair(t)
+	s.beta.skew(time.Hour)
+	s.alpha.serve("north")
+	s.beta.Exits(1, "swarmbox status", `^north +remote`, "handoffd-north is running", "no handoffd serves south$")
+}
