@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -36,6 +37,7 @@ type Claim struct {
 	me       Heartbeat
 	lock     *flock.Flock // nil while the claim is not held
 	bell     io.Closer
+	uncover  context.CancelFunc
 
 	rival        Heartbeat // the foreign heartbeat that is being watched
 	watchedSince time.Time
@@ -73,7 +75,28 @@ func (c *Claim) Take(p *Project, me Heartbeat, rung chan<- struct{}) error {
 	_ = q.Furnish()
 	_ = q.jot(heartbeatFile, c.record())
 	c.bell, _ = q.listen(doorbellFile, rung)
+	c.cover(p)
 	return nil
+}
+
+// cover beats for as long as the next Renew is late. On a slow mount, one round
+// of deliveries can outlast the silence that a rival takes for death.
+func (c *Claim) cover(p *Project) {
+	ctx, uncover := context.WithCancel(context.Background())
+	c.uncover = uncover
+	go func(worktree string, record []byte) {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(BeatEvery + BeatEvery/8):
+			}
+			if q, err := p.Open(worktree); err == nil {
+				q.beat(record)
+				q.Close()
+			}
+		}
+	}(c.Worktree, c.record())
 }
 
 // outwait decides about another machine's heartbeat. Only watching it can prove
@@ -107,7 +130,7 @@ func (c *Claim) Renew(p *Project, blocked string) error {
 		defer q.Close()
 		if !stillAt(c.lock) {
 			err = fmt.Errorf("%s was removed", c.lock.Path())
-		} else if c.me.Blocked != blocked || !c.beat(q) {
+		} else if c.me.Blocked != blocked || !q.beat(c.record()) {
 			if beat, ok := q.heartbeat(); ok && beat.Host != c.me.Host {
 				err = &RivalError{Worktree: c.Worktree, Rival: beat, Remote: true}
 			} else {
@@ -118,19 +141,21 @@ func (c *Claim) Renew(p *Project, blocked string) error {
 	}
 	if err != nil {
 		c.letGo()
+		return err
 	}
-	return err
+	c.uncover()
+	c.cover(p)
+	return nil
 }
 
 // beat rewrites the heartbeat with its own bytes, so that the file server stamps
 // it. It writes nothing to a file that holds anything else.
-func (c *Claim) beat(q *Queue) bool {
+func (q *Queue) beat(want []byte) bool {
 	file, err := q.root.OpenFile(heartbeatFile, os.O_RDWR|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return false
 	}
 	defer file.Close()
-	want := c.record()
 	got := make([]byte, len(want)+1)
 	if n, _ := file.ReadAt(got, 0); string(got[:n]) != string(want) {
 		return false
@@ -160,6 +185,7 @@ func (c *Claim) letGo() {
 	if c.bell != nil {
 		c.bell.Close()
 	}
+	c.uncover()
 	c.lock.Close()
 	c.lock, c.bell = nil, nil
 }

@@ -38,3 +38,17 @@ func TestStatusWithAWrongClock(t *testing.T) {
 	s.alpha.serve("north")
 	s.beta.Exits(1, "swarmbox status", `^north +remote`, "handoffd-north is running", "no handoffd serves south$")
 }
+
+func TestSlowDaemonKeepsItsOutbox(t *testing.T) {
+	s := newPair(t)
+	s.backlog(100)
+	// At this rate, one round of deliveries lasts longer than a rival watches.
+	s.alpha.Run("tc qdisc add dev wire root tbf rate 500kbit burst 4kb latency 1s")
+	s.beta.Start("exec handoffd --roles south")
+	s.alpha.Until("ls .swarmforge/handoffs/inbox/staged; touch ~/staging", "^south")
+	s.alpha.Until("test ../south/.swarmforge/handoffs/handoffd.json -nt ~/staging")
+	if len(s.files("south", "sent")) > 0 {
+		t.Fatal("the daemon was silent until its round was over")
+	}
+	s.alpha.Exits(1, "handoffd --roles south", "already serves .* on beta")
+}
