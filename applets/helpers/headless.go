@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"swarmbox/applets/cli"
 	"swarmbox/protocol"
@@ -47,12 +48,19 @@ func (a *Agent) Work(ctx context.Context, do Handler, finished func(job Job, fai
 	defer listener.Close()
 	for ctx.Err() == nil {
 		var job Job
-		if err := r.await(ctx, listener, r.take(&job)); err != nil {
+		var failure string
+		err := r.persist(ctx, func() (err error) {
+			if err = r.await(ctx, listener, r.take(&job)); err == nil {
+				failure, err = do(job)
+			}
 			return err
-		}
-		failure, err := do(job)
+		})
 		if err == nil {
-			_, err = r.locked(r.settle(job, &failure))
+			// Apart from the job, which must not be done again for want of this.
+			err = r.persist(ctx, func() error {
+				_, err := r.locked(r.settle(job, &failure))
+				return err
+			})
 		}
 		if err != nil {
 			return err
@@ -60,6 +68,24 @@ func (a *Agent) Work(ctx context.Context, do Handler, finished func(job Job, fai
 		finished(job, failure)
 	}
 	return ctx.Err()
+}
+
+// persist repeats a try until the file system can be reached. Nobody is there to
+// start a headless agent again.
+func (r *receiver) persist(ctx context.Context, try func() error) error {
+	for warned := false; ; warned = true {
+		err := try()
+		if !queue.IsOutage(err) {
+			return err
+		} else if !warned {
+			r.env.Warnf("%v; trying again every second.", err)
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(time.Second):
+		}
+	}
 }
 
 // take accepts or resumes work as ready does, for a program to read.

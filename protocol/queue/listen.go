@@ -2,7 +2,11 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"io"
+	"os"
+	"slices"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -13,10 +17,11 @@ const lookEvery = 500 * time.Millisecond
 
 // A Listener waits for a role's mail, and spares the role its wake-ups meanwhile.
 type Listener struct {
-	lock  *flock.Flock
-	bell  io.Closer // nil where the file system has no FIFOs
-	rung  chan struct{}
-	inbox *Watch
+	lock     *flock.Flock
+	bell     io.Closer // nil where the file system has no FIFOs
+	rung     chan struct{}
+	inbox    *Watch
+	worktree string
 }
 
 // Listen starts listening. Look at the inbox after this, and no mail is missed.
@@ -25,7 +30,7 @@ func (q *Queue) Listen(role string) (*Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Listener{lock: lock, rung: make(chan struct{}, 1), inbox: WatchInbox(q.worktree)}
+	l := &Listener{lock: lock, rung: make(chan struct{}, 1), inbox: WatchInbox(q.worktree), worktree: q.worktree}
 	l.bell, _ = q.listen(roleFile(role, roleBellFile), l.rung)
 	return l, nil
 }
@@ -41,11 +46,22 @@ func (l *Listener) Wait(ctx context.Context) error {
 		case <-l.rung:
 			return nil
 		case <-look.C:
-			if l.inbox.Changed() {
+			if !l.inbox.Changed() {
+				continue
+			}
+			// An inbox also looks changed when its mount is cut off, and again once it is back.
+			if _, err := os.Stat(queuePath(l.worktree, newDir)); !IsOutage(err) {
 				return nil
 			}
 		}
 	}
+}
+
+// IsOutage reports whether an error is a network file system's way to say that
+// its server cannot be reached for now.
+func IsOutage(err error) bool {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return slices.Contains([]syscall.Errno{syscall.EIO, syscall.ETIMEDOUT, syscall.EHOSTDOWN, syscall.EHOSTUNREACH}, errno)
 }
 
 // Close stops listening.
