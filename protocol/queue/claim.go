@@ -73,9 +73,33 @@ func (c *Claim) Take(p *Project, me Heartbeat, rung chan<- struct{}) error {
 	// On a full disk, or in a queue with a broken folder, the lock still says
 	// who serves it; the steps that need the rest will report the fault.
 	_ = q.Furnish()
-	_ = q.jot(heartbeatFile, c.record())
+	if found || me.Daemon == WholeDaemon {
+		_ = q.jot(heartbeatFile, c.record())
+	} else if err := c.stake(q); err != nil {
+		c.lock.Close()
+		c.lock = nil
+		return err
+	}
 	c.bell, _ = q.listen(doorbellFile, rung)
 	c.cover(p)
+	return nil
+}
+
+// stake writes a first heartbeat. Of two machines that start together and both
+// find none, the file server lets only one create it.
+func (c *Claim) stake(q *Queue) error {
+	file, err := q.root.OpenFile(heartbeatFile, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err == nil {
+		_, _ = file.Write(c.record()) // see Take
+		file.Close()
+		return nil
+	} else if IsOutage(err) {
+		return q.explain("create", heartbeatFile, err)
+	}
+	if info, err := q.root.Lstat(heartbeatFile); IsOutage(err) || err == nil && q.fresh(Heartbeat{at: info.ModTime()}) {
+		return fmt.Errorf("another handoffd may be claiming %s just now", c.Worktree)
+	}
+	_ = q.jot(heartbeatFile, c.record()) // over a dead one's damaged file
 	return nil
 }
 

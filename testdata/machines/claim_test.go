@@ -32,6 +32,18 @@ func TestOneDaemonPerOutbox(t *testing.T) {
 	}
 }
 
+func TestClaimThatIsBeingMade(t *testing.T) {
+	s := newPair(t)
+	// This is all that shows of a daemon on alpha that started an instant sooner.
+	rival := s.alpha.Start("while sleep 0.1; do touch ../south/.swarmforge/handoffs/handoffd.json; done")
+	s.beta.Until("test -e .swarmforge/handoffs/handoffd.json")
+	s.backlog(1)
+	s.beta.Start("exec handoffd --roles south")
+	s.alpha.Until("cat $project/.swarmforge/daemon/handoffd-south.log", "may be claiming", "!delivered")
+	rival.Signal(syscall.SIGKILL)
+	s.alpha.Run("ready_for_next.sh --wait", `^1$`)
+}
+
 func TestStatusWithAWrongClock(t *testing.T) {
 	s := newPair(t)
 	s.beta.skew(time.Hour)
