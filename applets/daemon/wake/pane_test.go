@@ -2,6 +2,8 @@ package wake
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -92,9 +94,11 @@ func TestAHungServerIsWaitedOut(t *testing.T) {
 func TestBellRingsAndTypesNothing(t *testing.T) {
 	r := newRig(t)
 	r.run("sh", "-c", readLoop)
+	r.tmux("pipe-pane", "-t", "=coder:", "exec cat >"+filepath.Join(r.dir, "output"))
 	r.send(Role{How: protocol.WakeBell})
 	r.until("the bell", func() bool {
-		return r.tmux("display-message", "-p", "-t", "=coder:", "#{window_bell_flag}") == "1\n"
+		output, _ := os.ReadFile(filepath.Join(r.dir, "output"))
+		return strings.Contains(string(output), "\a")
 	})
 	r.keys("first", "Enter")
 	r.wantLog("first")

@@ -110,7 +110,7 @@ func TestAShellIsShownTheTextAndRunsNothing(t *testing.T) {
 			r.write("agent", readLoop)
 			r.run(args...)
 			r.keys(`PATH=$PWD:$PATH PS1='> '; echo "set""tled"`, "Enter")
-			r.untilShown("settled\n>")
+			r.until("the new prompt", func() bool { return strings.HasSuffix(squeeze(r.screen()), "settled>") })
 			r.send(Role{Agent: "claude"})
 			r.untilHeld("shell")
 			r.untilShown(wakeText)
