@@ -45,7 +45,7 @@ func TestFailingAtEachRead(t *testing.T) {
 
 func breakAll(t *testing.T, all ...series) int64 {
 	var total atomic.Int64
-	lanes := newLanes(t, 8)
+	lanes := newLanes(t, 12)
 	for _, sc := range scenarios {
 		for _, series := range all {
 			lanes.run(sc.name+"/"+series.fate.String(), func(t *testing.T) {

@@ -14,6 +14,7 @@ type scenario struct {
 	name     string
 	settings []string
 	prepare  func(*swarm) call
+	warm     bool // steps count from the first handoff on; another scenario has the start
 	// before and after check what only this scenario promises, around the next call.
 	before, after func(*swarm)
 }
@@ -23,12 +24,12 @@ var scenarios = []scenario{
 		s.send(s.note(coder, 50, cleaner))
 		return handoffd()
 	}},
-	{name: "deliver a broadcast", prepare: func(s *swarm) call {
+	{name: "deliver a broadcast", warm: true, prepare: func(s *swarm) call {
 		s.deliver()
 		s.send(s.note(coder, 50, lead, scribe, cleaner))
 		return handoffd()
 	}},
-	{name: "deliver a repeat and a retry", prepare: func(s *swarm) call {
+	{name: "deliver a repeat and a retry", warm: true, prepare: func(s *swarm) call {
 		s.post(s.note(coder, 50, cleaner))
 		sent := s.filesIn(s.queue(coder, "sent"))[0].path
 		check(s.t, os.Link(sent, s.queue(coder, "outbox", filepath.Base(sent))))
@@ -208,9 +209,9 @@ func (tr *trial) run(decide func(step) fate) *process {
 // whether there was such a step.
 func (tr *trial) breakAt(n int, counts func(step) bool, f fate) (p *process, broken bool) {
 	var hit step
-	seen := 0
+	seen, begun := 0, !tr.warm
 	p = tr.run(func(s step) fate {
-		if counts(s) {
+		if begun = begun || isHandoff(s.path); begun && counts(s) {
 			if seen++; seen == n {
 				hit = s
 				return f

@@ -16,8 +16,9 @@ import (
 // are killed at random moments.
 type storm struct {
 	*swarm
-	odds   int      // one helper in so many is shot at
-	to     []string // whom to draw recipients from
+	odds   int           // one helper in so many is shot at
+	pace   time.Duration // how long an agent waits for mail, or works on a batch
+	to     []string      // whom to draw recipients from
 	daemon *process
 
 	helperKills, daemonKills atomic.Int64
@@ -29,7 +30,7 @@ func TestStorm(t *testing.T) {
 		"settings": {"audit on", "done report", "batch all", "stale 5ms"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			st := newStorm(newSwarm(t, tempDir(t), settings...), 3, roles)
+			st := newStorm(newSwarm(t, tempDir(t), settings...), 3, 100*time.Millisecond, roles)
 			st.blow(200, 60*time.Millisecond)
 			st.end()
 		})
@@ -40,8 +41,8 @@ func TestStorm(t *testing.T) {
 func TestSoak(t *testing.T) {
 	onlyIfAsked(t, "soak")
 	// Mostly to roles that take batches, which needs fewer processes.
-	st := newStorm(newSwarm(t, tempDir(t)), 20, append(slices.Repeat([]string{cleaner, scribe}, 15), lead, coder))
-	st.blow(50_000, 200*time.Millisecond)
+	st := newStorm(newSwarm(t, tempDir(t)), 20, 2*time.Second, append(slices.Repeat([]string{cleaner, scribe}, 40), lead, coder))
+	st.blow(50_000, time.Second)
 	st.blow(1000, 0)
 	memory, descriptors := st.usage()
 	t.Logf("the last daemon at its start: %d KiB, %d descriptors", memory, descriptors)
@@ -56,8 +57,8 @@ func TestSoak(t *testing.T) {
 	}
 }
 
-func newStorm(s *swarm, odds int, to []string) *storm {
-	return &storm{swarm: s, odds: odds, to: to, daemon: s.daemon(nil)}
+func newStorm(s *swarm, odds int, pace time.Duration, to []string) *storm {
+	return &storm{swarm: s, odds: odds, pace: pace, to: to, daemon: s.daemon(nil)}
 }
 
 // blow sends some jobs. Daemons live for up to daemonLife, or for 0 undisturbed.
@@ -127,9 +128,9 @@ func (st *storm) sendOne(from string) {
 
 // work is an agent's turn. It runs done whatever became of its ready.
 func (st *storm) work(role string) {
-	if !st.risk(ready(role, "--wait=100ms")).says("NO_TASK") {
+	if !st.risk(ready(role, "--wait="+st.pace.String())).says("NO_TASK") {
 		if takesBatches(role) {
-			time.Sleep(rand.N(time.Duration(st.odds) * 20 * time.Millisecond)) // the work, while the next batch gathers
+			time.Sleep(rand.N(st.pace)) // the work, while the next batch gathers
 		}
 		st.risk(done(role))
 	}

@@ -51,6 +51,7 @@ func seize(pid int) error {
 // follow ignores the errors of ptrace, since a thread may die at any moment.
 func follow(pid int, decide func(step) fate) (status syscall.WaitStatus) {
 	skipped := map[int]syscall.Errno{} // by thread
+	resume := unix.PtraceSyscall
 	for dying := false; ; {
 		thread, err := syscall.Wait4(-pid, &status, unix.WALL|unix.WNOTHREAD, nil)
 		switch {
@@ -69,6 +70,9 @@ func follow(pid int, decide func(step) fate) (status syscall.WaitStatus) {
 			if errno, ok := skipped[thread]; ok && call.op == unix.PTRACE_SYSCALL_INFO_EXIT {
 				delete(skipped, thread)
 				setResult(thread, -int64(errno))
+				if errno != 0 {
+					resume = unix.PtraceCont // one fault is all, and stopping is slow
+				}
 			} else if step, ok := call.step(thread); ok {
 				if fate := decide(step); fate.kill {
 					dying = syscall.Kill(pid, syscall.SIGKILL) == nil
@@ -82,7 +86,7 @@ func follow(pid int, decide func(step) fate) (status syscall.WaitStatus) {
 		if signal&^0x80 == syscall.SIGTRAP || signal == syscall.SIGSTOP {
 			signal = 0 // the tracing's own
 		}
-		_ = unix.PtraceSyscall(thread, int(signal))
+		_ = resume(thread, int(signal))
 	}
 }
 
