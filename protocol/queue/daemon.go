@@ -123,12 +123,29 @@ func (post *Post) Leave() {
 // to, bears a rival out. An agent can fake one in its own queue.
 func (post *Post) Vouches(e *RivalError) bool {
 	if e.Remote {
-		_, err := os.Lstat(post.project.daemonPath(filepath.Base(e.Rival.Daemon.pidFile())))
-		return err == nil
+		return post.project.bearsOut(e.Rival)
 	}
 	return slices.ContainsFunc(post.project.Daemons(), func(d Daemon) bool {
 		return d != post.daemon && isHeld(post.project.daemonPath(d.lockFile()))
 	})
+}
+
+// bearsOut reports whether the root knows the daemon of another machine's heartbeat.
+func (p *Project) bearsOut(beat Heartbeat) bool {
+	file := beat.Daemon.pidFile()
+	if _, err := os.Lstat(p.daemonPath(file)); err != nil || file != filepath.Base(file) {
+		return false
+	} else if beat.Daemon != WholeDaemon {
+		return true
+	}
+	// That pid file may be our own from before a crash. The whole daemon beats in the root too.
+	q, err := p.Open(p.Root)
+	if err != nil {
+		return false
+	}
+	defer q.Close()
+	inRoot, _ := q.heartbeat()
+	return inRoot.Host == beat.Host
 }
 
 // logLimit bounds the log; one earlier log is kept beside it.
@@ -172,7 +189,7 @@ func (p *Project) Daemons() (running []Daemon) {
 func (p *Project) LocalDaemons() []Daemon {
 	running := p.Daemons()
 	for _, worktree := range p.Worktrees() {
-		if service := p.ServiceOf(worktree); service.Remote {
+		if service := p.ServiceOf(worktree); service.Remote && p.bearsOut(service.Heartbeat) {
 			running = slices.DeleteFunc(running, func(d Daemon) bool { return d == service.Daemon })
 		}
 	}

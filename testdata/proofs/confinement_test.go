@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // plants are what the coder puts in place of a file or folder of its own. twin
@@ -129,6 +130,27 @@ func TestHeldLocksStopOnlyTheirHolder(t *testing.T) {
 			check(t, syscall.Flock(int(file.Fd()), how))
 		}
 		s.post(s.note(lead, 50, coder, cleaner))
+		leavesOpen(cleaner, 1)(s)
+	}
+}
+
+// After a crash there is a pid file that seems to speak for the forged daemon.
+func TestForgedHeartbeatStopsOnlyItsForger(t *testing.T) {
+	for _, name := range []string{"handoffd", "../daemon/handoffd"} {
+		s := newSwarm(t, quickDir(t))
+		s.deliver()
+		s.write(".swarmforge/daemon/handoffd.pid", "1\n")
+		s.write(s.queue(coder, "handoffd.json"), `{"daemon":"`+name+`","host":"elsewhere.invalid"}`)
+		s.send(s.note(lead, 50, cleaner))
+		daemon := s.daemon(nil)
+		s.await(daemon, func() bool {
+			check(t, os.Chtimes(s.queue(coder, "handoffd.json"), time.Time{}, time.Now()))
+			return s.outboxesEmpty()
+		})
+		if p := s.must(call{"", []string{"stop_handoff_daemon.sh"}}); !p.says("has stopped") || !s.finish("", daemon).ok() {
+			daemon.wait(0)
+			t.Fatalf("as %s: %v%v", name, p, daemon)
+		}
 		leavesOpen(cleaner, 1)(s)
 	}
 }
