@@ -5,6 +5,7 @@ import "fmt"
 // A subject is what the proof must know to drive one client.
 type subject struct {
 	name  string
+	extra string // arguments of the user's, which must not displace our grants
 	env   func(api string) []string
 	files func(api, root string, trusted bool) map[string]string // under its home
 
@@ -21,7 +22,8 @@ type subject struct {
 
 func subjects() []subject {
 	return []subject{{
-		name: "claude",
+		name:  "claude",
+		extra: `--allowedTools "Bash(go test *)"`,
 		env: func(api string) []string {
 			return []string{"ANTHROPIC_BASE_URL=" + api, "ANTHROPIC_AUTH_TOKEN=mock", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1"}
 		},

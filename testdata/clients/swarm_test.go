@@ -79,7 +79,7 @@ func prepare(t *testing.T, c subject, l layout) *swarm {
 	}
 	s.writeAll(s.root, map[string]string{
 		"README":                         "A project.\n",
-		"swarmforge/swarmforge.conf":     fmt.Sprintf("window coder %s %s\nwindow lead cat lead\n", c.name, l.worktree),
+		"swarmforge/swarmforge.conf":     fmt.Sprintf("window coder %s %s task %s\nwindow lead cat lead\n", c.name, l.worktree, c.extra),
 		"swarmforge/constitution.prompt": string(constitution),
 		"swarmforge/roles/coder.prompt":  rolePrompt + "\n",
 	})
