@@ -56,7 +56,7 @@ func project(ts *testscript.TestScript, args []string) {
 
 func worktreeOf(ts *testscript.TestScript, role string) string {
 	for line := range strings.Lines(ts.ReadFile(ts.Getenv("ROOT") + "/.swarmforge/roles.tsv")) {
-		if columns := strings.Split(line, "\t"); columns[0] == role {
+		if columns := strings.Split(strings.TrimSpace(line), "\t"); columns[0] == role {
 			return columns[2]
 		}
 	}

@@ -13,9 +13,14 @@ func (r Repo) FastForward(commit string) error {
 	return r.do("merge", "--ff-only", "--no-overwrite-ignore", "--quiet", commit)
 }
 
-// ResetKeep moves the current branch to a commit, and fails rather than lose
-// an uncommitted change.
-func (r Repo) ResetKeep(commit string) error { return r.do("reset", "--quiet", "--keep", commit) }
+// Detach leaves the current branch, and changes no file.
+func (r Repo) Detach() error { return r.do("update-ref", "--no-deref", "HEAD", "HEAD") }
+
+// Restart moves a branch to a commit and checks it out. It fails rather than
+// lose an uncommitted change.
+func (r Repo) Restart(branch, commit string) error {
+	return r.do("checkout", "--quiet", "-B", branch, commit, "--")
+}
 
 // Merging reports whether a merge is open.
 func (r Repo) Merging() (bool, error) {

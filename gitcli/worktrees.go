@@ -94,3 +94,24 @@ func (r Repo) AddWorktree(path, branch string, isNew bool) error {
 	_ = r.do("worktree", "remove", path) // there may be no such record
 	return r.do("worktree", "add", "--quiet", path, branch)
 }
+
+// A Head is what a worktree has checked out.
+type Head struct {
+	Commit string
+	Branch string // "" if it is detached
+}
+
+// Heads returns what each worktree has checked out, by its path.
+func (r Repo) Heads() (map[string]Head, error) {
+	out, err := r.run("", "worktree", "list", "--porcelain")
+	heads := map[string]Head{}
+	for record := range strings.SplitSeq(out, "\n\n") {
+		fields := map[string]string{}
+		for line := range strings.SplitSeq(record, "\n") {
+			name, value, _ := strings.Cut(line, " ")
+			fields[name] = value
+		}
+		heads[fields["worktree"]] = Head{fields["HEAD"], strings.TrimPrefix(fields["branch"], "refs/heads/")}
+	}
+	return heads, err
+}

@@ -61,14 +61,23 @@ func (s Server) Start(ctx context.Context, p Start, slots []Slot) (started bool,
 		launch = command{"new-window", "-t", target, "-n", literal(p.Title)}
 	}
 	// In one call, so that the options hold before the program can exit.
-	_, err = s.run(ctx, append(launch, program...),
+	_, err = s.run(ctx,
+		// The user's configuration is loaded, but for what would end a swarm that
+		// nobody watches, or put another pane in the way of the tag.
+		command{"start-server"},
+		command{"set-option", "-s", "exit-unattached", "off"},
+		command{"set-hook", "-g", "-u", "after-new-session"},
+		command{"set-hook", "-g", "-u", "after-new-window"},
+		append(launch, program...),
 		command{"set-option", "-p", "-t", target, "remain-on-exit", "on"},
 		command{"set-option", "-p", "-t", target, RoleOption, p.Role},
 		command{"set-option", "-t", target, "destroy-unattached", "off"},
 		command{"set-option", "-t", target, "status-left-length", "70"},
 		command{"set-option", "-t", target, "status-left", "#[bold] " + literal(p.Role) + " #[nobold]| "},
 		command{"set-option", "-t", target, "status-right-length", "60"},
-		command{"set-option", "-t", target, "status-right", p.Hint})
+		command{"set-option", "-t", target, "status-right", p.Hint},
+		// A complaint about that configuration is shown over the first pane, and takes its keys.
+		command{"if-shell", "-F", "-t", target, "#{pane_in_mode}", "send-keys -X -t '" + target + "' cancel"})
 	return true, err
 }
 

@@ -3,6 +3,8 @@ package helpers
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"swarmbox/applets/cli"
@@ -35,6 +37,10 @@ func Merge(env *cli.Env) error {
 func (a *Agent) Merge(sender, commit string) error {
 	if err := a.Project.CheckLink(a.Role.Path); err != nil {
 		return err
+	}
+	// git would walk up, and merge into the branch of whatever checkout is above.
+	if _, err := os.Lstat(filepath.Join(a.Role.Path, ".git")); err != nil && a.Role.Path != a.Project.Root {
+		return cli.Failf("Cannot merge: %s is not a git worktree.\nSee `swarmbox doctor`.", a.Role.Path)
 	}
 	repo := gitcli.Repo{Dir: a.Role.Path}
 	object, err := repo.ByPrefix(commit)

@@ -1,6 +1,8 @@
 package launcher
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,8 +18,9 @@ import (
 // open, so whatever is on the roles' branches is left over from earlier work.
 type restart struct {
 	head     string
-	tips     map[string]string // by branch
-	diverged protocol.Roles    // those with commits that HEAD lacks
+	tips     map[string]string      // by branch
+	heads    map[string]gitcli.Head // by worktree
+	diverged protocol.Roles         // those with commits that HEAD lacks
 }
 
 func (l *launch) atRest() bool {
@@ -46,13 +49,20 @@ func (l *launch) planRestart(keep, fresh bool) (r *restart, err error) {
 	} else if r.tips, err = repo.Branches(); err != nil {
 		return nil, err
 	}
+	if r.heads, err = repo.Heads(); err != nil {
+		return nil, err
+	}
 	var branches []string
 	for _, role := range l.ownRoles() {
-		if tip := r.tips[role.Branch()]; !role.InRoot() && tip != "" && tip != r.head {
-			if contained, err := repo.Contains(r.head, tip); err != nil {
+		// An agent may have left its worktree on another branch, or on none.
+		head := r.heads[role.Path]
+		for _, tip := range []gitcli.Head{{Commit: r.tips[role.Branch()], Branch: role.Branch()}, head} {
+			if role.InRoot() || tip.Commit == "" || tip.Commit == r.head || slices.Contains(r.diverged, role) {
+				continue
+			} else if contained, err := repo.Contains(r.head, tip.Commit); err != nil {
 				return nil, err
 			} else if !contained {
-				r.diverged, branches = append(r.diverged, role), append(branches, role.Branch())
+				r.diverged, branches = append(r.diverged, role), append(branches, cmp.Or(tip.Branch, tip.Commit))
 			}
 		}
 	}
@@ -80,18 +90,19 @@ func (l *launch) levelBranches(r *restart, fresh bool) error {
 
 func (l *launch) level(r *restart, role protocol.Role, fresh bool) error {
 	repo := gitcli.Repo{Dir: role.Path}
+	head, existed := r.heads[role.Path]
+	astray := existed && head.Branch != role.Branch()
 	uncommitted, err := repo.Uncommitted()
-	if err != nil || len(uncommitted) == 0 && r.tips[role.Branch()] == r.head {
+	switch {
+	case err != nil:
 		return err
-	}
-	if branch, err := repo.Branch(); err != nil {
-		return err
-	} else if branch != role.Branch() {
+	case fresh && (len(uncommitted) > 0 || astray || slices.Contains(r.diverged, role)):
+		return l.startOver(repo, role, r, len(uncommitted) > 0)
+	case astray:
 		l.env.Warnf("%s is not on %s, and was left as it is.", role.Path, role.Branch())
 		return nil
-	}
-	if fresh && (len(uncommitted) > 0 || slices.Contains(r.diverged, role)) {
-		return l.startOver(repo, role, r.head, len(uncommitted) > 0)
+	case len(uncommitted) == 0 && r.tips[role.Branch()] == r.head:
+		return nil
 	}
 	if len(uncommitted) == 0 {
 		return repo.FastForward(r.head)
@@ -105,21 +116,28 @@ func (l *launch) level(r *restart, role protocol.Role, fresh bool) error {
 	return nil
 }
 
-func (l *launch) startOver(repo gitcli.Repo, role protocol.Role, head string, uncommitted bool) error {
+func (l *launch) startOver(repo gitcli.Repo, role protocol.Role, r *restart, uncommitted bool) error {
+	// Detached, so that saving the files changes no branch of the user's.
 	if uncommitted {
-		if err := repo.CommitAll("Save uncommitted work before a fresh start"); err != nil {
+		if err := errors.Join(repo.Detach(), repo.CommitAll("Save uncommitted work before a fresh start")); err != nil {
 			return err
 		}
 	}
-	tip, err := repo.Commit("HEAD")
-	if err != nil {
-		return err
+	saved := r.head
+	for _, revision := range []string{"HEAD", "refs/heads/" + role.Branch()} {
+		tip, err := repo.Commit(revision)
+		if err != nil {
+			return err
+		} else if kept, _ := repo.Contains(saved, tip); kept {
+			continue
+		}
+		// Named after the commit, so that no backup ever replaces another.
+		backup := "refs/swarmbox/backup/" + role.Branch() + "/" + tip[:protocol.AbbreviationLength]
+		if err := repo.SetRef(backup, tip); err != nil {
+			return err
+		}
+		saved = tip
+		l.env.Sayf("Saved the work of %s as %s.", role.Name, backup)
 	}
-	// Named after the commit, so that no backup ever replaces another.
-	backup := "refs/swarmbox/backup/" + role.Branch() + "/" + tip[:protocol.AbbreviationLength]
-	if err := repo.SetRef(backup, tip); err != nil {
-		return err
-	}
-	l.env.Sayf("Saved %s as %s.", role.Branch(), backup)
-	return repo.ResetKeep(head)
+	return repo.Restart(role.Branch(), r.head)
 }

@@ -23,18 +23,9 @@ func Down(env *cli.Env) error {
 	} else if flags.Given("roles") && *list == "" {
 		return cli.Usagef("--roles is empty")
 	}
-	project, err := env.WholeProject("")
+	project, err := projectToStop(env)
 	if err != nil {
-		// A swarm must be stoppable after `git clean` has taken its roles.tsv.
-		root, noRoot := FindRoot(env)
-		if noRoot != nil {
-			return err
-		}
-		plan, _, err := readWindows(root)
-		if err != nil {
-			return err
-		}
-		project = plan.Project
+		return err
 	}
 	share, err := project.ParseShare(*list)
 	if err != nil {
@@ -52,6 +43,29 @@ func Down(env *cli.Env) error {
 		env.Sayf("Stopped %s and %s. Queues, worktrees and branches stay.", cli.Count(daemons, "daemon"), cli.Count(sessions, "session"))
 	}
 	return nil
+}
+
+// projectToStop needs no roles.tsv, which `git clean` takes from a running swarm,
+// and does not reach past a nearer project to an outer one.
+func projectToStop(env *cli.Env) (*queue.Project, error) {
+	project, err := env.WholeProject("")
+	root, noRoot := FindRoot(env)
+	if noRoot != nil || err == nil && queue.Inside(project.Root, root) {
+		return project, err
+	}
+	plan, _, err := readWindows(root)
+	if err != nil {
+		return nil, err
+	}
+	// A daemon whose own files were cleaned away makes them again within a beat.
+	lost := func(worktree string) bool {
+		service := plan.ServiceOf(worktree)
+		return service.Alive && !service.Remote && len(plan.Daemons()) == 0
+	}
+	for deadline := time.Now().Add(2 * queue.BeatEvery); slices.ContainsFunc(plan.Worktrees(), lost) && time.Now().Before(deadline); {
+		time.Sleep(20 * time.Millisecond)
+	}
+	return plan.Project, nil
 }
 
 // endSessions returns once the roles' agents are gone.

@@ -2,6 +2,7 @@ package launcher
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -56,7 +57,9 @@ func Install(env *cli.Env) error {
 	if len(others) > 0 {
 		return cli.Failf("Nothing was changed: %s already has %s.\n`swarmbox install --force` replaces files (but no folder).", dir, strings.Join(others, ", "))
 	}
-	if err := link(dir, self, names); err != nil {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	} else if err := link(dir, ".", self, names); err != nil {
 		return err
 	}
 	env.Sayf("Linked %s in %s to %s.", cli.Count(len(names), "name"), dir, self)
@@ -75,30 +78,36 @@ func leadsTo(path, self string) bool {
 	return err == nil && os.SameFile(got, want)
 }
 
-// link points names in dir at the binary. Each is swapped in by a rename, since
-// a running agent may call it at any moment.
-func link(dir, self string, names []string) error {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
+// link points names at the binary, in the folder dir below top. No link that an
+// agent has planted leads it out of top. Each name is swapped in by a rename,
+// since a running agent may call it at any moment.
+func link(top, dir, self string, names []string) error {
+	root, err := os.OpenRoot(top)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if err := root.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
 	target := self
-	if leadsTo(dir, filepath.Dir(self)) {
+	if leadsTo(filepath.Join(top, dir), filepath.Dir(self)) {
 		target = filepath.Base(self) // the folder can then be moved or copied whole
 	}
 	for _, name := range names {
 		path := filepath.Join(dir, name)
-		if old, err := os.Readlink(path); old == target || err != nil && leadsTo(path, self) {
+		if old, err := root.Readlink(path); old == target || err != nil && leadsTo(filepath.Join(top, path), self) {
 			continue
 		}
-		err := os.Symlink(target, path)
+		err := root.Symlink(target, path)
 		if tmp := filepath.Join(dir, "."+name+".new"); errors.Is(err, fs.ErrExist) {
-			_ = os.Remove(tmp) // left by a killed call, if it is there
-			if err = os.Symlink(target, tmp); err == nil {
-				err = os.Rename(tmp, path)
+			_ = root.Remove(tmp) // left by a killed call, if it is there
+			if err = root.Symlink(target, tmp); err == nil {
+				err = root.Rename(tmp, path)
 			}
 		}
 		if err != nil {
-			return err
+			return fmt.Errorf("in %s: %w", top, err)
 		}
 	}
 	return nil
@@ -127,14 +136,14 @@ func hide(env *cli.Env, dir string, names []string) error {
 }
 
 // LinkHelpers points a worktree's helper names at this binary.
-func LinkHelpers(worktree string) error { return linkAll(helperDir(worktree)) }
+func LinkHelpers(worktree string) error { return linkAll(worktree, helperDir(worktree)) }
 
-func linkAll(dir string) error {
+func linkAll(worktree, dir string) error {
 	self, err := cli.Self()
 	if err != nil {
 		return err
 	}
-	return link(dir, self, append(linkNames(), binaryName))
+	return link(worktree, strings.TrimPrefix(dir, worktree+"/"), self, append(linkNames(), binaryName))
 }
 
 // BrokenLinks returns the helper names that no longer work in a worktree. One

@@ -3,6 +3,7 @@ package launcher
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -45,6 +46,8 @@ type launch struct {
 	env    *cli.Env
 	server tmuxcli.Server
 	slots  []tmuxcli.Slot // its panes before anything is started
+
+	inPanes protocol.Roles // those that `up` has started or found running
 }
 
 func newLaunch(env *cli.Env, roles string) (*launch, error) {
@@ -65,7 +68,7 @@ func newLaunch(env *cli.Env, roles string) (*launch, error) {
 
 // lock shuts other launchers out, and looks again at what one may have started.
 func (l *launch) lock() (io.Closer, error) {
-	if err := l.layout.Exclude(queue.RuntimeDir+"/", queue.WorktreesDir+"/"); err != nil {
+	if err := l.layout.Exclude(queue.RuntimeDir+"/", queue.WorktreesDir); err != nil {
 		return nil, err
 	}
 	lock, err := l.LockLaunch()
@@ -79,10 +82,12 @@ func (l *launch) lock() (io.Closer, error) {
 
 // findServer keeps to the tmux server that already runs this swarm.
 func (l *launch) findServer() (err error) {
-	l.server, l.slots = tmuxcli.Server{Socket: queue.OwnSocket(l.Root)}, nil
+	l.server = tmuxcli.Server{Socket: queue.OwnSocket(l.Root)}
 	earlier, err := queue.Load(l.Root)
 	if err != nil {
-		return nil // never launched, or roles.tsv is damaged and about to be replaced
+		// Never launched, or roles.tsv is damaged or cleaned away, and about to be replaced.
+		l.slots, err = l.server.Slots(context.Background())
+		return err
 	}
 	running := tmuxcli.Server{Socket: earlier.Socket()}
 	slots, err := running.Slots(context.Background())
@@ -100,6 +105,10 @@ func (l *launch) findServer() (err error) {
 
 func isTagged(slot tmuxcli.Slot) bool { return slot.Role != "" }
 
+func isLive(slots []tmuxcli.Slot, role string) bool {
+	return slices.ContainsFunc(slots, func(slot tmuxcli.Slot) bool { return slot.Role == role && !slot.Dead })
+}
+
 // sessionsOf returns the sessions of the roles that exist.
 func sessionsOf(roles protocol.Roles, slots []tmuxcli.Slot) (sessions []string) {
 	for _, role := range roles {
@@ -110,28 +119,37 @@ func sessionsOf(roles protocol.Roles, slots []tmuxcli.Slot) (sessions []string) 
 	return sessions
 }
 
-// checkDeparted refuses to drop a role while it has mail, which nothing would
-// then serve or show.
-func (l *launch) checkDeparted() error {
+// checkChanges refuses a configuration that would leave an agent running on the
+// old one, or a role's mail where nothing, or another role, would be served it.
+func (l *launch) checkChanges() error {
 	earlier, err := queue.Load(l.Root)
 	if err != nil {
-		return nil // there were no roles to drop
+		return nil // there were no roles to change
 	}
-	kept := l.Worktrees()
-	return earlier.InEach(func(q *queue.Queue) error {
-		if slices.Contains(kept, q.Worktree()) {
-			return nil
-		} else if state, _ := q.Inspect(); state.Open() {
-			return cli.Failf("%s no longer has the worktree %s, where %s still has open mail.\n"+
-				"Put the role back until that is done, or `swarmbox cancel` it; `swarmbox trace` shows the ids.",
-				windowsFile, q.Worktree(), strings.Join(earlier.Residents(q.Worktree()), " and "))
+	for _, was := range earlier.Roles {
+		now, _ := l.Roles.Find(was.Name)
+		if isLive(l.slots, was.Name) && (now.Path != was.Path || now.Agent != was.Agent || earlier.Moved) {
+			return cli.Failf("The agent of %s is running, and its line in %s, or the project's place, has changed.\n"+
+				"Run `swarmbox down` first; queues and branches stay.", was.Name, windowsFile)
 		}
-		return nil
-	})
+		// A role that is only renamed keeps its worktree, and the mail in it.
+		renamed := len(earlier.Residents(was.Path)) == 1 && len(l.Residents(was.Path)) == 1
+		if now.Path == was.Path || renamed {
+			continue
+		} else if q, err := earlier.Open(was.Path); err == nil {
+			state, _ := q.Inspect() // as much as can be read
+			q.Close()
+			if len(state.Waiting[was.Name])+len(state.WorkOf(was.Name))+state.Outbox > 0 {
+				return cli.Failf("%s has been moved or dropped in %s, but still has open mail in %s.\n"+
+					"Put its line back until that is done, or `swarmbox cancel` it; `swarmbox trace` shows the ids.", was.Name, windowsFile, was.Path)
+			}
+		}
+	}
+	return nil
 }
 
 func (l *launch) prepare() error {
-	if err := l.checkDeparted(); err != nil {
+	if err := l.checkChanges(); err != nil {
 		return err
 	}
 	if err := l.addWorktrees(); err != nil {
@@ -182,7 +200,7 @@ func (l *launch) addWorktrees() (err error) {
 			}
 		}
 		if err := repo.AddWorktree(role.Path, role.Branch(), branches[role.Branch()] == ""); err != nil {
-			return err
+			return fmt.Errorf("cannot make the worktree of %s: %w\nMove away whatever is at %s, and check %s out nowhere else", role.Name, err, role.Path, role.Branch())
 		}
 	}
 	return nil

@@ -54,7 +54,7 @@ func SuperviseDaemon(env *cli.Env) error {
 		links += "-" + string(name)
 	}
 	for pause, first := time.Duration(0), true; ; first = false {
-		_ = linkAll(links) // each time, since `git clean` takes them; if it fails, the start says why
+		_ = linkAll(project.Root, links) // each time, since `git clean` takes them; if it fails, the start says why
 		var output bytes.Buffer
 		cmd := exec.CommandContext(ctx, filepath.Join(links, daemonLink), daemonArguments(project.Root, roles)...)
 		cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }

@@ -101,6 +101,11 @@ func (l *launch) startAgents() error {
 		return err
 	}
 	for _, role := range l.ownRoles() {
+		if l.isHeadless(role) {
+			l.env.Sayf("running %s (headless)", role.Name)
+			continue
+		}
+		l.inPanes = append(l.inPanes, role)
 		// Only names go through tmux. The supervisor reads the agent's arguments itself.
 		started, err := l.server.Start(context.Background(), tmuxcli.Start{
 			Session: role.Session, Role: role.Name, Title: role.Display, Dir: role.Path,
@@ -113,6 +118,17 @@ func (l *launch) startAgents() error {
 		l.env.Sayf("%s %s (%s)", verb(started), role.Name, role.Agent)
 	}
 	return nil
+}
+
+// isHeadless reports whether something without a pane already takes a role's
+// work. A second agent would be given the same tasks.
+func (l *launch) isHeadless(role protocol.Role) bool {
+	q, err := l.Open(role.Path)
+	if err != nil {
+		return false
+	}
+	defer q.Close()
+	return q.Listening(role.Name) && !isLive(l.slots, role.Name)
 }
 
 func verb(started bool) string {
@@ -175,7 +191,7 @@ func daemonArguments(root string, roles []string) []string {
 
 // announce returns once every agent has been run, and says what to do next.
 func (l *launch) announce() error {
-	pending := l.ownRoles()
+	pending := l.inPanes
 	for deadline := time.Now().Add(startPatience); len(pending) > 0; time.Sleep(2 * time.Millisecond) {
 		slots, err := l.server.Slots(context.Background())
 		if err != nil {
@@ -184,7 +200,7 @@ func (l *launch) announce() error {
 			return cli.Failf("The agent of %s has not started. See: swarmbox attach %[1]s", pending[0].Name)
 		}
 		pending = slices.DeleteFunc(pending, func(role protocol.Role) bool {
-			if !slices.ContainsFunc(slots, func(slot tmuxcli.Slot) bool { return slot.Role == role.Name && !slot.Dead }) {
+			if !isLive(slots, role.Name) {
 				l.env.Warnf("the agent of %s has already exited. Its last screen: swarmbox attach %[1]s", role.Name)
 				return true
 			}

@@ -84,7 +84,7 @@ func (e *examination) checkConfiguration(subject, root string) {
 		return
 	}
 	if !slices.EqualFunc(plan.Roles, e.project.Roles, func(a, b protocol.Role) bool { return a.Name == b.Name && a.Mode == b.Mode }) {
-		e.add(finding{Subject: subject, Verdict: noted, Detail: "swarmforge.conf has changed since the launch", Advice: "`swarmbox up` applies it."})
+		e.add(finding{Subject: subject, Verdict: noted, Detail: "swarmforge.conf has changed since the launch", Advice: "`swarmbox down` and `swarmbox up` apply it."})
 		return
 	}
 	for _, worktree := range e.project.Worktrees() {
@@ -109,8 +109,8 @@ func (e *examination) checkWorktrees(subject string) {
 			continue
 		}
 		if err := e.project.CheckLink(worktree); err != nil && e.project.Relinkable(worktree) {
-			e.add(finding{Subject: subject, Verdict: fault, Detail: worktree + " is linked to the repository that this project was moved or copied from",
-				Fix: "link it to this one", mend: func() error { return e.project.Relink(worktree) }})
+			e.add(finding{Subject: subject, Verdict: fault, Detail: worktree + " is not linked to this project's repository, as after a move or a copy",
+				Fix: "link it", mend: func() error { return e.project.Relink(worktree) }})
 		} else if err != nil {
 			e.add(finding{Subject: subject, Verdict: fault, Detail: err.Error()})
 		}

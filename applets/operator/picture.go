@@ -94,7 +94,7 @@ func (t *trail) notes() (notes []string) {
 	}
 	for _, hop := range t.Hops {
 		if hop.Stage != queue.Completed {
-			notes = append(notes, strings.TrimSuffix(fmt.Sprintf("%s to %s: %s: %s", hop.ID, hop.To, hop.Stage, hop.Reason), ": "))
+			notes = append(notes, hop.fate())
 		}
 	}
 	if last, open := t.ending(); !open && last.Stage == queue.Completed && t.Query != "" && t.Query != last.ID {

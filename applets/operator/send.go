@@ -111,10 +111,11 @@ func describe(env *cli.Env, draft *protocol.Draft, path string) error {
 }
 
 func attachCommit(env *cli.Env, project *queue.Project, draft *protocol.Draft, revision string) error {
-	// HEAD means the checkout that the user stands in.
+	// HEAD means the checkout that the user stands in, if it is of this repository.
 	repo := gitcli.Repo{Dir: project.Root}
-	if role, ok := project.RoleAt(env.Dir); ok && project.CheckLink(role.Path) == nil {
-		repo.Dir = role.Path
+	ours, _ := repo.Layout() // a failure shows below
+	if here, err := (gitcli.Repo{Dir: env.Dir}).Layout(); err == nil && here.Common == ours.Common {
+		repo.Dir = env.Dir
 	}
 	id, err := repo.Commit(revision)
 	problem := fmt.Sprintf("%s names no commit (%v).", protocol.Quote(revision), err)

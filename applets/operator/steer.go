@@ -31,6 +31,23 @@ func steer(env *cli.Env, verb string, pending bool, change func(*queue.Inbox, st
 		return err
 	}
 	ref, changed := operands[0], 0
+	report := func(changes []queue.Change, err error) error {
+		for _, c := range changes {
+			env.Sayf("%s: %s", verb, c.Path)
+		}
+		changed += len(changes)
+		return err
+	}
+	// The original first, so that no more copies are made of it.
+	err = project.InEach(func(q *queue.Queue) error {
+		if service := project.Service(q); !pending || service.Alive && service.Blocked == "" {
+			return nil
+		}
+		return report(q.Withdraw(ref))
+	})
+	if err != nil {
+		return err
+	}
 	err = project.InEach(func(q *queue.Queue) error {
 		// A queue that the handoff is not in is neither locked nor refused.
 		failed, gaveUp, err := q.Troubles(ref)
@@ -41,14 +58,7 @@ func steer(env *cli.Env, verb string, pending bool, change func(*queue.Inbox, st
 		if err != nil || len(failed)+len(gaveUp)+len(open) == 0 {
 			return err
 		}
-		return locked(project, q, func(in *queue.Inbox) error {
-			changes, err := change(in, ref)
-			for _, c := range changes {
-				env.Sayf("%s: %s", verb, c.Path)
-			}
-			changed += len(changes)
-			return err
-		})
+		return locked(project, q, func(in *queue.Inbox) error { return report(change(in, ref)) })
 	})
 	if err != nil || changed > 0 {
 		return err
@@ -79,7 +89,7 @@ func untouched(project *queue.Project, ref string, cancelling bool) error {
 	case !slices.ContainsFunc(hops, func(hop queue.Hop) bool { return hop.Is(ref) }):
 		return cli.Failf("%s is a task. Give the id of one of its handoffs; the latest is %s.", protocol.Quote(ref), hops[len(hops)-1].Get(protocol.ID))
 	case hops[0].Stage == queue.Queued && cancelling:
-		return cli.Failf("%s is still in an outbox, where handoffd may be delivering it.\nCancel it once it is delivered.", protocol.Quote(ref))
+		return cli.Failf("%s is being delivered.\nTry again in a moment.", protocol.Quote(ref))
 	}
 	return cli.Failf("Nothing was changed: %s is %s.", protocol.Quote(ref), hops[0].Stage)
 }

@@ -2,7 +2,9 @@ package operator
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"swarmbox/applets/cli"
@@ -152,14 +154,27 @@ func describeHop(hop queue.Hop, chain protocol.Chain, now time.Time) hopFact {
 	return f
 }
 
-// ending is how the latest handoff of a task stands, over all its recipients.
+// ending returns the hop that says how a task stands: its latest handoff, over all
+// that one's recipients, unless an earlier one failed. A failure from before the
+// operator last sent the task belongs to another attempt.
 func (t *trail) ending() (last hopFact, open bool) {
 	last = t.Hops[len(t.Hops)-1]
+	var attempt time.Time
 	for _, hop := range t.Hops {
-		open = open || hop.Stage.Open()
-		if hop.ID == last.ID && hop.Stage != queue.Completed {
-			last = hop
+		if open = open || hop.Stage.Open(); hop.From == protocol.Operator {
+			attempt = hop.Created
+		}
+	}
+	for _, hop := range t.Hops {
+		failed := (hop.Stage == queue.GaveUp || hop.Stage == queue.Undelivered) && !hop.worked.to.Before(attempt)
+		if failed || hop.ID == last.ID && hop.Stage != queue.Completed {
+			return hop, open
 		}
 	}
 	return last, open
+}
+
+// fate says in words what became of a hop that did not simply complete.
+func (hop hopFact) fate() string {
+	return strings.TrimSuffix(fmt.Sprintf("%s to %s: %s: %s", hop.ID, hop.To, hop.Stage, hop.Reason), ": ")
 }

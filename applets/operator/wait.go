@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"swarmbox/applets/cli"
@@ -178,7 +177,7 @@ func (v *vigil) conclude() (*outcome, error) {
 	t, err := readTrail(v.env, v.project, v.task)
 	if err != nil {
 		return nil, err
-	} else if len(t.Hops) > 0 && v.follow(t.Hops[0].ID, t.Hops[0].Task) {
+	} else if len(t.Hops) > 0 && t.Hops[0].Stage == queue.Completed && v.follow(t.Hops[0].ID, t.Hops[0].Task) {
 		return v.conclude()
 	}
 	end := &outcome{Result: finished}
@@ -205,7 +204,7 @@ func (v *vigil) conclude() (*outcome, error) {
 	case open:
 		return nil, nil
 	case last.Stage != queue.Completed:
-		end.Result, end.Cause = failed, strings.TrimSuffix(fmt.Sprintf("%s to %s: %s: %s", last.ID, last.To, last.Stage, last.Reason), ": ")
+		end.Result, end.Cause = failed, last.fate()
 	case v.chained && last.Task != "" && !last.Terminal:
 		end.Result, end.Cause = needsPerson, "the task ended with "+last.To+", short of the chain's end. See `swarmbox trace`."
 	}

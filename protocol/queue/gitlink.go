@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -48,7 +49,12 @@ func (p *Project) ownGitDir(name string) string {
 // repository or on none.
 func (p *Project) CheckLink(worktree string) error {
 	link := GitLink(worktree)
-	if link == "" || worktree == p.Root {
+	if worktree == p.Root {
+		return nil
+	} else if link == "" {
+		if p.Relinkable(worktree) && exists(filepath.Join(worktree, RuntimeDir)) && !exists(filepath.Join(worktree, ".git")) {
+			return fmt.Errorf("%s has lost its .git file, and git would act on the project root.\nRun `swarmbox doctor --fix` to relink it", worktree)
+		}
 		return nil
 	}
 	own := p.ownGitDir(filepath.Base(link))
@@ -69,14 +75,15 @@ func (p *Project) CheckLink(worktree string) error {
 }
 
 // Relinkable reports whether Relink can mend what CheckLink refuses.
-func (p *Project) Relinkable(worktree string) bool {
-	link := GitLink(worktree)
-	return link != "" && p.ownGitDir(filepath.Base(link)) != ""
+func (p *Project) Relinkable(worktree string) bool { return p.recordOf(worktree) != "" }
+
+func (p *Project) recordOf(worktree string) string {
+	return p.ownGitDir(filepath.Base(cmp.Or(GitLink(worktree), worktree)))
 }
 
 // Relink ties a worktree to this project's repository, writing nowhere else.
 func (p *Project) Relink(worktree string) error {
-	own, dotGit := p.ownGitDir(filepath.Base(GitLink(worktree))), filepath.Join(worktree, ".git")
+	own, dotGit := p.recordOf(worktree), filepath.Join(worktree, ".git")
 	if own == "" {
 		return errors.New("this repository has no record of " + worktree)
 	}

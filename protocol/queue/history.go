@@ -52,7 +52,7 @@ func (p *Project) Hops(query Query) (hops []Hop, damaged []*Damage, err error) {
 	}
 	// All the outboxes, then the inboxes: the way that mail travels, so that a file
 	// on the move is seen twice and not missed.
-	for _, at := range []place{{outboxDir, Queued}, {newDir, Waiting}, {inProcessDir, Working}, {completedDir, Completed}, {failedDir, Undelivered}} {
+	for _, at := range []place{{outboxDir, Queued}, {newDir, Waiting}, {inProcessDir, Working}, {completedDir, Completed}, {failedDir, Undelivered}, {dismissedDir, Cancelled}} {
 		if query.Open && !at.stage.Open() {
 			continue
 		}
@@ -72,7 +72,7 @@ func (p *Project) Hops(query Query) (hops []Hop, damaged []*Damage, err error) {
 }
 
 func (q *Queue) hops(item *Item, stage Stage) (hops []Hop) {
-	if stage == Queued || stage == Undelivered && item.Get(protocol.Recipient) == "" {
+	if stage == Queued || !item.inInbox() && item.Get(protocol.Recipient) == "" {
 		for _, role := range item.Recipients() {
 			hops = append(hops, Hop{item, role, stage, q.worktree})
 		}
@@ -86,6 +86,8 @@ func (q *Queue) hops(item *Item, stage Stage) (hops []Hop) {
 	return []Hop{{item, cmp.Or(q.owner(item.Handoff), item.Get(protocol.Recipient)), stage, q.worktree}}
 }
 
+func (item *Item) inInbox() bool { return strings.HasPrefix(item.name, path.Dir(newDir)) }
+
 func latestSightings(hops []Hop) []Hop {
 	seen := map[copyID]int{}
 	var kept []Hop
@@ -93,7 +95,7 @@ func latestSightings(hops []Hop) []Hop {
 		id := copyID{hop.Get(protocol.ID), hop.Role}
 		if at, ok := seen[id]; !ok {
 			seen[id], kept = len(kept), append(kept, hop)
-		} else if hop.Stage != Undelivered {
+		} else if hop.inInbox() {
 			kept[at] = hop
 		}
 	}

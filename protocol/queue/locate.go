@@ -44,7 +44,7 @@ func Find(dir string) (*Project, error) {
 // root or one of its worktrees.
 func settle(dir string) (*Project, error) {
 	if parent := filepath.Dir(dir); filepath.Base(parent) == WorktreesDir {
-		if p, err := Load(filepath.Dir(parent)); err == nil && len(p.Residents(dir)) > 0 {
+		if p := owner(filepath.Dir(parent), dir); p != nil {
 			return p, nil
 		}
 	}
@@ -56,26 +56,43 @@ func settle(dir string) (*Project, error) {
 	if launched == dir {
 		return rooted(dir, roles), nil
 	}
+	roots := []string{launched, mainWorktree(dir)}
+	for at := dir; at != filepath.Dir(at); at = filepath.Dir(at) {
+		roots = slices.Insert(roots, len(roots)-2, filepath.Dir(at))
+	}
+	for _, root := range roots {
+		if p := owner(root, dir); p != nil {
+			return p, nil
+		}
+	}
 	link := GitLink(dir)
 	for _, role := range roles {
-		inPlace := sameFile(role.Path, dir)
-		if role.InRoot() || !inPlace && !isLinkOf(link, role) {
-			continue
+		if inPlace := sameFile(role.Path, dir); !role.InRoot() && (inPlace && launched != "" || !inPlace && isLinkOf(link, role)) {
+			return alone(dir, role.Worktree, roles), nil
 		}
-		for _, root := range []string{launched, mainWorktree(dir)} {
-			if !inPlace || root == "" {
-				continue
-			}
-			if p, err := Load(root); err == nil {
-				return p, nil
-			}
-		}
-		if inPlace && launched == "" {
-			break
-		}
-		return alone(dir, role.Worktree, roles), nil
 	}
 	return rooted(dir, roles), nil
+}
+
+// owner returns the project at root, if there is one and dir is among its worktrees.
+func owner(root, dir string) *Project {
+	if root == "" {
+		return nil
+	}
+	p, err := Load(root)
+	if err != nil || len(p.Residents(dir)) > 0 {
+		return p
+	}
+	// It may be recorded by way of a link, and is known here by its real path.
+	for i, role := range p.Roles {
+		if role.Path != p.Root && sameFile(role.Path, dir) {
+			p.Roles[i].Path = dir
+		}
+	}
+	if len(p.Residents(dir)) == 0 {
+		return nil
+	}
+	return p
 }
 
 // isLinkOf allows for the number that git adds when a name is taken.
@@ -109,13 +126,28 @@ func readRoles(dir string) (protocol.Roles, error) {
 	return roles, faults.In(file)
 }
 
-// recordedRoot is where the project was when roles.tsv was written, or "".
+// recordedRoot is where the project was when roles.tsv was written, if the
+// launchers' layout tells that, or else "".
 func recordedRoot(roles protocol.Roles) string {
+	if at := slices.IndexFunc(roles, protocol.Role.InRoot); at >= 0 {
+		return roles[at].Path
+	}
 	for _, role := range roles {
-		if parent := filepath.Dir(role.Path); role.InRoot() {
-			return role.Path
-		} else if filepath.Base(parent) == WorktreesDir {
-			return filepath.Dir(parent)
+		if root := filepath.Dir(filepath.Dir(role.Path)); filepath.Base(filepath.Dir(role.Path)) == WorktreesDir && (hasRoles(root) || !exists(role.Path)) {
+			return root
+		}
+	}
+	return ""
+}
+
+// formerRoot is recordedRoot for any other layout: the folder that was to some
+// worktree's recorded path what root is to a folder here.
+func formerRoot(root string, roles protocol.Roles) string {
+	for _, role := range roles {
+		for at := filepath.Dir(role.Path); at != filepath.Dir(at) && !Inside(role.Path, root); at = filepath.Dir(at) {
+			if exists(filepath.Join(root, role.Path[len(at):])) && (hasRoles(at) || !exists(role.Path)) {
+				return at
+			}
 		}
 	}
 	return ""
@@ -124,7 +156,10 @@ func recordedRoot(roles protocol.Roles) string {
 func rooted(root string, roles protocol.Roles) *Project {
 	p := &Project{Root: root, Roles: roles}
 	launched := recordedRoot(roles)
-	if launched == "" || launched == root || Inside(launched, root) && !hasRoles(launched) {
+	if launched == "" {
+		launched = formerRoot(root, roles)
+	}
+	if launched == "" || launched == root || Inside(launched, root) && exists(launched) && !isCheckout(launched) {
 		return p
 	}
 	p.Moved = !sameFile(launched, root)
@@ -151,10 +186,16 @@ func alone(dir, worktree string, roles protocol.Roles) *Project {
 	return &Project{Roles: roles, Moved: true}
 }
 
-func hasRoles(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, RuntimeDir, rolesFile))
+func exists(path string) bool {
+	_, err := os.Stat(path)
 	return err == nil
 }
+
+func hasRoles(dir string) bool { return exists(filepath.Join(dir, RuntimeDir, rolesFile)) }
+
+// isCheckout tells a project that was copied up out of its folder from a role
+// that merely lives in a folder below the root.
+func isCheckout(dir string) bool { return hasRoles(dir) && exists(filepath.Join(dir, ".git", "HEAD")) }
 
 // Inside reports whether path is dir or lies below it.
 func Inside(path, dir string) bool {

@@ -125,21 +125,41 @@ func (in *Inbox) Cancel(ref string, now time.Time) (changes []Change, err error)
 		changes = append(changes, Change{in.owner(item.Handoff), item.Path})
 	}
 	for _, f := range failed {
-		from := path.Join(failedDir, path.Base(f.Path))
-		to, err := in.freeName(dismissedDir, path.Base(from))
-		if err == nil {
-			err = in.rename(from, to)
-		}
+		change, err := in.dismiss(path.Join(failedDir, path.Base(f.Path)))
 		if err != nil {
 			return changes, err
 		}
-		_ = in.rename(from+errorExtension, to+errorExtension) // SwarmForge's daemon may have left none
-		changes = append(changes, Change{Path: in.abs(to)})
-		if err := in.sync(dismissedDir); err != nil {
-			return changes, err
-		}
+		changes = append(changes, change)
 	}
 	return changes, nil
+}
+
+// Withdraw takes a handoff out of the outbox. A daemon that is at work on it may
+// still publish copies, so it is for mail that is not moving.
+func (q *Queue) Withdraw(ref string) (changes []Change, err error) {
+	items, _, err := q.scan(outboxDir, Query{Ref: ref})
+	for _, item := range items {
+		if err == nil && item.Is(ref) {
+			var change Change
+			if change, err = q.dismiss(item.name); err == nil {
+				changes = append(changes, change)
+			}
+		}
+	}
+	return changes, err
+}
+
+// dismiss keeps a file that will never be delivered, out of status's sight.
+func (q *Queue) dismiss(from string) (Change, error) {
+	to, err := q.freeName(dismissedDir, path.Base(from))
+	if err == nil {
+		err = q.rename(from, to)
+	}
+	if err != nil {
+		return Change{}, err
+	}
+	_ = q.rename(from+errorExtension, to+errorExtension) // there may be none
+	return Change{Path: q.abs(to)}, q.sync(dismissedDir)
 }
 
 // tidy removes the empty batch and the spent record that dealing with a file left.
