@@ -48,9 +48,13 @@ func TestPlantedFiles(t *testing.T) {
 		s.send(s.note(cleaner, 90, lead))
 		return handoffd()
 	}}
+	lanes := newLanes(t, len(plants))
+	defer lanes.Wait()
 	for name, plant := range plants {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		if !asked("full") && name != "a relative link outside" && name != "a link to another queue" && name != "a FIFO" {
+			continue
+		}
+		lanes.run(name, func(t *testing.T) {
 			dir := quickDir(t)
 			tr := sc.trial(newSwarm(t, dir, sc.settings...))
 			outside := filepath.Join(dir, "outside")
@@ -63,7 +67,8 @@ func TestPlantedFiles(t *testing.T) {
 				check(t, os.RemoveAll(planted))
 				check(t, os.MkdirAll(filepath.Dir(planted), 0o777))
 				check(t, plant(planted, filepath.Join(outside, path), filepath.Join(tr.runtime(cleaner), path)))
-				tr.serveOthers(outside)
+				// A handoff whose name is taken in one inbox fails for all its recipients.
+				tr.serveOthers(outside, !strings.HasSuffix(path, "_to_coder_scribe.handoff"))
 				if after := tr.describe(outside); !maps.Equal(before, after) {
 					tr.fatalf("the daemon wrote outside: %v became %v", before, after)
 				}
@@ -101,7 +106,7 @@ func (tr *trial) usedPaths() map[string]bool {
 
 // serveOthers requires that the other roles get their mail and no more, and that
 // the daemon makes no call on anything that it opened outside.
-func (tr *trial) serveOthers(outside string) {
+func (tr *trial) serveOthers(outside string, broadcast bool) {
 	var strayed []step
 	daemon := tr.daemon(func(s step) fate {
 		if strings.HasPrefix(s.path, outside) {
@@ -109,12 +114,12 @@ func (tr *trial) serveOthers(outside string) {
 		}
 		return fate{}
 	})
-	tr.await(daemon, func() bool { return len(tr.filesIn(tr.queue(lead, "inbox/new"))) >= 2 })
+	tr.await(daemon, func() bool { return tr.open(lead) == 1 })
 	tr.stop(daemon)
 	if len(strayed) > 0 {
 		tr.fatalf("the daemon went outside: %v", strayed)
 	}
-	if tr.open(lead) != 1 || tr.open(scribe) != 1 || len(tr.filesIn(tr.queue(cleaner))) != 1 || len(tr.filesIn(tr.queue(cleaner, "sent"))) != 1 {
+	if (tr.open(scribe) == 1) != broadcast || len(tr.filesIn(tr.queue(cleaner))) != 1 || len(tr.filesIn(tr.queue(cleaner, "sent"))) != 1 {
 		tr.fatalf("the others' mail went astray:\n%s", tr.log())
 	}
 }

@@ -104,7 +104,8 @@ func (tr *trial) cutAt(n int, d *disk, when outage) bool {
 	if missing := tr.brokenPromises(); len(missing) > 0 {
 		tr.fatalf("the power cut undid %v", missing)
 	}
-	if when != afterNext && broken {
+	// An operator who was told that nothing changed has no promise, and looks again.
+	if broken && (when != afterNext || tr.call.args[0] == "swarmbox") {
 		tr.next(p)
 	}
 	if tr.sends() {

@@ -40,8 +40,9 @@ func TestStorm(t *testing.T) {
 // The second half has one daemon, so that a leak would show.
 func TestSoak(t *testing.T) {
 	onlyIfAsked(t, "soak")
-	// Mostly to roles that take batches, which needs fewer processes.
-	st := newStorm(newSwarm(t, tempDir(t)), 20, 2*time.Second, append(slices.Repeat([]string{cleaner, scribe}, 40), lead, coder))
+	// Mostly to roles that take batches, which needs fewer processes. They take all,
+	// or the less urgent half of a stream that never pauses would wait until its end.
+	st := newStorm(newSwarm(t, tempDir(t), "batch all"), 20, 2*time.Second, append(slices.Repeat([]string{cleaner, scribe}, 40), lead, coder))
 	st.blow(50_000, time.Second)
 	st.blow(1000, 0)
 	memory, descriptors := st.usage()

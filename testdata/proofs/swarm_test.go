@@ -63,6 +63,7 @@ func newSwarm(t *testing.T, dir string, settings ...string) *swarm {
 	s := &swarm{t: t, root: filepath.Join(dir, "project"), env: rig.Environ(dir), ledger: newLedger()}
 	// The same commit every time, which the stored queue of format 1 names.
 	s.env = append(s.env, "GIT_AUTHOR_DATE=2026-01-01T00:00:00Z", "GIT_COMMITTER_DATE=2026-01-01T00:00:00Z")
+	s.env = append(s.env, "GORACE=halt_on_error=1 atexit_sleep_ms=0") // for a binary built with -race
 	var table strings.Builder
 	for _, role := range roles {
 		name, mode := role, "task"
