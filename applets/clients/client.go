@@ -25,7 +25,7 @@ type Look struct {
 	// Gutter says that the sign starts every row, also one of padding at each end
 	// and a caption under that, and that the prompt is as wide as the row Below.
 	Gutter bool
-	Hints  []string // how placeholders start, if they are not drawn faint
+	Hints  []string // how placeholders start; needed unless they are faint and in a frame
 
 	// Any one of these says that the client is working.
 	Footer  []string // a phrase under the prompt

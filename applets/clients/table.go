@@ -23,7 +23,9 @@ func All() []Client {
 		Name:  "codex",
 		start: startCodex,
 		Look: Look{
-			Signs: "›", Above: "─", Below: "─",
+			// Where it knows the terminal's background, it shades the prompt and draws no frame.
+			Signs: "›", Above: "─ ", Below: "─ ",
+			Hints:  []string{"Ask Codex to"},
 			Footer: []string{"to interrupt"}, Status: []string{"to interrupt)"}, Title: braille,
 			Scrolled: "↓ Back to bottom",
 			Dialogs: []Dialog{
@@ -35,8 +37,10 @@ func All() []Client {
 		Name:  "copilot",
 		start: startCopilot,
 		Look: Look{
-			Signs: "❯", Above: "─", Below: "─",
-			Footer: []string{"Working", "Loading", "esc esc"},
+			// The second of each is drawn where it knows the terminal's background.
+			Signs: "❯┃", Above: "─╻", Below: "─╹",
+			Footer:    []string{"Working", "Loading", "esc esc"},
+			ShellMode: "exit shell",
 			Dialogs: []Dialog{
 				{"Do you trust the files in this folder?", Trust},
 				{"tell Copilot what to do differently", Permission},

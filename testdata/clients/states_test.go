@@ -21,35 +21,53 @@ const dwell = 3 * time.Second
 // TestStates sends mail to each client in each state that it can be in.
 func TestStates(t *testing.T) {
 	for _, c := range subjects() {
-		t.Run(c.name, func(t *testing.T) {
-			s := prepare(t, c, layout{folder: "project", worktree: "coder"})
-			s.up()
-			if c.trust != nil {
-				s.trustDialog()
-			}
-			s.heard("constitution.prompt")
-			s.idle()
-			s.permissionDialog()
-			s.busy("busy-thinking", func(end chan struct{}) reply { return reply{thinking: end} })
-			s.busy("busy-talking", func(end chan struct{}) reply { return reply{talking: end} })
-			s.drafts()
-			s.scrolled()
-			s.leftover("pending")
-			s.shellMode()
+		t.Run(c.name, func(t *testing.T) { prepare(t, c, layout{folder: "project", worktree: "coder"}).everyState() })
+	}
+}
 
-			s.resize(160)
-			s.woken("idle-wide")
-			s.resize(40)
-			s.woken("idle-narrow")
-			s.leftover("pending-narrow")
-			s.busy("busy-narrow", func(end chan struct{}) reply { return reply{thinking: end} })
-			s.resize(80)
-			if c.vim != "" {
-				s.untilSettled()
-				s.keys(c.vim, "Enter", "Escape")
-				s.woken("idle-vim")
-			}
+// TestShaded does the same for the clients that draw another prompt when tmux
+// tells them the terminal's background, as it does once a person is attached.
+func TestShaded(t *testing.T) {
+	for _, c := range subjects() {
+		if c.name != "codex" && c.name != "copilot" {
+			continue
+		}
+		t.Run(c.name, func(t *testing.T) {
+			c.trust = nil
+			s := prepare(t, c, layout{folder: "project", worktree: "coder", trusted: true, env: []string{"COLORTERM=truecolor"},
+				files: map[string]string{".tmux.conf": "set -g window-style fg=#dddddd,bg=#101010\n"}})
+			s.variant = "-shaded"
+			s.everyState()
 		})
+	}
+}
+
+func (s *swarm) everyState() {
+	s.up()
+	if s.trust != nil {
+		s.trustDialog()
+	}
+	s.heard("constitution.prompt")
+	s.idle()
+	s.permissionDialog()
+	s.busy("busy-thinking", func(end chan struct{}) reply { return reply{thinking: end} })
+	s.busy("busy-talking", func(end chan struct{}) reply { return reply{talking: end} })
+	s.drafts()
+	s.scrolled()
+	s.leftover("pending")
+	s.shellMode()
+
+	s.resize(160)
+	s.woken("idle-wide")
+	s.resize(40)
+	s.woken("idle-narrow")
+	s.leftover("pending-narrow")
+	s.busy("busy-narrow", func(end chan struct{}) reply { return reply{thinking: end} })
+	s.resize(80)
+	if s.vim != "" {
+		s.untilSettled()
+		s.keys(s.vim, "Enter", "Escape")
+		s.woken("idle-vim")
 	}
 }
 
@@ -174,7 +192,7 @@ func (s *swarm) drafts() {
 		s.untilSettled()
 		s.keys(d.begin...)
 		state := wake.Typing
-		if s.name == "gemini" && d.name == "typing-above" {
+		if (s.name == "gemini" || s.name+s.variant == "codex-shaded") && d.name == "typing-above" {
 			// Its prompt has no frame here, so an empty line hides where it ends.
 			state, d.name = wake.Unknown, "unknown-"+d.name
 		}

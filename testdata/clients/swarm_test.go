@@ -30,6 +30,7 @@ type swarm struct {
 	*testing.T
 	subject
 	dir, root, worktree string
+	variant             string // ends the names of its captures
 	environment         []string
 	project             *queue.Project
 	server              tmuxcli.Server
@@ -265,5 +266,5 @@ func (s *swarm) capture(name string) {
 	// The same length keeps the columns.
 	random := strings.TrimPrefix(filepath.Base(s.dir), "proof")
 	text = strings.ReplaceAll(text, random, strings.Repeat("0", len(random)))
-	s.writeAll("../screens", map[string]string{s.name + "/" + name + ".txt": text})
+	s.writeAll("../screens", map[string]string{s.name + "/" + name + s.variant + ".txt": text})
 }

@@ -14,7 +14,7 @@ type prompt struct {
 	top, bottom   int    // its first and last row
 	before, after string // the squeezed text on each side of the cursor, hints left out
 	empty         bool
-	hinted        bool // a placeholder follows the cursor
+	hinted        bool // one of the client's own placeholders follows the cursor
 }
 
 // signs are what programs put before their input, and shells usually do not.
@@ -46,8 +46,11 @@ func findPrompt(s screen, look clients.Look) (prompt, bool) {
 	for top > 0 && !(s.rows[top].startsWithAny(look.Signs) && s.rows[top-1].startsWithAny(look.Above)) {
 		top--
 	}
-	bottom := top
-	for bottom+1 < len(s.rows) && !s.rows[bottom+1].startsWithAny(look.Below) {
+	bottom, closing := top, look.Below
+	if top > 0 && s.rows[top-1].String() != "" {
+		closing = strings.ReplaceAll(closing, " ", "") // in a frame, an empty row is the draft's
+	}
+	for bottom+1 < len(s.rows) && !s.rows[bottom+1].startsWithAny(closing) {
 		bottom++
 	}
 	margin := s.rows[top].indent() + 1
@@ -57,7 +60,14 @@ func findPrompt(s screen, look clients.Look) (prompt, bool) {
 	if top == 0 || bottom < s.y || bottom+1 == len(s.rows) || top == s.y && s.x < margin {
 		return prompt{}, false
 	}
-	p := readPrompt(s, top, bottom, margin, look.Hints)
+	inner := screen{rows: slices.Clone(s.rows), x: s.x, y: s.y}
+	for y := top + 1; y <= bottom; y++ {
+		if r := s.rows[y]; r.indent() == margin-1 && r.startsWithAny(look.Signs) {
+			inner.rows[y] = slices.Clone(r)
+			inner.rows[y][margin-1].r = ' ' // the sign is a bar down the side
+		}
+	}
+	p := readPrompt(inner, top, bottom, margin, look.Hints)
 	if s.rows[bottom+1].String() == "" && p.empty {
 		// Empty rows are no frame: they surround a shell's sign too, and a draft
 		// may go on after one. Only the placeholder proves the prompt empty.
@@ -133,11 +143,12 @@ func readPrompt(s screen, top, bottom, margin int, hints []string) prompt {
 	rest := append([]row{right}, rows[y+1:]...)
 	p.after = joined(rest)
 	faint := !slices.ContainsFunc(rest, func(r row) bool { return !r.faint() })
-	known := slices.ContainsFunc(hints, func(start string) bool { return strings.HasPrefix(p.after, squeeze(start)) })
-	if p.hinted = p.after != "" && (faint || known); p.hinted {
+	p.hinted = slices.ContainsFunc(hints, func(start string) bool { return strings.HasPrefix(p.after, squeeze(start)) })
+	placeholder := p.hinted || faint && p.after != ""
+	if placeholder {
 		p.after = ""
 	}
 	// Spaces and empty lines are the start of a draft too.
-	p.empty = p.before+p.after == "" && y == 0 && x >= 0 && x <= 2 && (p.hinted || top == bottom)
+	p.empty = p.before+p.after == "" && y == 0 && x >= 0 && x <= 2 && (placeholder || top == bottom)
 	return p
 }
