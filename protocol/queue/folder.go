@@ -61,7 +61,8 @@ func (f folder) sub(name string, create bool) (folder, error) {
 	}
 	root, err := f.root.OpenRoot(name + "/.")
 	if err == nil {
-		if opened, err := root.Stat("."); err == nil && os.SameFile(entry, opened) {
+		var opened fs.FileInfo
+		if opened, err = root.Stat("."); err == nil && os.SameFile(entry, opened) {
 			return folder{root, f.abs(name)}, nil
 		}
 		root.Close()

@@ -109,7 +109,9 @@ func (p *Project) runtime(worktree string, create bool) (folder, error) {
 		return runtime, err
 	}
 	// What is written into a bare mount point vanishes when the mount returns.
-	if names, _ := top.listSome(".", 1); len(names) == 0 && (worktree == p.Root || p.ownGitDir(filepath.Base(worktree)) != "") {
+	if names, err := top.listSome(".", 1); err != nil {
+		return folder{}, err
+	} else if len(names) == 0 && (worktree == p.Root || p.ownGitDir(filepath.Base(worktree)) != "") {
 		return folder{}, fmt.Errorf("%s is empty; is its file system mounted?", worktree)
 	}
 	return top.sub(RuntimeDir, true)

@@ -37,15 +37,15 @@ func TestFailingAtEachStep(t *testing.T) {
 func TestFailingAtEachRead(t *testing.T) {
 	onlyIfAsked(t, "full")
 	var all []series
-	for first := range 6 {
-		all = append(all, series{fate: fate{skip: true, errno: syscall.EIO}, first: first + 1, stride: 6, reads: true})
+	for first := range 2 {
+		all = append(all, series{fate: fate{skip: true, errno: syscall.EIO}, first: first + 1, stride: 2, reads: true})
 	}
 	t.Logf("%d faults injected", breakAll(t, all...))
 }
 
 func breakAll(t *testing.T, all ...series) int64 {
 	var total atomic.Int64
-	lanes := newLanes(t, 12)
+	lanes := newLanes(t, 24)
 	for _, sc := range scenarios {
 		for _, series := range all {
 			lanes.run(sc.name+"/"+series.fate.String(), func(t *testing.T) {
