@@ -17,12 +17,12 @@ type walk struct {
 	random    *rand.Rand
 	daemon    *process // nil while it is dead
 	queued    []letter // not yet delivered
-	sent      []letter
+	delivered []letter
 	completed map[string]letter // each role's latest, while it can still be named
 }
 
 func TestModel(t *testing.T) {
-	// A seed's low bits are its settings. These few have each on and off, and each pair on.
+	// A seed's low bits are its settings. These few have each on and off.
 	seeds, length := []uint64{0, 0b10101, 0b11010, 0b01111, 0b10000}, 200
 	if asked("full") {
 		seeds, length = nil, 400
@@ -98,7 +98,7 @@ func (w *walk) catchUp() {
 		for _, l := range w.queued {
 			w.model.deliver(l)
 		}
-		w.queued = nil
+		w.delivered, w.queued = append(w.delivered, w.queued...), nil
 	}
 }
 
@@ -118,7 +118,7 @@ func (w *walk) sendFrom(role string) {
 	p := w.expect(c, answer{word: "HANDOFF QUEUED: "}, 0)
 	l.job, l.name = filepath.Base(c.args[1]), filepath.Base(strings.TrimSpace(p.stdout.String()))
 	w.model.send(l)
-	w.queued, w.sent = append(w.queued, l), append(w.sent, l)
+	w.queued = append(w.queued, l)
 }
 
 func (w *walk) complete(role string, fail bool) {
@@ -132,10 +132,10 @@ func (w *walk) complete(role string, fail bool) {
 	}
 }
 
-// steer picks among the likely handoffs, or without any among all that were sent.
+// steer picks among the likely handoffs, or without any among all that were delivered.
 func (w *walk) steer(verb, word string, change func(letter) int, likely []letter) {
 	if len(likely) == 0 {
-		likely = w.sent
+		likely = w.delivered
 	}
 	if len(likely) > 0 {
 		l := likely[w.random.IntN(len(likely))]
