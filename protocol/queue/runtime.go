@@ -106,7 +106,9 @@ func (p *Project) publish(worktree, name string, data []byte) error {
 	if err := runtime.replace(name, data); err != nil && !published() {
 		return err
 	}
-	runtime.sweep(".", func(file string) bool { return strings.HasPrefix(file, name+".") && strings.HasSuffix(file, tmpExtension) })
+	runtime.sweep(".", func(file string) bool {
+		return strings.HasPrefix(file, name+".") && strings.HasSuffix(file, tmpExtension)
+	})
 	return runtime.sync(".")
 }
 
