@@ -3,7 +3,12 @@ VERSION := $(shell cat VERSION)
 BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags='-s -w -buildid='
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build demo test lint install tools clean
+PROVE = go test -count=1 -v -timeout 1h ./testdata/proofs
+# Go's ./... leaves out testdata, where the proofs and the benchmark live.
+PACKAGES = ./... $(sort $(dir $(shell find ./testdata -name '*.go')))
+
+.PHONY: build demo test lint install dist bench tools clean
+.PHONY: test-full test-race test-powercut soak test-clients test-machines test-arm64
 
 build:
 	$(BUILD) -o bin/swarmbox .
@@ -11,16 +16,15 @@ build:
 demo: tools build
 	bin/swarmbox demo
 
-test: tools
-	go test ./...
+# The stories and proofs run the very binary that is shipped.
+test: tools build
+	@sh .ci/need ps=procps
+	SWARMBOX_BINARY="$(CURDIR)/bin/swarmbox" go test -count=1 -timeout 30m ./... ./testdata/proofs ./testdata/containers
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "Run gofmt on: $$unformatted"; exit 1; }
-	go vet $(PACKAGES)
-	go tool staticcheck $(PACKAGES)
-
-# Go's ./... leaves out testdata, where the proofs that need more than git and tmux live.
-PACKAGES = ./... $(sort $(dir $(shell find ./testdata -name '*.go')))
+	go vet -tags machines $(PACKAGES)
+	go tool staticcheck -tags machines $(PACKAGES)
 
 # By a rename, so that a swarm that is running keeps its binary.
 install: build
@@ -28,6 +32,39 @@ install: build
 	cp bin/swarmbox "$(DESTDIR)$(PREFIX)/bin/.swarmbox.new"
 	mv -f "$(DESTDIR)$(PREFIX)/bin/.swarmbox.new" "$(DESTDIR)$(PREFIX)/bin/swarmbox"
 	"$(DESTDIR)$(PREFIX)/bin/swarmbox" install "$(DESTDIR)$(PREFIX)/bin"
+
+dist:
+	BUILD="$(BUILD)" PLATFORMS="$(PLATFORMS)" sh .ci/dist
+
+# BENCH picks rows by a regular expression; SWARMFORGE_GO and AMQ name the peers' binaries.
+bench: tools build
+	go run ./testdata/bench bin/swarmbox '$(BENCH)'
+
+test-full: tools
+	SWARMBOX_PROOF=full $(PROVE)
+
+test-race: tools
+	CGO_ENABLED=1 go build -race -o bin/swarmbox-race .
+	SWARMBOX_BINARY="$(CURDIR)/bin/swarmbox-race" $(PROVE) -run Storm
+	CGO_ENABLED=1 go test -race -count=1 ./applets/... ./protocol/... ./tmuxcli/...
+
+test-powercut: tools
+	SWARMBOX_PROOF=powercut $(PROVE) -run PowerCut
+
+soak: tools
+	TMPDIR=/dev/shm SWARMBOX_PROOF=soak $(PROVE) -run Soak
+
+test-clients: tools
+	testdata/clients/run
+
+test-machines: tools
+	@sh .ci/need sshfs sshd=openssh-server ssh=openssh-client ip=iproute2 nft=nftables
+	go test -count=1 -tags machines -parallel 4 -timeout 30m ./testdata/machines
+
+# One story needs `up`, which runs the binary again, and that takes binfmt.
+test-arm64: tools
+	@sh .ci/need qemu-aarch64=qemu-user
+	BUILD="$(BUILD)" sh .ci/test-arm64 -run 'TestScripts/(send|receive|deliver)' -skip 'TestScripts/deliver/hung_tmux' .
 
 tools:
 	@sh .ci/need git tmux

@@ -61,12 +61,10 @@ const (
 // A Launch is what a client must be told to play one role. Paths are absolute.
 type Launch struct {
 	Role, Display        string
-	Root, Worktree       string
+	Worktree             string
 	GitDir, GitCommonDir string
-	HelperDir            string
 	Prompt, PromptFile   string   // the first message, and a file that holds it
-	Helpers              []string // the command names in HelperDir
-	Path                 string   // the whole PATH that the agent gets
+	Helpers              []string // the helpers' command names
 	Extra                []string // the user's arguments, which win over ours
 }
 

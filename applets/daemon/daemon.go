@@ -23,6 +23,10 @@ const (
 	stopPatience = 10 * time.Second
 )
 
+// RestartVariable is set for a daemon that follows one that crashed. It keeps to
+// the published settings, since the edited ones may be half finished.
+const RestartVariable = "SWARMBOX_RESTART"
+
 // A daemon is the state of a running handoffd. Only its loop touches it.
 type daemon struct {
 	env     *cli.Env
@@ -112,7 +116,8 @@ func fromArguments(env *cli.Env) (*daemon, error) {
 
 func (d *daemon) run(ctx context.Context) (err error) {
 	settings, _, err := queue.ReadSettings(d.project.Root, d.project.Roles.Names())
-	if err != nil {
+	restarted := d.env.Getenv(RestartVariable) != ""
+	if err != nil && !restarted {
 		return err
 	}
 	if d.post, err = d.project.TakePost(d.name); errors.Is(err, queue.ErrHeld) {
@@ -121,13 +126,15 @@ func (d *daemon) run(ctx context.Context) (err error) {
 		return err
 	}
 	d.log = newLogger(d.env, d.project, d.name)
-	d.courier = &queue.Courier{Project: d.project, Now: d.env.Now, Report: d.report}
+	d.courier = &queue.Courier{Project: d.project, Now: d.env.Now, Report: d.report, Holds: d.holds}
 	d.runtime = d.project.WatchRuntime()
 	defer d.shutDown()
 	if err := d.claimAll(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
-	d.publish(settings)
+	if !restarted {
+		d.publish(settings)
+	}
 	d.reload()
 	d.complain("pid file", d.post.Announce())
 	d.log.printf("started: version %s, pid %d", d.env.Version, os.Getpid())
@@ -155,7 +162,9 @@ func (d *daemon) loop(ctx context.Context) {
 		}
 		if now := time.Now(); !now.Before(nextLook) {
 			beat := !now.Before(nextBeat)
-			if beat {
+			if beat && !d.keepPost() {
+				return
+			} else if beat {
 				// A little early, so that it falls on a rescan and costs no waking.
 				nextBeat = now.Add(queue.BeatEvery - quickRescan/2)
 			}

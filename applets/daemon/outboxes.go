@@ -69,16 +69,25 @@ func (d *daemon) claim(o *outbox) error {
 	return err
 }
 
+// keepPost makes the daemon's own files again if they were cleaned away. It
+// reports false if a new daemon has been started in their place, since nothing
+// could find this one to stop it.
+func (d *daemon) keepPost() bool {
+	if d.post.Intact() {
+		return true
+	}
+	post, err := d.project.TakePost(d.name)
+	if err == nil {
+		d.post.Leave()
+		d.post = post
+		d.complain("pid file", post.Announce())
+	}
+	return !errors.Is(err, queue.ErrHeld)
+}
+
 // look does what is due at each rescan: it keeps the claims, and tells the
 // wakers of inboxes that something else has changed.
 func (d *daemon) look(beat bool) {
-	if beat && !d.post.Intact() {
-		if post, err := d.project.TakePost(d.name); err == nil {
-			d.post.Leave()
-			d.post = post
-			d.complain("pid file", post.Announce())
-		}
-	}
 	for _, o := range d.served {
 		changed := o.inbox.Changed()
 		// A change may be the queue being cleaned away, and its lock with it.
@@ -101,6 +110,16 @@ func (d *daemon) renew(o *outbox) {
 		d.courier.Drop(o.Worktree)
 		d.complain("not serving "+o.Worktree, err)
 	}
+}
+
+// holds makes sure of a claim that has not been renewed on time.
+func (d *daemon) holds(worktree string) bool {
+	return slices.ContainsFunc(d.served, func(o *outbox) bool {
+		if o.Worktree == worktree && o.Held() && o.Overdue() {
+			d.renew(o)
+		}
+		return o.Worktree == worktree && o.Held()
+	})
 }
 
 // reportBlockages lets status know at once why mail is stuck, or no longer is.

@@ -47,7 +47,7 @@ type launch struct {
 	server tmuxcli.Server
 	slots  []tmuxcli.Slot // its panes before anything is started
 
-	inPanes protocol.Roles // those that `up` has started or found running
+	started protocol.Roles // by this `up`
 }
 
 func newLaunch(env *cli.Env, roles string) (*launch, error) {

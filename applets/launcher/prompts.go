@@ -90,20 +90,20 @@ func firstMessage(role protocol.Role) string {
 }
 
 // agentEnvironment returns the variables of a program that works as a role.
-func agentEnvironment(env *cli.Env, role protocol.Role, helpers string) (variables []string, path string) {
-	path = helpers + string(filepath.ListSeparator) + env.Getenv("PATH")
+func agentEnvironment(env *cli.Env, role protocol.Role, helpers string) []string {
+	path := helpers + string(filepath.ListSeparator) + env.Getenv("PATH")
 	// The root is found from the worktree, also where a container has moved it.
-	variables = slices.DeleteFunc(os.Environ(), func(v string) bool {
+	variables := slices.DeleteFunc(os.Environ(), func(v string) bool {
 		name, _, _ := strings.Cut(v, "=")
 		return name == cli.RootVariable || name == cli.RoleVariable || name == "PATH" || name == "PWD"
 	})
-	return append(variables, cli.RoleVariable+"="+role.Name, "PATH="+path, "PWD="+role.Path), path
+	return append(variables, cli.RoleVariable+"="+role.Name, "PATH="+path, "PWD="+role.Path)
 }
 
 // agentCommand returns what to run for a role, after writing the files that a
 // known client is pointed to.
-func agentCommand(env *cli.Env, root string, role protocol.Role, extra []string) (args, variables []string, err error) {
-	variables, path := agentEnvironment(env, role, helperDir(role.Path))
+func agentCommand(env *cli.Env, role protocol.Role, extra []string) (args, variables []string, err error) {
+	variables = agentEnvironment(env, role, helperDir(role.Path))
 	client, known := clients.Lookup(role.Agent)
 	if !known {
 		return append([]string{role.Agent}, extra...), variables, nil
@@ -112,9 +112,9 @@ func agentCommand(env *cli.Env, root string, role protocol.Role, extra []string)
 	if err != nil {
 		return nil, nil, err
 	}
-	launch := clients.Launch{Role: role.Name, Display: role.Display, Root: root, Worktree: role.Path,
-		GitDir: layout.GitDir, GitCommonDir: layout.Common, HelperDir: helperDir(role.Path), Helpers: agentHelpers(),
-		Prompt: firstMessage(role), PromptFile: filepath.Join(role.Path, promptsDir, role.Name+".md"), Path: path, Extra: extra}
+	launch := clients.Launch{Role: role.Name, Display: role.Display, Worktree: role.Path,
+		GitDir: layout.GitDir, GitCommonDir: layout.Common, Helpers: agentHelpers(),
+		Prompt: firstMessage(role), PromptFile: filepath.Join(role.Path, promptsDir, role.Name+".md"), Extra: extra}
 	files := map[string][]byte{promptsDir + "/" + role.Name + ".md": []byte(launch.Prompt + "\n")}
 	for file, content := range client.Files(launch) {
 		files[strings.TrimPrefix(file, role.Path+"/")] = []byte(content)

@@ -51,7 +51,7 @@ func SuperviseAgent(env *cli.Env) error {
 		return err
 	}
 	defer lock.Close()
-	args, variables, err := agentCommand(env, plan.Root, role, plan.windows[at].Args)
+	args, variables, err := agentCommand(env, role, plan.windows[at].Args)
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"swarmbox/applets/cli"
+	"swarmbox/applets/daemon"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
 )
@@ -58,7 +59,9 @@ func SuperviseDaemon(env *cli.Env) error {
 		var output bytes.Buffer
 		cmd := exec.CommandContext(ctx, filepath.Join(links, daemonLink), daemonArguments(project.Root, roles)...)
 		cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-		cmd.Stderr = &output
+		if cmd.Stderr = &output; !first {
+			cmd.Env = append(cmd.Environ(), daemon.RestartVariable+"=1")
+		}
 		began := time.Now()
 		err := cmd.Run()
 		if err == nil || ctx.Err() != nil {

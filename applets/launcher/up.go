@@ -105,7 +105,6 @@ func (l *launch) startAgents() error {
 			l.env.Sayf("running %s (headless)", role.Name)
 			continue
 		}
-		l.inPanes = append(l.inPanes, role)
 		// Only names go through tmux. The supervisor reads the agent's arguments itself.
 		started, err := l.server.Start(context.Background(), tmuxcli.Start{
 			Session: role.Session, Role: role.Name, Title: role.Display, Dir: role.Path,
@@ -114,6 +113,9 @@ func (l *launch) startAgents() error {
 		}, l.slots)
 		if err != nil {
 			return err
+		}
+		if started {
+			l.started = append(l.started, role)
 		}
 		l.env.Sayf("%s %s (%s)", verb(started), role.Name, role.Agent)
 	}
@@ -191,7 +193,7 @@ func daemonArguments(root string, roles []string) []string {
 
 // announce returns once every agent has been run, and says what to do next.
 func (l *launch) announce() error {
-	pending := l.inPanes
+	pending := l.started
 	for deadline := time.Now().Add(startPatience); len(pending) > 0; time.Sleep(2 * time.Millisecond) {
 		slots, err := l.server.Slots(context.Background())
 		if err != nil {

@@ -96,7 +96,7 @@ func newWorker(env *cli.Env, name string, args []string) (*worker, error) {
 	}
 	// Links of its own, since in a container the launcher's lead nowhere.
 	links := filepath.Join(role.Path, queue.RuntimeDir, "work", role.Name)
-	w.variables, _ = agentEnvironment(env, role, links)
+	w.variables = agentEnvironment(env, role, links)
 	return w, linkAll(role.Path, links)
 }
 

@@ -69,7 +69,7 @@ type workFact struct {
 const (
 	headless  wake.State = "headless"
 	remote    wake.State = "remote"
-	elsewhere wake.State = "unseen" // its worktree cannot be reached from here
+	elsewhere wake.State = "unseen" // its worktree, or its machine, cannot be reached from here
 )
 
 // A holding is what one worktree's queue says.

@@ -79,6 +79,12 @@ func (o *overview) findDaemons(holdings []holding) {
 		return
 	}
 	if slices.ContainsFunc(holdings, func(h holding) bool { return h.service.Daemon != "" && h.service.Daemon != queue.WholeDaemon }) {
+		// Their panes may well be on that machine, so the lack of any here says nothing.
+		for _, r := range o.Roles {
+			if slices.Contains(unserved, r.Role) {
+				r.Agent = elsewhere
+			}
+		}
 		list := protocol.ShellWord(strings.Join(unserved, ","))
 		down.Cause, down.Remedy = "no handoffd serves "+strings.Join(unserved, ", "), "swarmbox up --roles "+list+"   # on their machine"
 	} else if slices.ContainsFunc(o.Roles, func(r *roleFact) bool { return r.Agent == headless }) {

@@ -38,6 +38,7 @@ type Claim struct {
 	lock     *flock.Flock // nil while the claim is not held
 	bell     io.Closer
 	uncover  context.CancelFunc
+	renewed  time.Time // by the wall clock, which alone runs while a machine sleeps
 
 	rival        Heartbeat // the foreign heartbeat that is being watched
 	watchedSince time.Time
@@ -45,6 +46,9 @@ type Claim struct {
 
 // Held reports whether the daemon may drain the outbox.
 func (c *Claim) Held() bool { return c.lock != nil }
+
+// Overdue reports whether a rival may have had cause to take the outbox over.
+func (c *Claim) Overdue() bool { return time.Since(c.renewed).Abs() > silence-BeatEvery }
 
 // HasBell reports whether senders on this machine can ring.
 func (c *Claim) HasBell() bool { return c.bell != nil }
@@ -107,7 +111,7 @@ func (c *Claim) stake(q *Queue) error {
 // of deliveries can outlast the silence that a rival takes for death.
 func (c *Claim) cover(p *Project) {
 	ctx, uncover := context.WithCancel(context.Background())
-	c.uncover = uncover
+	c.uncover, c.renewed = uncover, time.Now().Round(0)
 	go func(worktree string, record []byte) {
 		for {
 			select {
@@ -157,6 +161,8 @@ func (c *Claim) Renew(p *Project, blocked string) error {
 		} else if c.me.Blocked != blocked || !q.beat(c.record()) {
 			if beat, ok := q.heartbeat(); ok && beat.Host != c.me.Host {
 				err = &RivalError{Worktree: c.Worktree, Rival: beat, Remote: true}
+			} else if !ok && c.Overdue() {
+				err = errors.New("its heartbeat is gone, so another daemon may have served it meanwhile")
 			} else {
 				c.me.Blocked = blocked
 				_ = q.jot(heartbeatFile, c.record()) // see Take

@@ -40,6 +40,8 @@ type Courier struct {
 	Project *Project
 	Now     func() time.Time
 	Report  func(Event)
+	// Holds, if set, is asked whether an outbox is still the daemon's own.
+	Holds func(worktree string) bool
 
 	sources map[string]*source // by worktree
 	// history is what one search of an inbox found of all the suspect parcels.

@@ -94,7 +94,10 @@ func (q *Queue) failures() (all []Failure, err error) {
 		if cause, info, err := q.read(file+errorExtension, maxCopy); err == nil {
 			f.Cause, f.At = strings.Join(strings.Fields(string(cause)), " "), info.ModTime()
 		}
-		f.Item, _ = q.load(file)
+		item, unread := q.load(file)
+		if f.Item = item; !errors.As(unread, new(*Damage)) && !errors.Is(unread, fs.ErrNotExist) {
+			err = errors.Join(err, unread)
+		}
 		all = append(all, f)
 	}
 	return all, err

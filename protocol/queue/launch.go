@@ -5,6 +5,8 @@ import (
 	"os"
 	"strconv"
 	"strings"
+
+	"swarmbox/protocol"
 )
 
 // The launcher's long-lived processes each hold a lock in the daemon's folder,
@@ -48,6 +50,11 @@ func (p *Project) SuperviseAgent(role string) (io.Closer, error) {
 func (p *Project) Agent(role string) (launched, running bool) {
 	_, err := os.Lstat(p.daemonPath(agentFile(role)))
 	return err == nil, err == nil && isHeld(p.daemonPath(agentFile(role)))
+}
+
+func (p *Project) agentRuns(role protocol.Role) bool {
+	_, running := p.Agent(role.Name)
+	return running
 }
 
 // ForgetAgent records that an agent was stopped on purpose.

@@ -117,7 +117,10 @@ func (r *round) stage() {
 
 func (r *round) commit() {
 	for _, c := range r.at(unsent) {
-		if c.err = c.to.touch(c.staged + recordExtension); c.err == nil {
+		// While this daemon slept or was cut off, another may have delivered it all.
+		if r.Holds != nil && !r.Holds(c.letter.source.worktree) {
+			c.err = errors.New("this daemon no longer serves its outbox")
+		} else if c.err = c.to.touch(c.staged + recordExtension); c.err == nil {
 			c.state = committed
 		}
 	}

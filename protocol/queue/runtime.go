@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -76,7 +77,9 @@ func (p *Project) PublishSettings(worktree string, settings []byte) error {
 func (p *Project) Mirror(worktree string) error {
 	for _, name := range []string{SettingsFile, rolesFile} {
 		data, err := ReadConfig(filepath.Join(p.Root, RuntimeDir, name))
-		if err == nil && worktree != p.Root {
+		// In a folder of a hand-made layout, a new roles.tsv could be taken for the root's.
+		known := name != rolesFile || hasRoles(worktree) || filepath.Dir(worktree) == filepath.Join(p.Root, WorktreesDir)
+		if err == nil && known && worktree != p.Root {
 			err = p.publish(worktree, name, data)
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -118,14 +121,15 @@ func (p *Project) WatchRuntime() *Watch {
 }
 
 // Socket returns the socket of the project's tmux server on this machine, or ""
-// if there is none. A copy of a project never gets the original's.
+// if there is none. A copy of a project never gets the original's; one that was
+// moved while it ran keeps its own, as its agents' locks prove.
 func (p *Project) Socket() string {
 	if p.Root == "" {
 		return ""
 	}
 	data, _ := ReadConfig(filepath.Join(p.Root, RuntimeDir, socketFile))
 	recorded := strings.TrimRight(string(data), "\r\n")
-	if _, err := os.Stat(recorded); err == nil && !p.Moved {
+	if _, err := os.Stat(recorded); err == nil && (!p.Moved || slices.ContainsFunc(p.Roles, p.agentRuns)) {
 		return recorded
 	}
 	// The file is shared between machines, and their sockets are not.

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -37,8 +38,9 @@ func ReadDraft(path string) (*DraftFile, error) {
 		return nil, err
 	}
 	draft, err := DraftFrom(path, file)
-	if stat, ok := info.Sys().(*syscall.Stat_t); ok && err == nil && info.Mode().IsRegular() && !namesDescriptor(path) {
-		draft.key = digest(string(draft.Data), strconv.FormatUint(stat.Ino, 10), strconv.FormatInt(info.ModTime().UnixNano(), 10))
+	// Not by its inode, which a network file system may number anew at any time.
+	if err == nil && info.Mode().IsRegular() && !namesDescriptor(path) {
+		draft.key = digest(string(draft.Data), filepath.Base(path), strconv.FormatInt(info.ModTime().UnixNano(), 10))
 	}
 	return draft, err
 }
