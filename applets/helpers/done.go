@@ -60,7 +60,11 @@ func (r *receiver) complete(in *queue.Inbox, ref, failure string) (found bool, e
 	if draft := r.owed(work); draft != nil && failure == "" {
 		return false, r.forwardRequired(draft)
 	}
-	if err := in.Complete(work, queue.Outcome{At: r.env.Now(), Failure: failure}); err != nil {
+	now := r.env.Now()
+	if !r.Settings.DoneReport {
+		in.Foresee(r.Role.Name, r.portion(), now)
+	}
+	if err := in.Complete(work, queue.Outcome{At: now, Failure: failure}); err != nil {
 		return false, err
 	}
 	if err := r.out.completed(work); err != nil {

@@ -68,8 +68,8 @@ func (r *receiver) locked(do step) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	defer in.Unlock()
 	found, err := do(in)
+	in.Unlock()
 	for _, damage := range in.Rejected {
 		r.env.Warnf("a damaged file was moved to %v", damage)
 	}
@@ -108,13 +108,16 @@ func (r *receiver) next(in *queue.Inbox) (*queue.Work, error) {
 	if work != nil && !work.Unseen {
 		return work, nil
 	}
-	take := queue.TakeOne
-	if r.batch && r.Settings.BatchAll {
-		take = queue.TakeAll
-	} else if r.batch {
-		take = queue.TakePriority
+	return in.Accept(r.Role.Name, r.portion(), work, now)
+}
+
+func (r *receiver) portion() queue.Take {
+	if !r.batch {
+		return queue.TakeOne
+	} else if r.Settings.BatchAll {
+		return queue.TakeAll
 	}
-	return in.Accept(r.Role.Name, take, work, now)
+	return queue.TakePriority
 }
 
 // current returns the work in process, and refuses work of the other mode.

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -168,21 +169,9 @@ func (out *Outbox) Send(sender string, draft *protocol.Draft, current *Work, now
 	if len(data) > protocol.MaxHandoff {
 		return fmt.Errorf("the handoff would have %d bytes, and the limit is 1 MiB; put the text in a file in the repository and refer to that", len(data))
 	}
-	if err := out.write(sendTmp, data, 0); err != nil {
-		return errors.Join(approve(), err)
-	}
-	err = approve()
-	if err == nil {
-		// The counter goes first, so that no later handoff can take this name and
-		// make true the records below, if this one is never queued.
-		err = out.storeSequence(seq)
-	}
-	if err == nil && out.draft.key != "" {
-		out.receipt = path.Join(outboxTmpDir, out.draft.key+"."+name+receiptExtension)
-		err = out.jot(out.receipt, []byte(out.draft.Path))
-	}
-	if err == nil && draft.Type == protocol.GitHandoff && current != nil && !current.Unseen {
-		err = out.touch(roleFile(sender, forwardPrefix(current)+name))
+	err = out.write(sendTmp, data, 0)
+	if err = cmp.Or(approve(), err); err == nil {
+		err = out.record(sender, name, seq, draft.Type == protocol.GitHandoff, current)
 	}
 	file := path.Join(outboxDir, name)
 	if err == nil {
@@ -197,6 +186,21 @@ func (out *Outbox) Send(sender string, draft *protocol.Draft, current *Work, now
 		return fmt.Errorf("%w\nThe handoff is in the outbox, but may not survive a power cut. Sending the same draft file again is safe", err)
 	}
 	return nil
+}
+
+// record writes what will be true once the handoff of that name is queued.
+func (out *Outbox) record(sender, name string, seq protocol.Sequence, isCommit bool, current *Work) error {
+	// The counter goes first, so that no later handoff can take this name and make
+	// the records true, if this one is never queued.
+	err := out.storeSequence(seq)
+	if err == nil && out.draft.key != "" {
+		out.receipt = path.Join(outboxTmpDir, out.draft.key+"."+name+receiptExtension)
+		err = out.jot(out.receipt, []byte(out.draft.Path))
+	}
+	if err == nil && isCommit && current != nil && !current.Unseen && current.Forwarded == "" {
+		err = out.touch(roleFile(sender, forwardPrefix(current)+name))
+	}
+	return err
 }
 
 // Finish deletes the draft, once the sender has been told that it is queued.

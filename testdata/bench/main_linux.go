@@ -79,10 +79,12 @@ func main() {
 	os.Setenv("SWARMBOX_BINARY", must(filepath.Abs(os.Args[1])))
 	check(rig.Install(rig.Bin))
 	for _, program := range []string{"bench/floor", "standin"} {
-		build := exec.Command("go", "build", "-ldflags=-s -w", "-o", rig.Bin, "./testdata/"+program)
+		build := exec.Command("go", "build", "-ldflags=-s -w", "-o", scratch, "./testdata/"+program)
 		build.Dir, build.Env, build.Stderr = rig.Checkout(), append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 		check(build.Run())
+		copyIn(filepath.Join(scratch, filepath.Base(program)), filepath.Base(program))
 	}
+	port, amq = copyIn(port, "port"), copyIn(amq, "amq")
 
 	const format = "%-44s %9s %9s %8s %7s %10s %-6s %9s %9s\n"
 	fmt.Printf(format, "work", "median", "p99", "floor", "floors", "goal", "", "port", "amq")
@@ -102,6 +104,16 @@ func main() {
 	if only.MatchString("idle daemon and binary") {
 		footprint()
 	}
+}
+
+// copyIn installs a program as ours was. How a file was written decides how the
+// kernel caches it, and with that a tenth of a millisecond of its start-up.
+func copyIn(program, name string) string {
+	if program == "" {
+		return ""
+	}
+	check(exec.Command("cp", program, filepath.Join(rig.Bin, name)).Run())
+	return filepath.Join(rig.Bin, name)
 }
 
 func floor() trial {
