@@ -1,6 +1,8 @@
 PREFIX ?= $(HOME)/.local
 VERSION := $(shell cat VERSION)
-BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags='-s -w -buildid='
+# Inlining pays only in the runtime, since the rest waits on the disk; elsewhere it costs 7% in size.
+INLINING = -gcflags=all=-l -gcflags=runtime= -gcflags=internal/runtime/...= -gcflags=internal/abi=
+BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false $(INLINING) -ldflags='-s -w -buildid= -funcalign=8'
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 PROVE = go test -count=1 -v -timeout 1h ./testdata/proofs
@@ -11,7 +13,8 @@ PACKAGES = ./... $(sort $(dir $(shell find ./testdata -name '*.go')))
 .PHONY: test-full test-race test-powercut soak test-clients test-machines test-arm64
 
 build:
-	$(BUILD) -o bin/swarmbox .
+	@echo "Building bin/swarmbox"
+	@$(BUILD) -o bin/swarmbox .
 
 demo: tools build
 	bin/swarmbox demo

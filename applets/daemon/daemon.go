@@ -7,6 +7,8 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"syscall"
 	"time"
@@ -55,6 +57,10 @@ func Run(env *cli.Env) error {
 	// Whoever reads our stderr may go away, and the mail must not stop for that.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
+	// The daemon waits on the disk, and mostly sleeps. A second processor would only
+	// double the cost of each waking, and the usual 4 MB of garbage its size.
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(25)
 	ended := make(chan error, 1)
 	go func() { ended <- d.run(ctx) }()
 	select {

@@ -1,12 +1,12 @@
 package queue
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -37,7 +37,7 @@ type Claim struct {
 	me       Heartbeat
 	lock     *flock.Flock // nil while the claim is not held
 	bell     io.Closer
-	uncover  context.CancelFunc
+	uncover  func()
 	renewed  time.Time // by the wall clock, which alone runs while a machine sleeps
 
 	rival        Heartbeat // the foreign heartbeat that is being watched
@@ -110,21 +110,25 @@ func (c *Claim) stake(q *Queue) error {
 // cover beats for as long as the next Renew is late. On a slow mount, one round
 // of deliveries can outlast the silence that a rival takes for death.
 func (c *Claim) cover(p *Project) {
-	ctx, uncover := context.WithCancel(context.Background())
-	c.uncover, c.renewed = uncover, time.Now().Round(0)
-	go func(worktree string, record []byte) {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(BeatEvery + BeatEvery/8):
-			}
-			if q, err := p.Open(worktree); err == nil {
-				q.beat(record)
-				q.Close()
-			}
+	const late = BeatEvery + BeatEvery/8
+	worktree, record := c.Worktree, c.record()
+	var renewed atomic.Bool
+	var beat func()
+	beat = func() {
+		if renewed.Load() {
+			return
+		} else if q, err := p.Open(worktree); err == nil {
+			q.beat(record)
+			q.Close()
 		}
-	}(c.Worktree, c.record())
+		time.AfterFunc(late, beat)
+	}
+	// A timer and no goroutine, so that a daemon that is on time wakes for none of this.
+	first := time.AfterFunc(late, beat)
+	c.renewed, c.uncover = time.Now().Round(0), func() {
+		renewed.Store(true)
+		first.Stop()
+	}
 }
 
 // outwait decides about another machine's heartbeat. Only watching it can prove

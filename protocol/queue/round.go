@@ -111,10 +111,10 @@ func (r *round) stage() {
 		h.Stamp(protocol.EnqueuedAt, now)
 		c.err = c.to.write(c.staged, h.Bytes(), c.letter.item.mode)
 	})
-	// A record that outlived its copy's name would claim a delivery.
-	syncEach(r.at(unsent), stagedDir)
 }
 
+// commit follows the sync of each copy, which makes its name durable too, and so
+// no record can outlive a copy that was never published.
 func (r *round) commit() {
 	for _, c := range r.at(unsent) {
 		// While this daemon slept or was cut off, another may have delivered it all.

@@ -93,6 +93,7 @@ func toInboxes(recipients int) func(*swarm) trial {
 			names, inboxes = append(names, fmt.Sprint("r", role)), append(inboxes, s.folder(role, "inbox/new"))
 		}
 		s.daemon()
+		time.Sleep(3500 * time.Millisecond) // until it has stopped rereading its new configuration
 		arrivals := watch(unix.IN_CREATE|unix.IN_MOVED_TO, inboxes...)
 		return func() time.Duration {
 			s.stagger()
@@ -183,8 +184,9 @@ func backlog(files int) func() row {
 
 // footprint measures a daemon that has delivered some mail and sits idle.
 func footprint() {
-	fmt.Printf("\n%-14s %16s %12s %12s\n", "", "idle CPU / 10 s", "idle RSS", "binary")
-	fmt.Printf("%-14s %16s %12s %12s\n", "goal", "5 ms", "5 MB", "3.5 MB")
+	const format = "%-14s %16s %12s %12s %12s\n"
+	fmt.Printf("\n"+format, "", "idle CPU / 10 s", "idle RSS", "its own", "binary")
+	fmt.Printf(format, "goal", "5 ms", "5 MB", "", "3.5 MB")
 	for _, binary := range []string{filepath.Join(rig.Bin, "swarmbox"), port} {
 		if binary == "" {
 			continue
@@ -201,13 +203,17 @@ func footprint() {
 		time.Sleep(5 * time.Second)
 		before := cpuTime(proc)
 		time.Sleep(20 * time.Second)
-		kilobytes := must(strconv.Atoi(string(regexp.MustCompile(`VmRSS:\s*(\d+)`).FindSubmatch(must(os.ReadFile(proc + "/status")))[1])))
-		fmt.Printf("%-14s %16s %12s %12s\n", name, ms((cpuTime(proc)-before)/2), megabytes(int64(kilobytes)<<10), megabytes(must(os.Stat(binary)).Size()))
+		fmt.Printf(format, name, ms((cpuTime(proc)-before)/2), memory(proc, "VmRSS"), memory(proc, "RssAnon"), megabytes(must(os.Stat(binary)).Size()))
 		cleanUp()
 	}
 	if amq != "" {
-		fmt.Printf("%-14s %16s %12s %12s\n", "amq", "-", "-", megabytes(must(os.Stat(amq)).Size()))
+		fmt.Printf(format, "amq", "-", "-", "-", megabytes(must(os.Stat(amq)).Size()))
 	}
+}
+
+func memory(proc, field string) string {
+	kibibytes := regexp.MustCompile(field + `:\s*(\d+)`).FindSubmatch(must(os.ReadFile(proc + "/status")))[1]
+	return megabytes(must(strconv.ParseInt(string(kibibytes), 10, 64)) << 10)
 }
 
 func megabytes(bytes int64) string { return fmt.Sprintf("%.2f MB", float64(bytes)/1e6) }
