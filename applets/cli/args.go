@@ -100,3 +100,15 @@ func (f Flags) Period(name string) *time.Duration {
 	})
 	return d
 }
+
+// Roles defines --roles, whose value is "" only if it is not given.
+func (f Flags) Roles() *string {
+	list := new(string)
+	f.Func("roles", "", func(text string) error {
+		if *list = text; text == "" {
+			return errors.New("name at least one")
+		}
+		return nil
+	})
+	return list
+}

@@ -3,12 +3,16 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
+	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"time"
 
 	"swarmbox/protocol"
@@ -88,4 +92,9 @@ func (env *Env) PrintJSON(value any) error {
 	encoder := json.NewEncoder(env.Stdout)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
+}
+
+// UntilStopped returns a context that ends on TERM, INT, HUP or any of the other signals.
+func UntilStopped(others ...os.Signal) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(context.Background(), append(others, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)...)
 }

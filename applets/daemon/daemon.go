@@ -52,7 +52,7 @@ func Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	ctx, stop := cli.UntilStopped()
 	defer stop()
 	// Whoever reads our stderr may go away, and the mail must not stop for that.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -104,12 +104,10 @@ func StopAll(project *queue.Project, roles []string) (stopped int, err error) {
 
 func fromArguments(env *cli.Env) (*daemon, error) {
 	flags := env.Flags()
-	list := flags.String("roles", "", "")
+	list := flags.Roles()
 	root, err := flags.Optional()
 	if err != nil {
 		return nil, err
-	} else if flags.Given("roles") && *list == "" {
-		return nil, cli.Usagef("--roles is empty")
 	}
 	d := &daemon{env: env, rung: make(chan struct{}, 1), complaints: map[string]string{}}
 	if d.project, err = env.WholeProject(root); err != nil {

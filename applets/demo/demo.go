@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -45,7 +44,7 @@ func Run(env *cli.Env) (err error) {
 		}
 	}
 	// A closed pipe too: `swarmbox demo | head` must not leave a swarm behind.
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := cli.UntilStopped(syscall.SIGPIPE)
 	defer stop()
 	dir, err := os.MkdirTemp("", "swarmbox-")
 	if err != nil {

@@ -17,11 +17,9 @@ import (
 // Down is `swarmbox down`.
 func Down(env *cli.Env) error {
 	flags := env.Flags()
-	list := flags.String("roles", "", "")
+	list := flags.Roles()
 	if err := flags.None(); err != nil {
 		return err
-	} else if flags.Given("roles") && *list == "" {
-		return cli.Usagef("--roles is empty")
 	}
 	project, err := projectToStop(env)
 	if err != nil {

@@ -20,7 +20,7 @@ import (
 // Prepare is `swarmbox prepare`.
 func Prepare(env *cli.Env) error {
 	flags := env.Flags()
-	roles := flags.String("roles", "", "")
+	roles := flags.Roles()
 	if err := flags.None(); err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"syscall"
 	"time"
@@ -25,7 +24,7 @@ const SuperviseDaemonName = "supervise-daemon"
 // keeps the machine awake meanwhile.
 func SuperviseDaemon(env *cli.Env) error {
 	flags := env.Flags()
-	list := flags.String("roles", "", "")
+	list := flags.Roles()
 	operands, err := flags.Operands(1, 1)
 	if err != nil {
 		return err
@@ -39,7 +38,7 @@ func SuperviseDaemon(env *cli.Env) error {
 		return err
 	}
 	name := queue.DaemonFor(roles)
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	ctx, stop := cli.UntilStopped()
 	defer stop()
 	lock, err := project.SuperviseDaemon(name)
 	if err != nil {

@@ -1,7 +1,6 @@
 package launcher
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -25,13 +24,11 @@ const startPatience = 20 * time.Second
 // Up is `swarmbox up`.
 func Up(env *cli.Env) error {
 	flags := env.Flags()
-	roles, keep, fresh := flags.String("roles", "", ""), flags.Bool("keep", false, ""), flags.Bool("fresh", false, "")
+	roles, keep, fresh := flags.Roles(), flags.Bool("keep", false, ""), flags.Bool("fresh", false, "")
 	if err := flags.None(); err != nil {
 		return err
 	} else if *keep && *fresh {
 		return cli.Usagef("choose one of --keep and --fresh")
-	} else if flags.Given("roles") && *roles == "" {
-		return cli.Usagef("--roles is empty")
 	}
 	l, err := newLaunch(env, *roles)
 	if err != nil {
@@ -138,57 +135,6 @@ func verb(started bool) string {
 		return "started"
 	}
 	return "running"
-}
-
-// served reports whether every outbox of this machine has a daemon that is ready.
-func (l *launch) served() bool {
-	return !slices.ContainsFunc(l.Share(l.share), func(worktree string) bool {
-		service := l.ServiceOf(worktree)
-		return !service.Alive || service.Remote || !l.Announced(service.Heartbeat)
-	})
-}
-
-func (l *launch) startDaemon() error {
-	for _, worktree := range l.Share(l.share) {
-		if service := l.ServiceOf(worktree); service.Alive && !service.Remote && service.Version != "" && service.Version != l.env.Version {
-			l.env.Sayf("stopping handoffd %s", service.Version)
-			if err := l.Stop(service.Daemon, startPatience); err != nil {
-				return err
-			}
-		}
-	}
-	name := queue.DaemonFor(l.share)
-	ended, started := make(chan error, 1), !l.served() && !l.Running(name)
-	var complaint bytes.Buffer
-	if started {
-		self, err := cli.Self()
-		if err != nil {
-			return err
-		}
-		cmd := exec.Command(self, append([]string{SuperviseDaemonName}, daemonArguments(l.Root, l.share)...)...)
-		// A session of its own, so that it outlives this terminal.
-		cmd.Dir, cmd.Stderr, cmd.SysProcAttr = "/", &complaint, &syscall.SysProcAttr{Setsid: true}
-		if err := cmd.Start(); err != nil {
-			return err
-		}
-		go func() { ended <- cmd.Wait() }()
-	}
-	for deadline := time.Now().Add(startPatience); !l.served(); time.Sleep(2 * time.Millisecond) {
-		if len(ended) > 0 {
-			return cli.Failf("handoffd did not start.\n%s", strings.TrimSpace(complaint.String()))
-		} else if time.Now().After(deadline) {
-			return cli.Failf("handoffd does not serve every role after %v. See %s", startPatience, l.LogPath(name))
-		}
-	}
-	l.env.Sayf("%s handoffd", verb(started))
-	return nil
-}
-
-func daemonArguments(root string, roles []string) []string {
-	if roles == nil {
-		return []string{root}
-	}
-	return []string{"--roles=" + strings.Join(roles, ","), root}
 }
 
 // announce returns once every agent has been run, and says what to do next.

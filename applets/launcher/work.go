@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -55,7 +54,7 @@ func Work(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	ctx, stop := cli.UntilStopped()
 	defer stop()
 	err = w.agent.Work(ctx, func(job helpers.Job) (string, error) { return w.run(ctx, job) }, func(job helpers.Job, failure string) {
 		if failure == "" {

@@ -1,12 +1,9 @@
 package operator
 
 import (
-	"context"
 	"fmt"
-	"os/signal"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"swarmbox/applets/cli"
@@ -45,7 +42,7 @@ func Status(env *cli.Env) error {
 
 // watchStatus repaints a terminal, and gives anything else one report after another.
 func watchStatus(env *cli.Env, repaint bool, show func(func([]string) error) (bool, error)) error {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := cli.UntilStopped()
 	defer stop()
 	print := func(lines []string) error { return printLines(env, append(lines, "")) }
 	if repaint {

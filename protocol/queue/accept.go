@@ -161,4 +161,3 @@ func (in *Inbox) HasMail(role string) (bool, error) {
 	items, err := in.choose(role, TakeOne, nil)
 	return len(items) > 0, err
 }
-

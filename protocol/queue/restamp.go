@@ -96,4 +96,3 @@ func (in *Inbox) move(item *Item, dir string) error {
 	}
 	return err
 }
-
