@@ -23,7 +23,7 @@ func newDisk(t *testing.T) *disk {
 	d := &disk{t, filepath.Join(quickDir(t), "image"), tempDir(t)}
 	d.run("mkfs.ext4", "-q", "-b", "4096", "-N", "600", "-O", "has_journal", "-E", "lazy_itable_init=0,lazy_journal_init=0", d.image, "10M")
 	d.mount()
-	t.Cleanup(func() { d.run("umount", d.dir) })
+	t.Cleanup(d.unmount)
 	return d
 }
 
@@ -32,6 +32,13 @@ func (d *disk) run(name string, args ...string) { output(d.t, exec.Command(name,
 // mount turns off the kindnesses that would hide a missing sync: the timed
 // commit, and flushing a file that is renamed over another.
 func (d *disk) mount() { d.run("mount", "-o", "loop,commit=3600,noauto_da_alloc", d.image, d.dir) }
+
+// unmount waits for a helper's git, which may still be leaving.
+func (d *disk) unmount() {
+	if !eventually(func() bool { return exec.Command("umount", d.dir).Run() == nil }) {
+		d.t.Fatalf("%s stays busy", d.dir)
+	}
+}
 
 // flush writes everything out.
 func (d *disk) flush() { d.run("sync", "--file-system", d.dir) }
@@ -49,7 +56,7 @@ func (d *disk) commit() {
 func (d *disk) cut() {
 	data, err := os.ReadFile(d.image)
 	check(d.t, err)
-	d.run("umount", d.dir)
+	d.unmount()
 	check(d.t, os.Remove(d.image))
 	check(d.t, os.WriteFile(d.image, data, 0o600))
 	d.mount()

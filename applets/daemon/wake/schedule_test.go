@@ -94,6 +94,8 @@ func (b *bench) pass(d time.Duration) {
 
 func (b *bench) wantWakes(seconds ...time.Duration) {
 	b.t.Helper()
+	b.Lock()
+	defer b.Unlock()
 	for i := range seconds {
 		seconds[i] *= time.Second
 	}
@@ -104,6 +106,8 @@ func (b *bench) wantWakes(seconds ...time.Duration) {
 
 func (b *bench) wantReport(want protocol.WakeReport) {
 	b.t.Helper()
+	b.Lock()
+	defer b.Unlock()
 	if b.report != want {
 		b.t.Fatalf("report is %+v, want %+v", b.report, want)
 	}
