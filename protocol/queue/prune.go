@@ -30,13 +30,13 @@ type Pruning struct {
 	Bytes   int64
 	Damaged []*Damage // left where they are
 
-	chosen map[string][]string // by worktree: files, each batch's folder after its own
+	files, batches map[string][]string // what was archived, by worktree
 }
 
 // Prune archives and then removes. Nothing is removed before the archive would
 // survive a power cut.
 func (p *Project) Prune(job *Pruning, now time.Time) error {
-	job.chosen = map[string][]string{}
+	job.files, job.batches = map[string][]string{}, map[string][]string{}
 	if job.DryRun {
 		return p.gatherOld(job, func(*Item) error { return nil })
 	}
@@ -50,15 +50,18 @@ func (p *Project) Prune(job *Pruning, now time.Time) error {
 	}
 	removed := 0
 	return p.InEach(func(q *Queue) error {
-		for _, name := range job.chosen[q.worktree] {
-			if !isHandoff(path.Base(name)) {
-				_ = q.remove(name) // a batch's folder, which stays if anything else is in it
-				continue
-			} else if err := q.remove(name); err != nil {
+		// Several at a time, since each removal may wait for the disk.
+		for files := range slices.Chunk(job.files[q.worktree], 1024) {
+			errs := make([]error, len(files))
+			together(len(files), writers, func(i int) { errs[i] = q.remove(files[i]) })
+			if err := cmp.Or(errs...); err != nil {
 				return err
 			}
-			removed++
+			removed += len(files)
 			job.Progress("removed", removed)
+		}
+		for _, batch := range job.batches[q.worktree] {
+			_ = q.remove(batch) // it stays if anything else is in it
 		}
 		in, err := q.LockInbox()
 		if err == nil {
@@ -145,12 +148,12 @@ func (job *Pruning) take(worktree string, w *Work, keep func(*Item) error) error
 		if err := keep(item); err != nil {
 			return err
 		}
-		job.chosen[worktree] = append(job.chosen[worktree], item.name)
+		job.files[worktree] = append(job.files[worktree], item.name)
 		job.Files, job.Bytes = job.Files+1, job.Bytes+int64(len(item.Bytes()))
 		job.Progress("read", job.Files)
 	}
 	if w.Batch {
-		job.chosen[worktree] = append(job.chosen[worktree], w.name)
+		job.batches[worktree] = append(job.batches[worktree], w.name)
 	}
 	return nil
 }

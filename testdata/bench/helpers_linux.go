@@ -38,6 +38,9 @@ func helperBenchmarks() []benchmark {
 		all = append(all, benchmark{fmt.Sprint("ready and done, a batch of ", size), max(3, min(100, 2000/size)), goal{}, func() row {
 			return both(layout{batch: true}, func(s *swarm) trial {
 				return func() time.Duration {
+					// The port cannot complete two batches within a second.
+					check(os.Rename(s.folder(1, "inbox/completed"), fmt.Sprint(s.folder(1, "aside"), s.planted)))
+					check(os.Mkdir(s.folder(1, "inbox/completed"), 0o777))
 					s.plant(s.folder(1, "inbox/new"), size, "")
 					return s.ready(1) + s.done(1)
 				}
