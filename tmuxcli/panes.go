@@ -2,7 +2,6 @@ package tmuxcli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -11,9 +10,6 @@ import (
 
 // RoleOption is the pane option that marks the pane of a session's agent.
 const RoleOption = "@swarmbox_role"
-
-// ErrNoSession says that the server runs but has no session of that name.
-var ErrNoSession = errors.New("no such tmux session")
 
 // AgentPanes returns the id of each session's agent pane, by session name: the
 // pane that carries RoleOption, else the oldest. Ids outlast the splitting,
@@ -34,7 +30,7 @@ func (s Server) AgentPane(ctx context.Context, session string) (id string, err e
 	}
 	id, ok := panes[session]
 	if !ok {
-		return "", fmt.Errorf("%w: %s", ErrNoSession, session)
+		return "", fmt.Errorf("no such tmux session: %s", session)
 	}
 	return id, nil
 }

@@ -3,13 +3,12 @@ package helpers
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"swarmbox/applets/cli"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
+	"swarmbox/protocol/queue"
 )
 
 // Merge is merge_and_process.
@@ -39,7 +38,7 @@ func (a *Agent) Merge(sender, commit string) error {
 		return err
 	}
 	// git would walk up, and merge into the branch of whatever checkout is above.
-	if _, err := os.Lstat(filepath.Join(a.Role.Path, ".git")); err != nil && a.Role.Path != a.Project.Root {
+	if !queue.HasCheckout(a.Role.Path) && a.Role.Path != a.Project.Root {
 		return cli.Failf("Cannot merge: %s is not a git worktree.\nSee `swarmbox doctor`.", a.Role.Path)
 	}
 	repo := gitcli.Repo{Dir: a.Role.Path}

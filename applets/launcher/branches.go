@@ -103,8 +103,7 @@ func (l *launch) level(r *restart, role protocol.Role, fresh bool) error {
 		return nil
 	case len(uncommitted) == 0 && r.tips[role.Branch()] == r.head:
 		return nil
-	}
-	if len(uncommitted) == 0 {
+	case len(uncommitted) == 0:
 		return repo.FastForward(r.head)
 	}
 	left := ""

@@ -69,13 +69,7 @@ func Install(env *cli.Env) error {
 // isOurs recognises a link to this binary, or to one in an earlier place.
 func isOurs(path, self string) bool {
 	target, _ := os.Readlink(path)
-	return filepath.Base(target) == binaryName || leadsTo(path, self)
-}
-
-func leadsTo(path, self string) bool {
-	got, err := os.Stat(path)
-	want, _ := os.Stat(self)
-	return err == nil && os.SameFile(got, want)
+	return filepath.Base(target) == binaryName || queue.SameFile(path, self)
 }
 
 // link points names at the binary, in the folder dir below top. No link that an
@@ -91,12 +85,12 @@ func link(top, dir, self string, names []string) error {
 		return err
 	}
 	target := self
-	if leadsTo(filepath.Join(top, dir), filepath.Dir(self)) {
+	if queue.SameFile(filepath.Join(top, dir), filepath.Dir(self)) {
 		target = filepath.Base(self) // the folder can then be moved or copied whole
 	}
 	for _, name := range names {
 		path := filepath.Join(dir, name)
-		if old, err := root.Readlink(path); old == target || err != nil && leadsTo(filepath.Join(top, path), self) {
+		if old, err := root.Readlink(path); old == target || err != nil && queue.SameFile(filepath.Join(top, path), self) {
 			continue
 		}
 		err := root.Symlink(target, path)

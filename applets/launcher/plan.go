@@ -38,9 +38,6 @@ type Plan struct {
 	layout  gitcli.Layout
 }
 
-// ErrNoConfig means that a project has no swarmforge.conf.
-var ErrNoConfig = errors.New("there is no " + queue.ConfigDir + "/" + windowsFile)
-
 // FindRoot returns the nearest folder with a swarmforge.conf. A role's worktree
 // has one too once it is committed, and is no project of its own.
 func FindRoot(env *cli.Env) (string, error) {
@@ -58,7 +55,7 @@ func FindRoot(env *cli.Env) (string, error) {
 			}
 			return dir, nil
 		} else if dir == filepath.Dir(dir) {
-			return "", fmt.Errorf("%w in or above %s.\n`swarmbox init two-pack` writes one", ErrNoConfig, start)
+			return "", fmt.Errorf("there is no %s/%s in or above %s.\n`swarmbox init two-pack` writes one", queue.ConfigDir, windowsFile, start)
 		}
 	}
 }

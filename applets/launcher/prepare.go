@@ -182,16 +182,11 @@ func (l *launch) prepare() error {
 	return nil
 }
 
-func hasCheckout(worktree string) bool {
-	_, err := os.Lstat(filepath.Join(worktree, ".git"))
-	return err == nil
-}
-
 func (l *launch) addWorktrees() (err error) {
 	repo := gitcli.Repo{Dir: l.Root}
 	var branches map[string]string
 	for _, role := range l.Roles {
-		if hasCheckout(role.Path) {
+		if queue.HasCheckout(role.Path) {
 			continue
 		}
 		if branches == nil {

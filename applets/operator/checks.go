@@ -89,21 +89,16 @@ func (e *examination) checkConfiguration(subject, root string) {
 	}
 	for _, worktree := range e.project.Worktrees() {
 		file := filepath.Join(worktree, queue.RuntimeDir, queue.SettingsFile)
-		if published, _ := queue.ReadConfig(file); !bytes.Equal(published, plan.Settings) && exists(filepath.Dir(file)) {
+		if published, _ := queue.ReadConfig(file); !bytes.Equal(published, plan.Settings) && queue.Exists(filepath.Dir(file)) {
 			e.add(finding{Subject: subject, Verdict: fault, Detail: file + " is not what swarmforge/handoff.conf says", Fix: "publish the settings there",
 				mend: func() error { return e.project.PublishSettings(worktree, plan.Settings) }})
 		}
 	}
 }
 
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
 func (e *examination) checkWorktrees(subject string) {
 	for _, worktree := range e.project.Worktrees() {
-		if !exists(worktree) {
+		if !queue.Exists(worktree) {
 			e.add(finding{Subject: subject, Verdict: fault, Detail: worktree + " is missing",
 				Advice: "Mount it or move it back. If it is gone for good, `swarmbox up` makes it again from its branch."})
 			continue

@@ -170,7 +170,7 @@ func (v *vigil) follow(id, task string) (changed bool) {
 // go on waiting.
 func (v *vigil) conclude() (*outcome, error) {
 	for _, worktree := range v.project.Worktrees() {
-		if !exists(worktree) {
+		if !queue.Exists(worktree) {
 			return &outcome{Result: needsPerson, Cause: worktree + " is missing, with whatever mail it holds. See `swarmbox doctor`."}, nil
 		}
 	}

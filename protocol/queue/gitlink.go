@@ -23,6 +23,12 @@ func pointer(file, prefix string) string {
 	return filepath.Join(filepath.Dir(file), target)
 }
 
+// HasCheckout reports whether a folder has a .git of its own.
+func HasCheckout(worktree string) bool {
+	_, err := os.Lstat(filepath.Join(worktree, ".git"))
+	return err == nil
+}
+
 // GitLink returns the git directory that a linked worktree points to, or "".
 func GitLink(worktree string) string { return pointer(filepath.Join(worktree, ".git"), "gitdir: ") }
 
@@ -52,7 +58,7 @@ func (p *Project) CheckLink(worktree string) error {
 	if worktree == p.Root {
 		return nil
 	} else if link == "" {
-		if p.Relinkable(worktree) && exists(filepath.Join(worktree, RuntimeDir)) && !exists(filepath.Join(worktree, ".git")) {
+		if p.Relinkable(worktree) && Exists(filepath.Join(worktree, RuntimeDir)) && !Exists(filepath.Join(worktree, ".git")) {
 			return fmt.Errorf("%s has lost its .git file, and git would act on the project root.\nRun `swarmbox doctor --fix` to relink it", worktree)
 		}
 		return nil
@@ -61,13 +67,13 @@ func (p *Project) CheckLink(worktree string) error {
 	_, missing := os.Stat(link)
 	_, abandoned := os.Stat(backLink(link))
 	switch {
-	case own != "" && !sameFile(own, link):
+	case own != "" && !SameFile(own, link):
 		return fmt.Errorf("%s is still linked to the repository that this project was copied or moved from (%s).\n"+
 			"Run `swarmbox doctor --fix` to relink it: unlike `git worktree repair`, that leaves the original alone.\n"+
 			"If the project is only mounted here, mount it at its own path instead", worktree, link)
 	case missing != nil:
 		return fmt.Errorf("the git repository of %s is not here.\nMount %s at that same path", worktree, filepath.Dir(filepath.Dir(link)))
-	case abandoned == nil && !sameFile(backLink(link), filepath.Join(worktree, ".git")):
+	case abandoned == nil && !SameFile(backLink(link), filepath.Join(worktree, ".git")):
 		return fmt.Errorf("%s is a copy of the worktree %s, and git would change the original's branch.\n"+
 			"Work in the original, or make a worktree here with `git worktree add`", worktree, filepath.Dir(backLink(link)))
 	}

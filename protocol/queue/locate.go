@@ -67,7 +67,7 @@ func settle(dir string) (*Project, error) {
 	}
 	link := GitLink(dir)
 	for _, role := range roles {
-		if inPlace := sameFile(role.Path, dir); !role.InRoot() && (inPlace && launched != "" || !inPlace && isLinkOf(link, role)) {
+		if inPlace := SameFile(role.Path, dir); !role.InRoot() && (inPlace && launched != "" || !inPlace && isLinkOf(link, role)) {
 			return alone(dir, role.Worktree, roles), nil
 		}
 	}
@@ -85,7 +85,7 @@ func owner(root, dir string) *Project {
 	}
 	// It may be recorded by way of a link, and is known here by its real path.
 	for i, role := range p.Roles {
-		if role.Path != p.Root && sameFile(role.Path, dir) {
+		if role.Path != p.Root && SameFile(role.Path, dir) {
 			p.Roles[i].Path = dir
 		}
 	}
@@ -133,7 +133,7 @@ func recordedRoot(roles protocol.Roles) string {
 		return roles[at].Path
 	}
 	for _, role := range roles {
-		if root := filepath.Dir(filepath.Dir(role.Path)); filepath.Base(filepath.Dir(role.Path)) == WorktreesDir && (hasRoles(root) || !exists(role.Path)) {
+		if root := filepath.Dir(filepath.Dir(role.Path)); filepath.Base(filepath.Dir(role.Path)) == WorktreesDir && (hasRoles(root) || !Exists(role.Path)) {
 			return root
 		}
 	}
@@ -145,7 +145,7 @@ func recordedRoot(roles protocol.Roles) string {
 func formerRoot(root string, roles protocol.Roles) string {
 	for _, role := range roles {
 		for at := filepath.Dir(role.Path); at != filepath.Dir(at) && !Inside(role.Path, root); at = filepath.Dir(at) {
-			if exists(filepath.Join(root, role.Path[len(at):])) && (hasRoles(at) || !exists(role.Path)) {
+			if Exists(filepath.Join(root, role.Path[len(at):])) && (hasRoles(at) || !Exists(role.Path)) {
 				return at
 			}
 		}
@@ -159,10 +159,10 @@ func rooted(root string, roles protocol.Roles) *Project {
 	if launched == "" {
 		launched = formerRoot(root, roles)
 	}
-	if launched == "" || launched == root || Inside(launched, root) && exists(launched) && !isCheckout(launched) {
+	if launched == "" || launched == root || Inside(launched, root) && Exists(launched) && !isCheckout(launched) {
 		return p
 	}
-	p.Moved = !sameFile(launched, root)
+	p.Moved = !SameFile(launched, root)
 	copied := p.Moved && hasRoles(launched)
 	p.Roles = slices.Clone(roles)
 	for i, role := range roles {
@@ -186,23 +186,25 @@ func alone(dir, worktree string, roles protocol.Roles) *Project {
 	return &Project{Roles: roles, Moved: true}
 }
 
-func exists(path string) bool {
+// Exists reports whether a path leads to anything.
+func Exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
 }
 
-func hasRoles(dir string) bool { return exists(filepath.Join(dir, RuntimeDir, rolesFile)) }
+func hasRoles(dir string) bool { return Exists(filepath.Join(dir, RuntimeDir, rolesFile)) }
 
 // isCheckout tells a project that was copied up out of its folder from a role
 // that merely lives in a folder below the root.
-func isCheckout(dir string) bool { return hasRoles(dir) && exists(filepath.Join(dir, ".git", "HEAD")) }
+func isCheckout(dir string) bool { return hasRoles(dir) && Exists(filepath.Join(dir, ".git", "HEAD")) }
 
 // Inside reports whether path is dir or lies below it.
 func Inside(path, dir string) bool {
 	return dir != "" && (path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/"))
 }
 
-func sameFile(a, b string) bool {
+// SameFile reports whether two paths lead to one file.
+func SameFile(a, b string) bool {
 	x, errA := os.Stat(a)
 	y, errB := os.Stat(b)
 	return errA == nil && errB == nil && os.SameFile(x, y)
