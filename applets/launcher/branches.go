@@ -2,7 +2,6 @@ package launcher
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -118,7 +117,9 @@ func (l *launch) level(r *restart, role protocol.Role, fresh bool) error {
 func (l *launch) startOver(repo gitcli.Repo, role protocol.Role, r *restart, uncommitted bool) error {
 	// Detached, so that saving the files changes no branch of the user's.
 	if uncommitted {
-		if err := errors.Join(repo.Detach(), repo.CommitAll("Save uncommitted work before a fresh start")); err != nil {
+		if err := repo.Detach(); err != nil {
+			return err
+		} else if err := repo.CommitAll("Save uncommitted work before a fresh start"); err != nil {
 			return err
 		}
 	}
