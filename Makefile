@@ -5,9 +5,7 @@ INLINING = -gcflags=all=-l -gcflags=runtime= -gcflags=internal/runtime/...= -gcf
 BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false $(INLINING) -ldflags='-s -w -buildid= -funcalign=8'
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-PROVE = go test -count=1 -v -timeout 1h ./testdata/proofs
-# Go's ./... leaves out testdata, where the proofs and the benchmark live.
-PACKAGES = ./... $(sort $(dir $(shell find ./testdata -name '*.go')))
+PROVE = go test -count=1 -v -timeout 1h ./applets/e2e/proofs
 
 .PHONY: build demo test lint install dist bench tools clean
 .PHONY: test-full test-race test-powercut soak test-clients test-machines test-arm64
@@ -22,12 +20,12 @@ demo: tools build
 # The stories and proofs run the very binary that is shipped.
 test: tools build
 	@sh .ci/need ps=procps
-	SWARMBOX_BINARY="$(CURDIR)/bin/swarmbox" go test -count=1 -timeout 30m ./... ./testdata/proofs ./testdata/containers
+	SWARMBOX_BINARY="$(CURDIR)/bin/swarmbox" go test -count=1 -timeout 30m ./...
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "Run gofmt on: $$unformatted"; exit 1; }
-	go vet -tags machines $(PACKAGES)
-	go tool staticcheck -tags machines $(PACKAGES)
+	go vet -tags machines,clients ./...
+	go tool staticcheck -tags machines,clients ./...
 
 # By a rename, so that a swarm that is running keeps its binary.
 install: build
@@ -41,7 +39,7 @@ dist:
 
 # BENCH picks rows by a regular expression; SWARMFORGE_GO and AMQ name the peers' binaries.
 bench: tools build
-	go run ./testdata/bench bin/swarmbox '$(BENCH)'
+	go run ./applets/e2e/bench bin/swarmbox '$(BENCH)'
 
 test-full: tools
 	SWARMBOX_PROOF=full $(PROVE)
@@ -58,11 +56,11 @@ soak: tools
 	TMPDIR=/dev/shm SWARMBOX_PROOF=soak $(PROVE) -run Soak
 
 test-clients: tools
-	testdata/clients/run
+	applets/e2e/clients/run
 
 test-machines: tools
 	@sh .ci/need sshfs sshd=openssh-server ssh=openssh-client ip=iproute2 nft=nftables
-	go test -count=1 -tags machines -parallel 4 -timeout 30m ./testdata/machines
+	go test -count=1 -tags machines -parallel 4 -timeout 30m ./applets/e2e/machines
 
 # One story needs `up`, which runs the binary again, and that takes binfmt.
 test-arm64: tools

@@ -3,7 +3,7 @@ package main
 import (
 	"testing"
 
-	"swarmbox/testdata/rig"
+	"swarmbox/applets/e2e/rig"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"swarmbox/testdata/rig"
+	"swarmbox/applets/e2e/rig"
 )
 
 // The commands here stand for the few lines that an agent or a person would

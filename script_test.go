@@ -10,7 +10,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"swarmbox/testdata/rig"
+	"swarmbox/applets/e2e/rig"
 )
 
 // TestScripts runs the stories in testdata/script, a folder for each topic.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"swarmbox/applets/cli"
-	"swarmbox/applets/clients"
+	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/clients"
 	"swarmbox/applets/launcher"
 	"swarmbox/protocol"
 )

@@ -1,10 +1,10 @@
 package applets
 
 import (
-	"swarmbox/applets/cli"
 	"swarmbox/applets/daemon"
 	"swarmbox/applets/demo"
 	"swarmbox/applets/helpers"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/launcher"
 	"swarmbox/applets/operator"
 )

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"swarmbox/applets/cli"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/protocol/queue"
 )
 

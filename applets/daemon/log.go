@@ -5,7 +5,7 @@ import (
 	"os"
 	"sync"
 
-	"swarmbox/applets/cli"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
 )

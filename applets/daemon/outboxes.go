@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"swarmbox/applets/cli"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/protocol/queue"
 )
 

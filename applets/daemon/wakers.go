@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"swarmbox/applets/daemon/wake"
+	"swarmbox/applets/internal/wake"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
 )

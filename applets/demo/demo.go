@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"swarmbox/applets/cli"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/launcher"
 	"swarmbox/applets/operator"
 	"swarmbox/gitcli"

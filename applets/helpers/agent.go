@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"swarmbox/applets/cli"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"

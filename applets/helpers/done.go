@@ -3,7 +3,7 @@ package helpers
 import (
 	"strings"
 
-	"swarmbox/applets/cli"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
 )

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"swarmbox/applets/cli"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
 )

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"swarmbox/applets/cli"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"

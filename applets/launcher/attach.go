@@ -3,7 +3,7 @@ package launcher
 import (
 	"context"
 
-	"swarmbox/applets/cli"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/tmuxcli"
 )
 

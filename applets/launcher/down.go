@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"swarmbox/applets/cli"
 	"swarmbox/applets/daemon"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
 	"swarmbox/tmuxcli"

@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"swarmbox/applets/cli"
-	"swarmbox/applets/clients"
+	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/clients"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"

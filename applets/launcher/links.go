@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"swarmbox/applets/cli"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/gitcli"
 	"swarmbox/protocol/queue"
 )

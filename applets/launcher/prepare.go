@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"swarmbox/applets/cli"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"

@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"time"
 
-	"swarmbox/applets/cli"
 	"swarmbox/applets/daemon"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
 )

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"swarmbox/applets/cli"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/protocol/queue"
 )
 

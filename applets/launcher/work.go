@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"time"
 
-	"swarmbox/applets/cli"
 	"swarmbox/applets/helpers"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
 )

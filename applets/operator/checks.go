@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"swarmbox/applets/cli"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/launcher"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"

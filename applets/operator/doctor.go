@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"swarmbox/applets/cli"
+	"swarmbox/applets/internal/cli"
 )
 
 // A finding is the result of one of doctor's checks.

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"swarmbox/applets/cli"
-	"swarmbox/applets/daemon/wake"
+	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/wake"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
 	"swarmbox/tmuxcli"

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"swarmbox/applets/cli"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/protocol/queue"
 )
 

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"swarmbox/applets/cli"
 	"swarmbox/applets/helpers"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"

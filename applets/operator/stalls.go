@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"swarmbox/applets/cli"
-	"swarmbox/applets/daemon/wake"
+	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/wake"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
 )

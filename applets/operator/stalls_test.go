@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"swarmbox/applets/daemon/wake"
+	"swarmbox/applets/internal/wake"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
 )

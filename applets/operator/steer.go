@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"swarmbox/applets/cli"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
 )

@@ -3,7 +3,7 @@ package operator
 import (
 	"strings"
 
-	"swarmbox/applets/cli"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/protocol"
 )
 

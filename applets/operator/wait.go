@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"swarmbox/applets/cli"
+	"swarmbox/applets/internal/cli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
 )

@@ -1,0 +1,64 @@
+// Package proofs tests the promises of docs/guarantees.md on the real binary:
+// under crashes, failing system calls, power cuts and planted files. It imports
+// nothing of the product, so that no fault there can hide itself here.
+package proofs
+
+import (
+	"os"
+	"sync"
+	"testing"
+	"time"
+
+	"swarmbox/applets/e2e/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+// asked reports whether the long form of a proof is wanted.
+func asked(proof string) bool { return os.Getenv("SWARMBOX_PROOF") == proof }
+
+func onlyIfAsked(t *testing.T, proof string) {
+	if !asked(proof) {
+		t.Skip("set SWARMBOX_PROOF=" + proof)
+	}
+}
+
+// patience is how long something may take before it counts as wedged.
+const patience = 2 * time.Minute
+
+// eventually reports whether a condition came true.
+func eventually(condition func() bool) bool {
+	start := time.Now()
+	for !condition() {
+		if time.Since(start) > patience {
+			return false
+		}
+		time.Sleep(min(time.Millisecond+time.Since(start)/8, 100*time.Millisecond))
+	}
+	return true
+}
+
+// lanes runs subtests side by side. Unlike with t.Parallel there may be more of
+// them than cores, for those that mostly wait for the daemon's next try.
+type lanes struct {
+	sync.WaitGroup
+	t     *testing.T
+	slots chan struct{}
+}
+
+func newLanes(t *testing.T, width int) *lanes { return &lanes{t: t, slots: make(chan struct{}, width)} }
+
+func (l *lanes) run(name string, test func(*testing.T)) {
+	l.slots <- struct{}{}
+	l.Go(func() {
+		defer func() { <-l.slots }()
+		l.t.Run(name, test)
+	})
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
