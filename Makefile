@@ -1,11 +1,11 @@
 PREFIX ?= $(HOME)/.local
 VERSION := $(shell cat VERSION)
-# Inlining pays only in the runtime, since the rest waits on the disk; elsewhere it costs 7% in size.
-INLINING = -gcflags=all=-l -gcflags=runtime= -gcflags=internal/runtime/...= -gcflags=internal/abi=
-BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false $(INLINING) -ldflags='-s -w -buildid= -funcalign=8'
+BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags='-s -w -buildid='
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-PROVE = go test -count=1 -v -timeout 1h ./applets/e2e/proofs
+# Each slow test has a build tag, which keeps it out of `go test ./...`.
+SLOW = full,powercut,soak,clients,machines
+PROVE = go test ./applets/e2e/proofs -count=1 -v -timeout 1h
 
 .PHONY: build demo test lint install dist bench tools clean
 .PHONY: test-full test-race test-powercut soak test-clients test-machines test-arm64
@@ -19,13 +19,13 @@ demo: tools build
 
 # The stories and proofs run the very binary that is shipped.
 test: tools build
-	@sh .ci/need ps=procps
 	SWARMBOX_BINARY="$(CURDIR)/bin/swarmbox" go test -count=1 -timeout 30m ./...
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "Run gofmt on: $$unformatted"; exit 1; }
-	go vet -tags machines,clients ./...
-	go tool staticcheck -tags machines,clients ./...
+	go vet -tags $(SLOW) ./...
+	GOOS=darwin go vet -tags $(SLOW) ./...
+	go tool staticcheck -tags $(SLOW) ./...
 
 # By a rename, so that a swarm that is running keeps its binary.
 install: build
@@ -42,7 +42,7 @@ bench: tools build
 	go run ./applets/e2e/bench bin/swarmbox '$(BENCH)'
 
 test-full: tools
-	SWARMBOX_PROOF=full $(PROVE)
+	$(PROVE) -tags full
 
 test-race: tools
 	CGO_ENABLED=1 go build -race -o bin/swarmbox-race .
@@ -50,10 +50,10 @@ test-race: tools
 	CGO_ENABLED=1 go test -race -count=1 ./applets/... ./protocol/... ./tmuxcli/...
 
 test-powercut: tools
-	SWARMBOX_PROOF=powercut $(PROVE) -run PowerCut
+	$(PROVE) -tags powercut -run PowerCut
 
 soak: tools
-	TMPDIR=/dev/shm SWARMBOX_PROOF=soak $(PROVE) -run Soak
+	TMPDIR=/dev/shm $(PROVE) -tags soak -run Soak
 
 test-clients: tools
 	applets/e2e/clients/run
@@ -68,7 +68,7 @@ test-arm64: tools
 	BUILD="$(BUILD)" sh .ci/test-arm64 -run 'TestScripts/(send|receive|deliver)' -skip 'TestScripts/deliver/hung_tmux' .
 
 tools:
-	@sh .ci/need git tmux
+	@sh .ci/need git tmux ps=procps
 
 clean:
 	rm -rf bin dist

@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 )
@@ -20,7 +19,7 @@ type command = func(ts *testscript.TestScript, neg bool, args []string)
 
 // commands are the words that stories have beyond testscript's own.
 func commands() map[string]command {
-	all := map[string]command{"await": await}
+	all := map[string]command{"await": await, "patience": patience}
 	for name, check := range checks() {
 		all[name] = func(ts *testscript.TestScript, neg bool, args []string) {
 			if err := check(ts, args); (err != nil) != neg {
@@ -40,20 +39,8 @@ func commands() map[string]command {
 // checks can be negated, and waited for with await.
 func checks() map[string]func(*testscript.TestScript, []string) error {
 	return map[string]func(*testscript.TestScript, []string) error{
-		"exits": exits, "files": files, "holds": holds, "prints": prints, "screen": screen, "unchanged": unchanged, "gone": gone,
-	}
-}
-
-// await CHECK ARGS... repeats a check until it passes.
-func await(ts *testscript.TestScript, _ bool, args []string) {
-	for deadline, pause := time.Now().Add(90*time.Second), time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
-		err := checks()[args[0]](ts, args[1:])
-		if err == nil {
-			return
-		} else if time.Now().After(deadline) {
-			ts.Fatalf("never came true: %v", err)
-		}
-		time.Sleep(pause)
+		"exits": exits, "files": files, "holds": holds, "prints": prints, "screen": screen,
+		"unchanged": unchanged, "gone": gone,
 	}
 }
 
@@ -117,12 +104,14 @@ func prints(ts *testscript.TestScript, args []string) error {
 func screen(ts *testscript.TestScript, args []string) error {
 	socket := strings.TrimSpace(ts.ReadFile(ts.Getenv("ROOT") + "/.swarmforge/tmux-socket"))
 	ts.Setenv("SOCKET", socket)
-	return prints(ts, []string{args[1], "tmux", "-S", socket, "capture-pane", "-p", "-J", "-S", "-", "-t", "=swarmforge-" + args[0] + ":"})
+	pane := "=swarmforge-" + args[0] + ":"
+	return prints(ts, []string{args[1], "tmux", "-S", socket, "capture-pane", "-p", "-J", "-S", "-", "-t", pane})
 }
 
 // gone PID passes once a process has ended, reaped or not.
 func gone(ts *testscript.TestScript, args []string) error {
-	if state, _ := exec.Command("ps", "-o", "stat=", "-p", args[0]).Output(); len(state) > 0 && !strings.Contains(string(state), "Z") {
+	state, _ := exec.Command("ps", "-o", "stat=", "-p", args[0]).Output() // it fails if there is none
+	if len(state) > 0 && !strings.Contains(string(state), "Z") {
 		return fmt.Errorf("process %s is %s", args[0], state)
 	}
 	return nil
@@ -132,8 +121,11 @@ func gone(ts *testscript.TestScript, args []string) error {
 func sendSignal(ts *testscript.TestScript, args []string) {
 	pid, err := strconv.Atoi(args[1])
 	ts.Check(err)
-	ts.Check(syscall.Kill(pid, map[string]syscall.Signal{"TERM": syscall.SIGTERM, "HUP": syscall.SIGHUP, "INT": syscall.SIGINT,
-		"KILL": syscall.SIGKILL, "STOP": syscall.SIGSTOP, "CONT": syscall.SIGCONT}[args[0]]))
+	signals := map[string]syscall.Signal{
+		"TERM": syscall.SIGTERM, "HUP": syscall.SIGHUP, "INT": syscall.SIGINT,
+		"KILL": syscall.SIGKILL, "STOP": syscall.SIGSTOP, "CONT": syscall.SIGCONT,
+	}
+	ts.Check(syscall.Kill(pid, signals[args[0]]))
 }
 
 // keep NAME FILE [REGEXP] sets a variable to a file's text, or to the group that

@@ -84,7 +84,8 @@ func daemon(ts *testscript.TestScript, _ []string) {
 		<-exited
 	})
 	ts.Setenv("PID", fmt.Sprint(cmd.Process.Pid))
-	await(ts, false, []string{"holds", "^" + ts.Getenv("PID") + "$", ts.Getenv("ROOT") + "/.swarmforge/daemon/handoffd.pid"})
+	pidFile := ts.Getenv("ROOT") + "/.swarmforge/daemon/handoffd.pid"
+	await(ts, false, []string{"holds", "^" + ts.Getenv("PID") + "$", pidFile})
 }
 
 // sendDraft sends as the current role. $NAME and $ID are the handoff's.
@@ -113,7 +114,8 @@ func commit(ts *testscript.TestScript, args []string) {
 // handoff TO TASK sends the current commit.
 func handoff(ts *testscript.TestScript, args []string) {
 	ts.Setenv("COMMIT", run(ts, "git", "rev-parse", "HEAD")[:10])
-	sendDraft(ts, fmt.Sprintf("type: git_handoff\nto: %s\npriority: 50\ntask: %s\ncommit: %s\n", args[0], args[1], ts.Getenv("COMMIT")))
+	const draft = "type: git_handoff\nto: %s\npriority: 50\ntask: %s\ncommit: %s\n"
+	sendDraft(ts, fmt.Sprintf(draft, args[0], args[1], ts.Getenv("COMMIT")))
 }
 
 // plant FOLDER PRIORITY NUMBER FROM TO [HEADER...] writes a note into a folder of
@@ -123,7 +125,10 @@ func plant(ts *testscript.TestScript, args []string) {
 	id := fmt.Sprintf("20260615T140531Z_%06s_from_%s", args[2], from)
 	name := fmt.Sprintf("%s_%s_to_%s.handoff", priority, id, strings.ReplaceAll(to, ",", "_"))
 	text := strings.Join(args[5:], "\n") + "\n"
-	for _, header := range []string{"id: " + id, "from: " + from, "to: " + to, "priority: " + priority, "type: note", "created_at: 2026-06-15T14:05:31Z"} {
+	for _, header := range []string{
+		"id: " + id, "from: " + from, "to: " + to, "priority: " + priority,
+		"type: note", "created_at: 2026-06-15T14:05:31Z",
+	} {
 		if key, _, _ := strings.Cut(header, " "); !strings.Contains("\n"+text, "\n"+key) {
 			text += header + "\n"
 		}

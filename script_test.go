@@ -1,9 +1,7 @@
 package main
 
 import (
-	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -22,7 +20,12 @@ func TestScripts(t *testing.T) {
 	for _, topic := range topics {
 		t.Run(filepath.Base(topic), func(t *testing.T) {
 			t.Parallel()
-			testscript.Run(t, testscript.Params{Dir: topic, Setup: setUp, Cmds: commands(), RequireExplicitExec: true})
+			testscript.Run(t, testscript.Params{
+				Dir:                 topic,
+				Setup:               setUp,
+				Cmds:                commands(),
+				RequireExplicitExec: true,
+			})
 		})
 	}
 }
@@ -40,26 +43,18 @@ func setUp(env *testscript.Env) error {
 	env.Setenv("ROOT", filepath.Join(env.WorkDir, "project"))
 	env.Setenv("BIN", rig.Bin)
 	env.Setenv("CHECKOUT", rig.Checkout())
+	timer := startStoryTimer(home)
+	env.Values[timerKey{}] = timer
 	env.Defer(func() {
-		stopSwarms(env.WorkDir, home)
+		inTime := timer.limit.Stop()
+		err := rig.KillAll(home)
 		os.RemoveAll(home)
+		if err != nil {
+			env.T().Fatal(err)
+		}
+		if !inTime {
+			env.T().Fatal("the story ran out of time, and its processes were killed; see `patience`")
+		}
 	})
 	return nil
-}
-
-// stopSwarms ends what a story left running: in its own projects, and on the
-// sockets in its own home.
-func stopSwarms(work, home string) {
-	projects, _ := filepath.Glob(filepath.Join(work, "*", ".swarmforge"))
-	for _, runtime := range projects {
-		down := exec.Command(filepath.Join(rig.Bin, "swarmbox"), "down")
-		down.Dir, down.Env = filepath.Dir(runtime), rig.Environ(home)
-		_ = down.Run() // there may be nothing to stop
-	}
-	_ = filepath.WalkDir(home, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type() == fs.ModeSocket {
-			_ = exec.Command("tmux", "-S", path, "kill-server").Run()
-		}
-		return nil
-	})
 }

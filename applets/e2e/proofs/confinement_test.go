@@ -51,7 +51,7 @@ func TestPlantedFiles(t *testing.T) {
 	lanes := newLanes(t, len(plants))
 	defer lanes.Wait()
 	for name, plant := range plants {
-		if !asked("full") && name != "a relative link outside" && name != "a link to another queue" && name != "a FIFO" {
+		if !full && name != "a relative link outside" && name != "a link to another queue" && name != "a FIFO" {
 			continue
 		}
 		lanes.run(name, func(t *testing.T) {

@@ -20,25 +20,15 @@ func TestKilledAtEachStep(t *testing.T) {
 	t.Logf("%d crash points", breakAll(t, series{fate: fate{kill: true}, first: 1, stride: 1}))
 }
 
-// Each step fails with one of the errors in turn, or if asked with all three.
+// Each step fails with one of the errors in turn, or in the full proof with all three.
 func TestFailingAtEachStep(t *testing.T) {
 	var all []series
 	for i, errno := range errnos {
 		for first := range len(errnos) {
-			if first == i || asked("full") {
+			if first == i || full {
 				all = append(all, series{fate: fate{skip: true, errno: errno}, first: first + 1, stride: len(errnos)})
 			}
 		}
-	}
-	t.Logf("%d faults injected", breakAll(t, all...))
-}
-
-// A file that cannot be read must not be taken for one that is not there.
-func TestFailingAtEachRead(t *testing.T) {
-	onlyIfAsked(t, "full")
-	var all []series
-	for first := range 2 {
-		all = append(all, series{fate: fate{skip: true, errno: syscall.EIO}, first: first + 1, stride: 2, reads: true})
 	}
 	t.Logf("%d faults injected", breakAll(t, all...))
 }

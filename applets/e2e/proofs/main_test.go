@@ -4,7 +4,6 @@
 package proofs
 
 import (
-	"os"
 	"sync"
 	"testing"
 	"time"
@@ -14,14 +13,8 @@ import (
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
-// asked reports whether the long form of a proof is wanted.
-func asked(proof string) bool { return os.Getenv("SWARMBOX_PROOF") == proof }
-
-func onlyIfAsked(t *testing.T, proof string) {
-	if !asked(proof) {
-		t.Skip("set SWARMBOX_PROOF=" + proof)
-	}
-}
+// full is set by the build tag of that name, and asks for the long form of each proof.
+var full bool
 
 // patience is how long something may take before it counts as wedged.
 const patience = 2 * time.Minute

@@ -1,3 +1,5 @@
+//go:build powercut
+
 package proofs
 
 import (
@@ -73,7 +75,6 @@ const (
 
 // The power fails before each step of each scenario, and after its last.
 func TestPowerCut(t *testing.T) {
-	onlyIfAsked(t, "powercut")
 	var cuts atomic.Int64
 	lanes := newLanes(t, 6)
 	for _, sc := range scenarios {
@@ -135,7 +136,6 @@ func (tr *trial) brokenPromises() []string {
 
 // The control: with the syncs taken out, the same cuts must do damage.
 func TestPowerCutWithoutSyncs(t *testing.T) {
-	onlyIfAsked(t, "powercut")
 	for _, sc := range scenarios {
 		if !slices.Contains([]string{"send", "deliver a broadcast", "done with a task", "done with a batch"}, sc.name) {
 			continue

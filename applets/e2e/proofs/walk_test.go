@@ -24,7 +24,7 @@ type walk struct {
 func TestModel(t *testing.T) {
 	// A seed's low bits are its settings. These few have each on and off.
 	seeds, length := []uint64{0, 0b10101, 0b11010, 0b01111, 0b10000}, 200
-	if asked("full") {
+	if full {
 		seeds, length = nil, 400
 		for seed := range uint64(32) {
 			seeds = append(seeds, seed)

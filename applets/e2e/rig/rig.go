@@ -14,27 +14,31 @@ import (
 // Bin is the folder that holds the binary and its links, once Main has run.
 var Bin string
 
-// Main is a TestMain that builds and installs the binary first.
+// Main is a TestMain that builds and installs the binary first. However the
+// tests end, no process that was started with Environ outlives them.
 func Main(m *testing.M) {
+	if dir := os.Getenv(cleanerVariable); dir != "" {
+		Bin = dir
+		exitOn(runCleaner())
+		os.Exit(0)
+	}
 	dir, err := os.MkdirTemp("", "swarmbox-bin-")
-	if err == nil {
-		Bin, err = filepath.EvalSymlinks(dir)
-	}
-	if err == nil {
-		// Tests run the binary as other users too.
-		err = os.Chmod(Bin, 0o755)
-	}
-	if err == nil {
-		err = Install(Bin)
-	}
-	code := 1
-	if err == nil {
-		code = m.Run()
-	} else {
+	exitOn(err)
+	Bin, err = filepath.EvalSymlinks(dir)
+	exitOn(err)
+	cleanUp, err := startCleaner()
+	exitOn(err)
+	exitOn(os.Chmod(Bin, 0o755)) // tests run the binary as other users too
+	exitOn(Install(Bin))
+	m.Run()
+	exitOn(cleanUp())
+}
+
+func exitOn(err error) {
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
 	}
-	os.RemoveAll(dir)
-	os.Exit(code)
 }
 
 // Checkout returns the top of the source tree.
@@ -65,8 +69,10 @@ func Install(dir string, flags ...string) error {
 func Environ(home string) []string {
 	return []string{
 		"PATH=" + strings.Join([]string{Bin, os.Getenv("PATH")}, string(filepath.ListSeparator)),
-		"HOME=" + home, "TMUX_TMPDIR=" + home, "LANG=C.UTF-8", "SHELL=/bin/sh", "SWARMFORGE_PREVENT_SLEEP=0", "GIT_CONFIG_NOSYSTEM=1",
-		"GIT_AUTHOR_NAME=test", "GIT_AUTHOR_EMAIL=test@example.invalid", "GIT_COMMITTER_NAME=test", "GIT_COMMITTER_EMAIL=test@example.invalid",
+		"HOME=" + home, "TMUX_TMPDIR=" + home, homeLabel(home),
+		"LANG=C.UTF-8", "SHELL=/bin/sh", "SWARMFORGE_PREVENT_SLEEP=0", "GIT_CONFIG_NOSYSTEM=1",
+		"GIT_AUTHOR_NAME=test", "GIT_AUTHOR_EMAIL=test@example.invalid",
+		"GIT_COMMITTER_NAME=test", "GIT_COMMITTER_EMAIL=test@example.invalid",
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=init.defaultBranch", "GIT_CONFIG_VALUE_0=main",
 	}
 }
