@@ -31,4 +31,6 @@ type WakeReport struct {
 	Since time.Time `json:"since,omitzero"`  // when Hold began; without one, the first try
 	Tries int       `json:"tries,omitempty"` // wake-ups that went unanswered
 	Stuck bool      `json:"stuck,omitempty"` // the tries are used up
+	// Frozen says that the hold has lasted for minutes on a screen that stood still.
+	Frozen bool `json:"frozen,omitempty"`
 }

@@ -17,9 +17,16 @@ func (s Server) Paste(ctx context.Context, seen Capture, text string) error {
 	return s.input(ctx, seen, text, "-p")
 }
 
-// Type gives text to the pane as plain bytes, with Enter for each newline.
+// Type gives text to the pane as keys, with Enter for each newline.
 func (s Server) Type(ctx context.Context, seen Capture, text string) error {
 	return s.input(ctx, seen, text, "")
+}
+
+// Press gives the pane a control character, such as DEL, so many times. From
+// 3.7 tmux spells those out in a buffer's text, but not in the separator that it
+// puts for each newline.
+func (s Server) Press(ctx context.Context, seen Capture, key byte, times int) error {
+	return s.input(ctx, seen, strings.Repeat("\n", times), fmt.Sprintf(`-s "\%03o"`, key))
 }
 
 // input goes through a buffer because synchronize-panes would spread
@@ -41,20 +48,27 @@ func (s Server) input(ctx context.Context, seen Capture, text, flags string) err
 	return err
 }
 
-// Announce shows text on the status line of everyone attached to the session,
-// and returns how many they are.
-func (s Server) Announce(ctx context.Context, session, text string) (int, error) {
-	out, err := s.run(ctx, command{"list-clients", "-t", exactly(session), "-F", "#{client_name}"})
+// Announce shows text on the status line of everyone who is attached to the
+// pane's session. It fails if nobody is.
+func (s Server) Announce(ctx context.Context, pane, text string) error {
+	out, err := s.run(ctx, command{"list-clients", "-t", pane, "-F", "#{version} #{client_name}"})
 	if err != nil {
-		return 0, err
+		return err
 	}
 	var commands []command
-	for client := range strings.FieldsSeq(out) {
-		commands = append(commands, command{"display-message", "-c", client, strings.ReplaceAll(text, "#", "##")})
+	for line := range strings.Lines(out) {
+		version, client, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if strings.HasPrefix(version, "3.2") {
+			// Its -c takes no argument. A caller that seems to be in the pane reaches
+			// whoever was last active in that session.
+			_, err := s.runWith(ctx, timeout, []string{"TMUX_PANE=" + pane}, command{"display-message", literal(text)})
+			return err
+		}
+		commands = append(commands, command{"display-message", "-c", client, literal(text)})
 	}
 	if len(commands) == 0 {
-		return 0, nil
+		return errors.New("nobody is attached to see the message")
 	}
 	_, err = s.run(ctx, commands...)
-	return len(commands), err
+	return err
 }

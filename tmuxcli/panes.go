@@ -3,6 +3,7 @@ package tmuxcli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,7 +16,8 @@ const RoleOption = "@swarmbox_role"
 // pane that carries RoleOption, else the oldest. Ids outlast the splitting,
 // swapping and renumbering that change a pane's index.
 func (s Server) AgentPanes(ctx context.Context) (map[string]string, error) {
-	out, err := s.run(ctx, command{"list-panes", "-a", "-F", "#{pane_id} #{!=:#{" + RoleOption + "},} #{session_name}"})
+	const format = "#{pane_id} #{!=:#{" + RoleOption + "},} #{session_name}"
+	out, err := s.run(ctx, command{"list-panes", "-a", "-F", format})
 	if err != nil {
 		return nil, err
 	}
@@ -77,11 +79,20 @@ type Capture struct {
 const captureFormat = "#{pane_id} #{pane_pid} #{pane_dead} #{pane_in_mode} #{pane_input_off} #{alternate_on} " +
 	"#{cursor_flag} #{cursor_x} #{cursor_y} #{pane_width} #{pane_height} #{window_activity} #{pane_tty} #{pane_title}"
 
-// Capture reads the panes with one tmux process. It fails if any is gone.
+// Capture reads the panes. It fails if any is gone.
 func (s Server) Capture(ctx context.Context, ids ...string) ([]Capture, error) {
-	if len(ids) == 0 {
-		return nil, nil
+	var all []Capture
+	for chunk := range slices.Chunk(ids, perCall) {
+		captures, err := s.captureInOneCall(ctx, chunk)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, captures...)
 	}
+	return all, nil
+}
+
+func (s Server) captureInOneCall(ctx context.Context, ids []string) ([]Capture, error) {
 	var commands []command
 	for _, id := range ids {
 		commands = append(commands,
@@ -95,7 +106,8 @@ func (s Server) Capture(ctx context.Context, ids ...string) ([]Capture, error) {
 	lines := strings.Split(out, "\n")
 	captures := make([]Capture, len(ids))
 	for i, id := range ids {
-		if captures[i], lines = parseCapture(lines); captures[i].ID != id {
+		captures[i], lines = parseCapture(lines)
+		if captures[i].ID != id {
 			return nil, fmt.Errorf("tmux capture-pane: cannot read the answer for pane %s", id)
 		}
 	}

@@ -11,9 +11,20 @@ import (
 	"time"
 )
 
-// patience bounds every call, since a stopped server accepts a client and
-// never answers it.
-const patience = 5 * time.Second
+const (
+	// timeout bounds a call, since a stopped server accepts a client and never
+	// answers it.
+	timeout = 5 * time.Second
+	// startTimeout allows for the user's tmux.conf, which may load plugins.
+	startTimeout = 2 * time.Minute
+	// perCall is how many panes or sessions one call names: tmux refuses a call
+	// of more than 16 KB.
+	perCall = 32
+)
+
+// running limits the calls that are under way, each of which holds several
+// descriptors: hundreds of roles may be woken at once.
+var running = make(chan struct{}, 16)
 
 // A Server is the tmux server that listens on Socket.
 type Server struct{ Socket string }
@@ -23,9 +34,21 @@ type command []string
 
 // run sends the commands in one client process and returns what they print.
 func (s Server) run(ctx context.Context, commands ...command) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	return s.runWith(ctx, timeout, nil, commands...)
+}
+
+// runWith is run with a time limit of its own, and additions to the environment.
+func (s Server) runWith(ctx context.Context, limit time.Duration, env []string, commands ...command) (string, error) {
+	select {
+	case running <- struct{}{}:
+		defer func() { <-running }()
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "tmux", s.args(commands...)...)
+	cmd.Env = append(cmd.Environ(), env...)
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	// The client hands its pipes to the server, which may hold them for ever.

@@ -22,7 +22,8 @@ func (s Server) Slots(ctx context.Context) (slots []Slot, err error) {
 	if _, err := os.Stat(s.Socket); err != nil {
 		return nil, nil
 	}
-	out, err := s.run(ctx, command{"list-panes", "-a", "-F", "#{pane_id} #{pane_dead} #{" + RoleOption + "} #{session_name}"})
+	const format = "#{pane_id} #{pane_dead} #{" + RoleOption + "} #{session_name}"
+	out, err := s.run(ctx, command{"list-panes", "-a", "-F", format})
 	// A socket outlives its server, which then refuses the call at once.
 	if _, refused := errors.AsType[*exec.ExitError](err); refused {
 		return nil, nil
@@ -49,7 +50,8 @@ func literal(text string) string { return strings.ReplaceAll(text, "#", "##") }
 // Start runs a program in the place that slots show it lacks: its dead pane, a
 // new window of its session, or a new session. It reports whether it had to.
 func (s Server) Start(ctx context.Context, p Start, slots []Slot) (started bool, err error) {
-	target, program := exactly(p.Session), append(command{"-c", literal(p.Dir), "--"}, p.Args...)
+	target := exactly(p.Session)
+	program := append(command{"-c", literal(p.Dir), "--"}, p.Args...)
 	launch := command{"new-session", "-d", "-s", p.Session, "-n", literal(p.Title), "-x", "160", "-y", "48"}
 	if at := slices.IndexFunc(slots, func(slot Slot) bool { return slot.Role == p.Role }); at >= 0 {
 		if !slots[at].Dead {
@@ -57,17 +59,24 @@ func (s Server) Start(ctx context.Context, p Start, slots []Slot) (started bool,
 		}
 		_, err := s.run(ctx, append(command{"respawn-pane", "-t", slots[at].ID}, program...))
 		return true, err
-	} else if slices.ContainsFunc(slots, func(slot Slot) bool { return slot.Session == p.Session }) {
+	}
+	if slices.ContainsFunc(slots, func(slot Slot) bool { return slot.Session == p.Session }) {
 		launch = command{"new-window", "-t", target, "-n", literal(p.Title)}
 	}
 	// In one call, so that the options hold before the program can exit.
-	_, err = s.run(ctx,
+	_, err = s.runWith(ctx, startTimeout, nil,
 		// The user's configuration is loaded, but for what would end a swarm that
 		// nobody watches, or put another pane in the way of the tag.
 		command{"start-server"},
 		command{"set-option", "-s", "exit-unattached", "off"},
 		command{"set-hook", "-g", "-u", "after-new-session"},
 		command{"set-hook", "-g", "-u", "after-new-window"},
+		// tmux-continuum would restore the user's own sessions into this server, and
+		// save the swarm's over them. A restore that it has already begun waits for a
+		// second, and then does nothing if it finds no script.
+		command{"set-option", "-g", "@continuum-restore", "off"},
+		command{"set-option", "-g", "@continuum-save-interval", "0"},
+		command{"set-option", "-g", "@resurrect-restore-script-path", ""},
 		append(launch, program...),
 		command{"set-option", "-p", "-t", target, "remain-on-exit", "on"},
 		command{"set-option", "-p", "-t", target, RoleOption, p.Role},
@@ -83,7 +92,7 @@ func (s Server) Start(ctx context.Context, p Start, slots []Slot) (started bool,
 
 // KillSessions ends sessions, which must exist, and hangs up on their programs.
 func (s Server) KillSessions(ctx context.Context, sessions []string) error {
-	for chunk := range slices.Chunk(sessions, 32) { // tmux limits the size of a call
+	for chunk := range slices.Chunk(sessions, perCall) {
 		var commands []command
 		for _, session := range chunk {
 			commands = append(commands, command{"kill-session", "-t", exactly(session)})
@@ -109,7 +118,8 @@ func (s Server) Attach(pane, within string) *exec.Cmd {
 	if inside {
 		enter[0] = "switch-client"
 	}
-	cmd := exec.Command("tmux", s.args(command{"select-window", "-t", pane}, command{"select-pane", "-t", pane}, enter)...)
+	args := s.args(command{"select-window", "-t", pane}, command{"select-pane", "-t", pane}, enter)
+	cmd := exec.Command("tmux", args...)
 	if !inside {
 		// tmux refuses to nest while this is set, even in another server.
 		cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TMUX=") })

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/cli"
-	"swarmbox/applets/internal/wake"
+	"swarmbox/applets/internal/pane"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
 	"swarmbox/tmuxcli"
@@ -42,7 +42,7 @@ type daemonFact struct {
 
 type roleFact struct {
 	Role        string              `json:"role"`
-	Agent       wake.State          `json:"agent"`
+	Agent       pane.State          `json:"agent"`
 	Waiting     int                 `json:"waiting"`
 	Current     *workFact           `json:"current"`
 	Done        int                 `json:"done"`
@@ -51,7 +51,7 @@ type roleFact struct {
 	Wake        protocol.WakeReport `json:"wake,omitzero"`
 
 	role         protocol.Role
-	pane         wake.Pane
+	pane         pane.Status
 	work         *queue.Work
 	waitingSince time.Time
 }
@@ -67,9 +67,9 @@ type workFact struct {
 
 // The states of an agent that no pane on this machine shows.
 const (
-	headless  wake.State = "headless"
-	remote    wake.State = "remote"
-	elsewhere wake.State = "unseen" // its worktree, or its machine, cannot be reached from here
+	headless  pane.State = "headless"
+	remote    pane.State = "remote"
+	elsewhere pane.State = "unseen" // its worktree, or its machine, cannot be reached from here
 )
 
 // A holding is what one worktree's queue says.
@@ -84,7 +84,7 @@ type holding struct {
 func takeOverview(project *queue.Project, now time.Time) *overview {
 	o := &overview{Root: project.Root, Daemons: []daemonFact{}, Stalls: []stall{}, Damaged: []string{}, project: project, now: now}
 	// tmux answers while the queues are read.
-	var panes map[string]wake.Pane
+	var panes map[string]pane.Status
 	var survey sync.WaitGroup
 	survey.Go(func() { panes = surveyPanes(project) })
 
@@ -120,14 +120,14 @@ func takeOverview(project *queue.Project, now time.Time) *overview {
 	return o
 }
 
-func surveyPanes(project *queue.Project) map[string]wake.Pane {
-	var roles []wake.Role
+func surveyPanes(project *queue.Project) map[string]pane.Status {
+	var roles []pane.Role
 	for _, role := range project.Roles {
-		roles = append(roles, wake.Role{Name: role.Name, Session: role.Session, Agent: role.Agent})
+		roles = append(roles, pane.Role{Name: role.Name, Session: role.Session, Agent: role.Agent})
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
-	return wake.Survey(ctx, tmuxcli.Server{Socket: project.Socket()}, roles)
+	return pane.Survey(ctx, tmuxcli.Server{Socket: project.Socket()}, roles)
 }
 
 func (o *overview) read(worktree string) holding {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/cli"
-	"swarmbox/applets/internal/wake"
+	"swarmbox/applets/internal/pane"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
 )
@@ -164,31 +164,34 @@ func (o *overview) agentStall(r *roleFact) stall {
 	quiet := o.now.Add(-r.pane.Quiet)
 	launched, running := o.project.Agent(r.Role)
 	unanswered := r.Waiting > 0 && r.Current == nil
-	switch noPane := r.Agent == wake.NoTmux || r.Agent == wake.Missing; {
+	switch noPane := r.Agent == pane.NoTmux || r.Agent == pane.Missing; {
 	case r.Agent == elsewhere, r.Agent == headless && r.Current == nil:
 		return stall{}
-	case r.Agent == wake.Dead:
+	case r.Agent == pane.Dead:
 		return stall{Kind: agentGone, Since: quiet, Cause: "its agent has exited; `swarmbox attach` shows its last screen", Remedy: "swarmbox up"}
-	case r.Agent == wake.Missing, noPane && launched && !running:
+	case r.Agent == pane.Missing, noPane && launched && !running:
 		return stall{Kind: agentGone, Since: r.Wake.Since, Cause: "its agent's pane is gone", Remedy: "swarmbox up"}
-	case r.Agent == wake.Shell && (!launched || r.Waiting > 0):
+	case r.Agent == pane.Shell && (!launched || r.Waiting > 0):
 		return stall{Kind: agentGone, Since: quiet, Cause: "its pane shows a shell, and no agent; start the agent there"}
-	case r.Agent == wake.Dialog:
+	case r.Agent == pane.Dialog:
 		return stall{Kind: atDialog, Since: quiet, Cause: r.pane.Detail + ", which only a person may answer"}
 	case r.Wake.Stuck:
 		return stall{Kind: wakeUsedUp, Since: r.Wake.Since,
 			Cause: fmt.Sprintf("%d wake-ups went unanswered; tell it to run ready_for_next.sh", r.Wake.Tries)}
 	case noPane && unanswered && o.now.Sub(r.waitingSince) > heldAfter:
 		return stall{Kind: agentGone, Since: r.waitingSince, Cause: "mail waits, and no agent runs in tmux or through `swarmbox work`", Remedy: "swarmbox up"}
-	case unanswered && r.Wake.Hold != "" && r.Agent != wake.Busy && o.now.Sub(r.Wake.Since) > heldAfter:
+	case unanswered && r.Wake.Hold != "" && r.Agent != pane.Busy && o.now.Sub(r.Wake.Since) > heldAfter:
 		return stall{Kind: wakeHeld, Since: r.Wake.Since, Cause: "mail waits, and its wake-up is held: " + r.Wake.Hold}
+	case r.Wake.Frozen:
+		return stall{Kind: wakeHeld, Since: r.Wake.Since,
+			Cause: "its screen stands still, and its wake-up is held: " + r.Wake.Hold}
 	case r.Current == nil || r.Current.Unseen:
 		return stall{}
-	case r.work.Forwarded != "" && (noPane || r.Agent == wake.Idle):
+	case r.work.Forwarded != "" && (noPane || r.Agent == pane.Idle):
 		return stall{Kind: notCompleted, Since: r.Current.Since,
 			Cause:  "forwarded " + protocol.Quote(r.Current.Title) + " but has not completed it, which holds up its mail",
 			Remedy: "swarmbox doctor --fix"}
-	case r.Agent == wake.Idle && (min(r.pane.Quiet, o.now.Sub(r.Current.Since)) > idleAfter || o.now.Sub(r.Current.Since) > longIdleAfter && r.pane.Quiet < 3*time.Second):
+	case r.Agent == pane.Idle && (min(r.pane.Quiet, o.now.Sub(r.Current.Since)) > idleAfter || o.now.Sub(r.Current.Since) > longIdleAfter && r.pane.Quiet < 3*time.Second):
 		return stall{Kind: idleInProcess, Since: quiet,
 			Cause: "sits idle with " + protocol.Quote(r.Current.Title) + " in process; it may have a question, or have hit a limit"}
 	}

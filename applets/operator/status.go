@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/cli"
-	"swarmbox/applets/internal/wake"
+	"swarmbox/applets/internal/pane"
 	"swarmbox/protocol"
 )
 
@@ -121,13 +121,13 @@ func (o *overview) row(r *roleFact) []cell {
 		number(r.Waiting, cli.Yellow), current, age, done, number(r.Failed, cli.Red)}
 }
 
-func stateColour(state wake.State) cli.Colour {
+func stateColour(state pane.State) cli.Colour {
 	switch state {
-	case wake.Busy, headless:
+	case pane.Busy, headless:
 		return cli.Green
-	case wake.Dead, wake.Missing, wake.Dialog, wake.Shell:
+	case pane.Dead, pane.Missing, pane.Dialog, pane.Shell:
 		return cli.Red
-	case wake.Typing, wake.Scrolled, wake.Starting, wake.Unknown:
+	case pane.Typing, pane.Scrolled, pane.Starting, pane.Unknown:
 		return cli.Yellow
 	}
 	return cli.Plain

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"swarmbox/applets/internal/wake"
+	"swarmbox/applets/internal/pane"
 	"swarmbox/protocol"
 )
 
@@ -69,7 +69,7 @@ func (s *swarm) follow(plan func(turn) []reply) chan []string {
 func (s *swarm) wantResults(finished chan []string, allowed string, want ...string) {
 	s.Helper()
 	s.until("the end of the turn", func() bool {
-		if p := s.pane(); p.State == wake.Dialog && p.Quiet > 1500*time.Millisecond {
+		if p := s.pane(); p.State == pane.Dialog && p.Quiet > 1500*time.Millisecond {
 			screen := s.tmux("capture-pane", "-p")
 			if allowed == "" || !strings.Contains(screen, allowed) {
 				s.Fatalf("%s\n%s", p.Detail, screen)

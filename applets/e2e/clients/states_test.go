@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"swarmbox/applets/internal/wake"
+	"swarmbox/applets/internal/pane"
 	"swarmbox/protocol"
 )
 
@@ -94,8 +94,8 @@ func TestCustomised(t *testing.T) {
 			s.setModel(func(turn) reply { return reply{thinking: end} })
 			s.up()
 			s.heard("constitution.prompt")
-			s.held("busy-customised", wake.Busy, func() { close(end) })
-			s.untilState(wake.Idle)
+			s.held("busy-customised", pane.Busy, func() { close(end) })
+			s.untilState(pane.Idle)
 			s.keys(keys...)
 			s.capture("idle-customised")
 			s.wokenBy(s.sendNote)
@@ -110,7 +110,7 @@ func (s *swarm) wokenBy(act func()) time.Duration {
 	act()
 	s.until("a wake-up", func() bool { return len(s.wakes()) > before })
 	s.takeNote()
-	s.untilState(wake.Idle)
+	s.untilState(pane.Idle)
 	if n := len(s.wakes()) - before; n != 1 {
 		s.Fatalf("%d wake-ups, want one", n)
 	}
@@ -127,7 +127,7 @@ func (s *swarm) woken(name string) {
 
 // held requires that mail waits while the client is in state, and that the
 // client is woken after release.
-func (s *swarm) held(name string, state wake.State, release func()) {
+func (s *swarm) held(name string, state pane.State, release func()) {
 	s.Helper()
 	s.untilState(state)
 	before := len(s.wakes())
@@ -158,7 +158,7 @@ func (s *swarm) idle() {
 
 func (s *swarm) trustDialog() {
 	s.until("the trust dialog", func() bool { return strings.Contains(s.pane().Detail, "folder-trust") })
-	s.held("trust", wake.Dialog, func() { s.keys(s.trust...) })
+	s.held("trust", pane.Dialog, func() { s.keys(s.trust...) })
 }
 
 // prompt has a person say text, to which the model gives this reply.
@@ -177,7 +177,7 @@ func (s *swarm) prompt(text string, r reply) {
 func (s *swarm) busy(name string, until func(end chan struct{}) reply) {
 	end := make(chan struct{})
 	s.prompt("be "+name, until(end))
-	s.held(name, wake.Busy, func() { close(end) })
+	s.held(name, pane.Busy, func() { close(end) })
 }
 
 func (s *swarm) drafts() {
@@ -193,10 +193,10 @@ func (s *swarm) drafts() {
 	} {
 		s.untilSettled()
 		s.keys(d.begin...)
-		state := wake.Typing
+		state := pane.Typing
 		if (s.name == "gemini" || s.name+s.variant == "codex-shaded") && d.name == "typing-above" {
 			// Its prompt has no frame here, so an empty line hides where it ends.
-			state, d.name = wake.Unknown, "unknown-"+d.name
+			state, d.name = pane.Unknown, "unknown-"+d.name
 		}
 		s.held(d.name, state, func() { s.keys(append(d.end, "Enter")...) })
 		s.heard(d.whole)
@@ -210,7 +210,7 @@ func (s *swarm) permissionDialog() {
 	}
 	s.prompt("ask me", ask(`perl -e 'mkdir "approved"'`))
 	s.until("the permission dialog", func() bool { return strings.Contains(s.pane().Detail, "permission") })
-	s.held("permission", wake.Dialog, func() { s.keys("Escape") })
+	s.held("permission", pane.Dialog, func() { s.keys("Escape") })
 	if _, err := os.Stat(filepath.Join(s.worktree, "approved")); err == nil {
 		s.Fatal("the dialog was approved")
 	}
@@ -219,11 +219,11 @@ func (s *swarm) permissionDialog() {
 func (s *swarm) scrolled() {
 	s.untilSettled()
 	s.tmux("copy-mode")
-	s.held("copy mode", wake.Scrolled, func() { s.tmux("send-keys", "-X", "cancel") })
+	s.held("copy mode", pane.Scrolled, func() { s.tmux("send-keys", "-X", "cancel") })
 	if s.paging {
 		s.untilSettled()
 		s.keys("PageUp")
-		s.held("scrolled", wake.Scrolled, func() { s.keys("PageDown", "PageDown") })
+		s.held("scrolled", pane.Scrolled, func() { s.keys("PageDown", "PageDown") })
 	}
 }
 
@@ -239,7 +239,7 @@ func (s *swarm) leftover(name string) {
 func (s *swarm) shellMode() {
 	s.untilSettled()
 	s.keys("!")
-	s.until("shell mode", func() bool { return s.pane().State != wake.Idle })
+	s.until("shell mode", func() bool { return s.pane().State != pane.Idle })
 	leave := "BSpace"
 	if s.name == "gemini" {
 		leave = "Escape"

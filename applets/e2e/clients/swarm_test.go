@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"swarmbox/applets/internal/wake"
+	"swarmbox/applets/internal/pane"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
 	"swarmbox/tmuxcli"
@@ -208,8 +208,8 @@ func (s *swarm) heard(text string) (found turn) {
 	return found
 }
 
-func (s *swarm) pane() wake.Pane {
-	return wake.Survey(s.Context(), s.server, []wake.Role{{Name: "coder", Session: session, Agent: s.name}})["coder"]
+func (s *swarm) pane() pane.Status {
+	return pane.Survey(s.Context(), s.server, []pane.Role{{Name: "coder", Session: session, Agent: s.name}})["coder"]
 }
 
 func (s *swarm) report() protocol.WakeReport {
@@ -230,7 +230,7 @@ func (s *swarm) until(what string, done func() bool) {
 	}
 }
 
-func (s *swarm) untilState(want wake.State) {
+func (s *swarm) untilState(want pane.State) {
 	s.Helper()
 	s.until("the state "+string(want), func() bool { return s.pane().State == want })
 }
@@ -240,7 +240,7 @@ func (s *swarm) untilSettled() {
 	s.Helper()
 	s.until("a settled client", func() bool {
 		p := s.pane()
-		return p.State == wake.Idle && p.Quiet > 1600*time.Millisecond
+		return p.State == pane.Idle && p.Quiet > 1600*time.Millisecond
 	})
 }
 

@@ -30,7 +30,7 @@ type Look struct {
 	// Any one of these says that the client is working.
 	Footer  []string // a phrase under the prompt
 	Spinner string   // a character that starts the last unindented row above it, which has "…"
-	Status  []string // a phrase just above the prompt
+	Status  []string // a phrase just above the prompt, in a row that counts the seconds
 	Title   string   // a character that starts the terminal's title
 
 	Scrolled  string // a phrase just above the prompt while the client itself is scrolled back
@@ -40,7 +40,7 @@ type Look struct {
 	// Settle is how long after a paste the client would take Enter for a part of it.
 	Settle time.Duration
 	// Erase is the key that deletes backwards when sent in a run, if not DEL.
-	Erase string
+	Erase byte
 }
 
 // A Dialog is a question that only a person may answer.

@@ -45,7 +45,7 @@ func All() []Client {
 				{"Do you trust the files in this folder?", Trust},
 				{"tell Copilot what to do differently", Permission},
 			},
-			Erase: "\b",
+			Erase: '\b',
 		},
 	}, {
 		Name:  "gemini",

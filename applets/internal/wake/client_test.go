@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"swarmbox/applets/internal/pane"
 	"swarmbox/protocol"
 )
 
@@ -25,7 +26,7 @@ func TestAnIdleClientIsWoken(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.session("coder", c.width, append(append([]string{standin}, c.flags...), "log")...)
-			r.untilState(Idle)
+			r.untilState(pane.Idle)
 			r.send(Role{})
 			r.wantLog(wakeText)
 		})
@@ -35,18 +36,18 @@ func TestAnIdleClientIsWoken(t *testing.T) {
 func TestAClientIsHeldUntilItIsIdle(t *testing.T) {
 	for name, c := range map[string]struct {
 		begin, end []string
-		state      State
+		state      pane.State
 		log        []string
 	}{
-		"busy":                   {[]string{"/busy", "Enter"}, []string{"C-g"}, Busy, nil},
-		"in a dialog":            {[]string{"/dialog", "Enter"}, []string{"C-g"}, Dialog, nil},
-		"half typed":             {[]string{"fix the"}, []string{" bug", "Enter"}, Typing, []string{"fix the bug"}},
-		"at the start of a text": {[]string{"bug", "C-a"}, []string{"a ", "Enter"}, Typing, []string{"a bug"}},
+		"busy":                   {[]string{"/busy", "Enter"}, []string{"C-g"}, pane.Busy, nil},
+		"in a dialog":            {[]string{"/dialog", "Enter"}, []string{"C-g"}, pane.Dialog, nil},
+		"half typed":             {[]string{"fix the"}, []string{" bug", "Enter"}, pane.Typing, []string{"fix the bug"}},
+		"at the start of a text": {[]string{"bug", "C-a"}, []string{"a ", "Enter"}, pane.Typing, []string{"a bug"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.run(standin, "log")
-			r.untilState(Idle)
+			r.untilState(pane.Idle)
 			r.keys(c.begin...)
 			r.untilState(c.state)
 			r.send(Role{Agent: "codex"})
@@ -60,7 +61,7 @@ func TestAClientIsHeldUntilItIsIdle(t *testing.T) {
 func TestAScrolledPaneIsHeld(t *testing.T) {
 	r := newRig(t)
 	r.run(standin, "log")
-	r.untilState(Idle)
+	r.untilState(pane.Idle)
 	r.tmux("copy-mode", "-t", "=coder:")
 	r.send(Role{})
 	r.untilHeld("scrolled back")
@@ -83,7 +84,7 @@ func TestAStartingClientFindsNothingTypedAhead(t *testing.T) {
 func TestAWakeUpLeftInThePromptIsSubmitted(t *testing.T) {
 	r := newRig(t)
 	r.run(standin, "log")
-	r.untilState(Idle)
+	r.untilState(pane.Idle)
 	r.keys("-l", wakeText)
 	r.untilShown(wakeText)
 	r.send(Role{})
@@ -91,11 +92,11 @@ func TestAWakeUpLeftInThePromptIsSubmitted(t *testing.T) {
 }
 
 // look waits for an idle pane, as the Waker would before it types.
-func (r *rig) look() (seen sight, v verdict) {
+func (r *rig) look() (seen pane.Snapshot, v pane.Verdict) {
 	r.until("an idle pane", func() bool {
-		seen = lookAll(r.Context(), r.server, []Role{{Session: "coder"}})[0]
-		v = judge(seen)
-		return v.state == Idle
+		seen = pane.Look(r.Context(), r.server, pane.Role{Session: "coder"})
+		v = pane.Judge(seen)
+		return v.State == pane.Idle
 	})
 	return seen, v
 }
@@ -107,8 +108,8 @@ func TestADraftBegunAfterTheLookIsKept(t *testing.T) {
 	// With the cursor back where it was, tmux's own check lets the paste through.
 	r.keys("mine", "C-a")
 	r.until("the cursor's return", func() bool {
-		now := lookAll(r.Context(), r.server, []Role{{Session: "coder"}})[0]
-		return now.CursorX == seen.CursorX && strings.Contains(joined(now.screen.rows), "mine")
+		now := pane.Look(r.Context(), r.server, pane.Role{Session: "coder"})
+		return now.CursorX == seen.CursorX && strings.Contains(r.screen(), "mine")
 	})
 	if err := submit(t.Context(), r.server, seen, v); !errors.Is(err, errInterrupted) {
 		t.Fatalf("submit returned %v, want %v", err, errInterrupted)
@@ -122,7 +123,7 @@ func TestADialogOpenedAfterTheLookIsNotAnswered(t *testing.T) {
 	r.run(standin, "log")
 	seen, v := r.look()
 	r.keys("/dialog", "Enter")
-	r.untilState(Dialog)
+	r.untilState(pane.Dialog)
 	if err := submit(t.Context(), r.server, seen, v); err == nil {
 		t.Error("submit reported success")
 	}

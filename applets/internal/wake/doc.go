@@ -2,9 +2,8 @@
 // dialog, touching a person's draft or typing into a shell.
 //
 // It works from state, not from events: a wake-up is owed while the inbox says
-// so (schedule.go), and is given when a look at the pane (look.go) gets the
-// verdict Idle (verdict.go). Both of those decisions are pure. Anything that is
-// not recognised is held, with a reason, and looked at again.
+// so (schedule.go), and is given when package pane finds the agent idle.
+// Otherwise it is held, with a reason, and the pane is looked at again.
 //
 // Text and Enter are separate steps (submit.go), and Enter follows only a look
 // that shows the text alone in the prompt. A daemon that dies between the two

@@ -5,21 +5,27 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"swarmbox/applets/internal/pane"
 )
 
 const readLoop = `while read -r line; do echo "$line" >>log; echo got one; done`
 
+const pollLoop = `$| = 1; vec($in, 0, 1) = 1;
+while (print "> ") { select($ready = $in, undef, undef, undef); open(LOG, ">>log"); print LOG scalar <>; close(LOG) }`
+
 func TestALineReaderIsWoken(t *testing.T) {
 	for name, args := range map[string][]string{
-		"cat":            {"sh", "-c", "exec cat >log"},
-		"sh -c":          {"sh", "-c", readLoop},
-		"a script":       {"sh", "./agent"},
-		"with a sign":    {"sh", "-c", `while printf 'coder> '; read -r line; do echo "$line" >>log; done`},
-		"that polls":     {"bash", "-c", `while read -t 600 -r line; do echo "$line" >>log; done`},
-		"busybox":        {"busybox", "sh", "./agent"},
-		"unshare":        {"unshare", "-Urpf", "sh", "./agent"},
-		"bwrap":          {"bwrap", "--dev-bind", "/", "/", "--unshare-pid", "--new-session", "--die-with-parent", "sh", "./agent"},
-		"on another tty": {"script", "-qc", "sh ./agent", "/dev/null"},
+		"cat":             {"sh", "-c", "exec cat >log"},
+		"sh -c":           {"sh", "-c", readLoop},
+		"a script":        {"sh", "./agent"},
+		"with a sign":     {"sh", "-c", `while printf 'coder> '; read -r line; do echo "$line" >>log; done`},
+		"that polls":      {"bash", "-c", `while read -t 600 -r line; do echo "$line" >>log; done`},
+		"polls at a sign": {"perl", "-e", pollLoop},
+		"busybox":         {"busybox", "sh", "./agent"},
+		"unshare":         {"unshare", "-Urpf", "sh", "./agent"},
+		"bwrap":           {"bwrap", "--dev-bind", "/", "/", "--unshare-pid", "--new-session", "--die-with-parent", "sh", "./agent"},
+		"on another tty":  {"script", "-qc", "sh ./agent", "/dev/null"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -73,28 +79,28 @@ func TestAHalfTypedLineIsKept(t *testing.T) {
 	r := newRig(t)
 	r.run("sh", "-c", readLoop)
 	r.keys("half")
-	r.untilState(Typing)
+	r.untilState(pane.Typing)
 	r.send(Role{})
 	r.untilHeld("not empty")
 	r.keys(" and half", "Enter")
 	r.wantLog("half and half", wakeText)
 }
 
-func TestTextThatNobodyTakesIsWithdrawn(t *testing.T) {
+func TestNothingIsTypedAheadOfAQuestion(t *testing.T) {
 	r := newRig(t)
-	r.session("coder", 30, standin, "-load", "loaded", "log")
-	seen, v := r.look()
-	if v.entry != probe {
-		t.Fatalf("verdict %+v, want a probe", v)
+	const busy = `select(undef, undef, undef, 0.01) until -e "go"`
+	r.run("sh", "-c", `perl -e '`+busy+`'; printf 'Delete it? [Y/n] '; read -r a; echo "$a" >log; `+readLoop)
+	r.tmux("pipe-pane", "-t", "=coder:", "exec cat >"+r.dir+"/output")
+	r.send(Role{})
+	r.untilHeld("no prompt sign")
+	r.write("go", "")
+	r.untilHeld("question")
+	r.keys("no", "Enter")
+	r.wantLog("no", wakeText)
+	r.until("the echo", func() bool { return len(r.lines("output")) > 0 })
+	if first := r.lines("output")[0]; first != "Delete it? [Y/n] no\r" {
+		t.Errorf("the terminal showed %q", first)
 	}
-	if err := submit(t.Context(), r.server, seen, v); err != errNotReading {
-		t.Fatalf("submit returned %v, want %v", err, errNotReading)
-	}
-	r.until("an empty screen", func() bool { return r.screen() == "" })
-	r.write("loaded", "")
-	r.untilShown("Ask anything")
-	r.keys("first", "Enter")
-	r.wantLog("first")
 }
 
 func TestAShellIsShownTheTextAndRunsNothing(t *testing.T) {
@@ -110,7 +116,7 @@ func TestAShellIsShownTheTextAndRunsNothing(t *testing.T) {
 			r.write("agent", readLoop)
 			r.run(args...)
 			r.keys(`PATH=$PWD:$PATH PS1='> '; echo "set""tled"`, "Enter")
-			r.until("the new prompt", func() bool { return strings.HasSuffix(squeeze(r.screen()), "settled>") })
+			r.until("the new prompt", func() bool { return strings.HasSuffix(r.screen(), "settled\n>") })
 			r.send(Role{Agent: "claude"})
 			r.untilHeld("shell")
 			r.untilShown(wakeText)
@@ -128,7 +134,7 @@ func TestAShellIsShownTheTextAndRunsNothing(t *testing.T) {
 func TestAPersonAtAShellIsToldOfEachNewMail(t *testing.T) {
 	r := newRig(t)
 	r.run("sh")
-	r.untilState(Shell)
+	r.untilState(pane.Shell)
 	for n := 1; n <= 2; n++ {
 		r.send(Role{}) // in place of the mail before, which the person took
 		r.until("the text", func() bool { return strings.Count(r.screen(), wakeText) == n })
@@ -143,7 +149,7 @@ func TestAShellOnAnotherTerminalRunsNothing(t *testing.T) {
 	r.run("script", "-qc", "env PS1='> ' sh", "/dev/null")
 	r.untilShown(">")
 	r.send(Role{})
-	r.untilHeld(unfamiliar)
+	r.untilHeld("no prompt that swarmbox knows")
 	if screen := r.screen(); screen != ">" {
 		t.Errorf("the screen is %q, want only the prompt", screen)
 	}

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"swarmbox/applets/internal/pane"
 	"swarmbox/protocol"
 	"swarmbox/tmuxcli"
 )
@@ -154,11 +155,11 @@ func (r *rig) until(what string, done func() bool) {
 	}
 }
 
-func (r *rig) survey() Pane {
-	return Survey(r.Context(), r.server, []Role{{Name: "coder", Session: "coder"}})["coder"]
+func (r *rig) survey() pane.Status {
+	return pane.Survey(r.Context(), r.server, []pane.Role{{Name: "coder", Session: "coder"}})["coder"]
 }
 
-func (r *rig) untilState(want State) {
+func (r *rig) untilState(want pane.State) {
 	r.Helper()
 	r.until("the state "+string(want), func() bool { return r.survey().State == want })
 }

@@ -42,7 +42,8 @@ func (s *schedule) observe(mail protocol.Mail, now time.Time) {
 	if starting && mail.Unseen {
 		s.arrivals++
 	}
-	covered, stayed := make(map[string]bool, len(mail.Waiting)), 0
+	covered := make(map[string]bool, len(mail.Waiting))
+	stayed := 0
 	for _, name := range mail.Waiting {
 		was, known := s.covered[name]
 		if known {
@@ -53,13 +54,15 @@ func (s *schedule) observe(mail protocol.Mail, now time.Time) {
 		covered[name] = was
 	}
 	if starting || stayed < len(s.covered) || mail.Current != s.mail.Current || mail.Unseen != s.mail.Unseen {
-		s.moved, s.tries = now, 0
+		s.moved = now
+		s.tries = 0
 		s.fresh = false
 	}
 	// Work is unseen for an instant whenever it is accepted, so only work found
 	// that way at the start is a cause to wake at once.
 	s.fresh = mail.Unseen && (starting || s.fresh)
-	s.mail, s.covered = mail, covered
+	s.mail = mail
+	s.covered = covered
 	if s.tries > 0 && now.Before(s.last.Add(firstGap)) {
 		s.cover()
 	}
@@ -110,16 +113,17 @@ func (s *schedule) next() (why reason, at time.Time) {
 	return forMail, since.Add(firstGap << max(s.tries-1, 0))
 }
 
-// report accounts for the wake-ups that are unanswered. One that came on top
-// of work in process asks for no answer. The last try gets as long as the first
-// before the role counts as stuck, and changes says when that will be.
+// report counts the wake-ups that are unanswered; one that was given during work
+// in process needs no answer. After the last try the agent has firstGap to answer
+// before it counts as stuck, and changes is the end of that time.
 func (s *schedule) report(now time.Time) (r protocol.WakeReport, changes time.Time) {
 	if s.tries == 0 || s.working() {
 		return r, changes
 	}
 	r = protocol.WakeReport{Since: s.first, Tries: s.tries, Stuck: s.tries >= maxTries}
-	if verdict := s.last.Add(firstGap); s.tries == maxTries && now.Before(verdict) {
-		r.Stuck, changes = false, verdict
+	if limit := s.last.Add(firstGap); s.tries == maxTries && now.Before(limit) {
+		r.Stuck = false
+		changes = limit
 	}
 	return r, changes
 }

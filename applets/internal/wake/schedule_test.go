@@ -22,6 +22,7 @@ type bench struct {
 	mail    protocol.Mail
 	mailErr error
 	held    string        // why the agent refuses
+	still   time.Duration // how long its screen has stood still
 	during  func()        // runs between the look and the typing
 	idleAt  time.Duration // since when the agent has been idle
 	wakes   []time.Duration
@@ -55,19 +56,20 @@ func onBench(t *testing.T, role Role, mail protocol.Mail, story func(*bench)) {
 	})
 }
 
-func (b *bench) wake(_ context.Context, c call, owed func() bool) (bool, hold) {
+func (b *bench) wake(_ context.Context, a attempt, owed func() bool) (bool, hold) {
 	b.Lock()
 	b.looks++
 	held, idle := b.held, time.Since(b.began)-b.idleAt
+	still := b.still
 	if b.during != nil {
 		b.during()
 	}
 	b.Unlock()
 	switch {
 	case held != "":
-		return false, hold{reason: held}
-	case idle < c.idleFor:
-		return false, hold{"not for long enough", c.idleFor - idle}
+		return false, hold{reason: held, still: still}
+	case idle < a.idleFor:
+		return false, hold{reason: "not for long enough", ends: a.idleFor - idle}
 	case !owed():
 		return false, hold{}
 	}
@@ -259,6 +261,26 @@ func TestRemindCountsOnlyIdleTime(t *testing.T) {
 		b.pass(time.Hour)
 		b.wantWakes(250, 350)
 	})
+}
+
+func TestAHoldOnAStillScreenIsReportedAsFrozen(t *testing.T) {
+	for _, mail := range []protocol.Mail{waiting("a"), inProcess("a", "b"), inProcess("a")} {
+		onBench(t, Role{Remind: time.Second}, protocol.Mail{}, func(b *bench) {
+			b.change(func() { b.held, b.still = "working", time.Hour })
+			b.set(mail)
+			wantFrozen := func(after time.Duration, want bool) {
+				t.Helper()
+				b.pass(after)
+				if b.report.Frozen != want || want && b.report.Hold != "working" {
+					t.Errorf("%+v: report is %+v, want frozen %t", mail, b.report, want)
+				}
+			}
+			wantFrozen(time.Minute, false)
+			wantFrozen(2*time.Minute, true)
+			b.change(func() { b.still = 0 })
+			wantFrozen(10*time.Second, false)
+		})
+	}
 }
 
 func TestOffNeverWakes(t *testing.T) {

@@ -1,6 +1,7 @@
 package wake
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -28,6 +29,13 @@ const (
 	// recheck is how often mail is read while a helper should be taking it,
 	// since nothing tells the daemon when that helper dies.
 	recheck = 2 * time.Second
+
+	// A client at work keeps its screen moving. A hold on a screen that has stood
+	// still for frozenAfter may come of a misreading, so a person is told.
+	frozenAfter = 2 * time.Minute
+	// reminderLook is how often a held reminder's pane is looked at: often enough
+	// that a spinner is not caught in the same place every time.
+	reminderLook = 5 * time.Second
 )
 
 // A Waker wakes one role, on a goroutine of its own so that no slow pane delays
@@ -49,20 +57,23 @@ type Waker struct {
 type agent interface {
 	// wake gives the wake-up, or says why not. It asks owed at the last moment,
 	// since the agent may just have taken its mail unprompted.
-	wake(ctx context.Context, c call, owed func() bool) (woken bool, why hold)
+	wake(ctx context.Context, a attempt, owed func() bool) (woken bool, why hold)
 }
 
-// A call is one try at waking.
-type call struct {
+// An attempt is one try at waking.
+type attempt struct {
 	idleFor  time.Duration // how long the agent must have been idle
 	arrivals int           // grows whenever mail comes
 	moved    time.Time     // when work was last taken or finished
+	working  bool          // work is in process
 }
 
 // A hold is why a wake-up was not given.
 type hold struct {
-	reason string
-	ends   time.Duration // how soon it ends if nothing changes; 0 if unknown
+	reason  string
+	ends    time.Duration // how soon it ends if nothing changes; 0 if unknown
+	still   time.Duration // how long the screen has stood still; 0 if that means nothing
+	routine bool          // not worth a report unless the screen is frozen
 }
 
 // Start begins waking the role, for mail that already waits too.
@@ -71,8 +82,12 @@ func Start(role Role) *Waker { return start(role, &paneAgent{role: role}) }
 func start(role Role, a agent) *Waker {
 	ctx, stop := context.WithCancel(context.Background())
 	w := &Waker{
-		role: role, agent: a, schedule: schedule{remind: role.Remind},
-		pokes: make(chan struct{}, 1), stop: stop, done: make(chan struct{}),
+		role:     role,
+		agent:    a,
+		schedule: schedule{remind: role.Remind},
+		pokes:    make(chan struct{}, 1),
+		stop:     stop,
+		done:     make(chan struct{}),
 	}
 	go w.run(ctx)
 	return w
@@ -131,11 +146,11 @@ func (w *Waker) step(ctx context.Context) time.Time {
 		return at
 	}
 
-	c := call{arrivals: w.schedule.arrivals, moved: w.schedule.moved}
+	a := attempt{arrivals: w.schedule.arrivals, moved: w.schedule.moved, working: w.schedule.working()}
 	if why == reminder {
-		c.idleFor = w.role.Remind
+		a.idleFor = w.role.Remind
 	}
-	woken, held := w.agent.wake(ctx, c, func() bool {
+	woken, held := w.agent.wake(ctx, a, func() bool {
 		still, at, err := w.read()
 		return err == nil && still == why && !at.After(time.Now()) && !w.schedule.mail.Listening
 	})
@@ -149,12 +164,9 @@ func (w *Waker) step(ctx context.Context) time.Time {
 		w.schedule.woke(why, now)
 	case ctx.Err() != nil, held.reason == "":
 	case why == reminder:
-		// An agent that is busy with its work is not a hold to report.
-		w.publish(hold{}, now)
-		if held.ends == 0 {
-			held.ends = w.role.Remind
-		}
-		return now.Add(held.ends)
+		held.routine = true // the agent is most likely busy with its work
+		w.publish(held, now)
+		return now.Add(cmp.Or(held.ends, min(w.role.Remind, reminderLook)))
 	default:
 		w.publish(held, now)
 		gap := min(max(now.Sub(w.heldAt)/4, quickestLook), slowestLook)
@@ -184,7 +196,8 @@ func (w *Waker) publish(h hold, now time.Time) (changes time.Time) {
 	}
 	w.hold = h
 	report, changes := w.schedule.report(now)
-	if h.reason != "" {
+	report.Frozen = min(h.still, now.Sub(w.heldAt)) >= frozenAfter
+	if h.reason != "" && (!h.routine || report.Frozen) {
 		report.Hold, report.Since = h.reason, w.heldAt
 	}
 	if report.Stuck && !w.reported.Stuck {

@@ -1,4 +1,4 @@
-package wake
+package pane
 
 import (
 	"errors"
@@ -13,8 +13,6 @@ const (
 	getModes   = unix.TCGETS
 	countInput = unix.TIOCINQ
 )
-
-func flushInput(fd int) error { return unix.IoctlSetInt(fd, unix.TCFLSH, unix.TCIFLUSH) }
 
 // hasBlockedReader says that some process waits in read(2) on the terminal.
 // Linux lets in one reader at a time, and turns away a second that will not
@@ -54,16 +52,19 @@ func foreground(pid int, tty string) ([]process, error) {
 		if err != nil {
 			return // it has just exited
 		}
-		if inFront = inFront || stat.group == first.frontGroup; inFront {
+		below := children(pid)
+		inFront = inFront || stat.group == first.frontGroup
+		if inFront {
 			input, err := os.Stat(procPath(pid, "fd/0"))
 			front = append(front, process{
 				args: strings.Split(strings.TrimSuffix(readProc(pid, "cmdline"), "\x00"), "\x00"),
 				// Another user's descriptors are hidden, and may well be the terminal.
 				onTTY:   os.IsPermission(err) || err == nil && os.SameFile(input, device),
 				mayPoll: stat.sleeping && isPolling(readProc(pid, "wchan")),
+				parent:  len(below) > 0,
 			})
 		}
-		for _, child := range children(pid) {
+		for _, child := range below {
 			walk(child, inFront)
 		}
 	}
@@ -124,15 +125,8 @@ func scanChildren() func(pid int) []int {
 
 func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
 
-// readProc returns the start of a process's file, or "" if it is gone. A look
-// reads hundreds, so it takes three system calls and not the nine of os.ReadFile.
+// readProc returns a process's file, or "" if the process is gone.
 func readProc(pid int, name string) string {
-	fd, err := unix.Open(procPath(pid, name), unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return ""
-	}
-	defer unix.Close(fd)
-	var buffer [4096]byte
-	n, _ := unix.Read(fd, buffer[:])
-	return string(buffer[:max(n, 0)])
+	text, _ := os.ReadFile(procPath(pid, name))
+	return string(text)
 }

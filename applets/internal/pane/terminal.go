@@ -1,4 +1,4 @@
-package wake
+package pane
 
 import (
 	"path/filepath"
@@ -13,7 +13,6 @@ type terminal struct {
 	err      error
 	lineMode bool // the kernel edits the line, and programs get it on Enter
 	echo     bool
-	eof      rune
 	unread   bool // input is waiting that no program has taken
 	reader   reader
 	front    []process // the foreground group, and what it started
@@ -23,15 +22,17 @@ type terminal struct {
 type reader int
 
 const (
-	noReader reader = iota
-	mayRead
-	reads
+	noReader   reader = iota
+	mayRead           // a process sleeps, on the terminal or on something else
+	shellReads        // only shells are left to run, and they sleep: that is `read`
+	reads             // the kernel says that a process waits in read(2)
 )
 
 type process struct {
 	args    []string
 	onTTY   bool // the terminal is its standard input
 	mayPoll bool // it sleeps, and possibly on its input
+	parent  bool // it has a child
 }
 
 // openTTY opens a pane's terminal without adopting it or waiting for it.
@@ -58,38 +59,45 @@ func inspect(path string, pid int) terminal {
 	if err != nil {
 		return terminal{err: err}
 	}
-	t := terminal{
-		lineMode: modes.Lflag&unix.ICANON != 0, echo: modes.Lflag&unix.ECHO != 0,
-		eof: rune(modes.Cc[unix.VEOF]), unread: unread > 0,
+	front, err := foreground(pid, path)
+	return terminal{
+		err:      err,
+		lineMode: modes.Lflag&unix.ICANON != 0,
+		echo:     modes.Lflag&unix.ECHO != 0,
+		unread:   unread > 0,
+		reader:   findReader(blocked, front),
+		front:    front,
 	}
-	t.front, t.err = foreground(pid, path)
-	if blocked {
-		t.reader = reads
-	} else if slices.ContainsFunc(t.front, func(p process) bool { return p.onTTY && p.mayPoll }) {
-		t.reader = mayRead
-	}
-	return t
 }
 
-// show writes to the pane as its program would. Nothing reads it as input.
-func show(path, text string) error {
-	fd, err := openTTY(path)
+// findReader judges whether a line would be read. blocked is the kernel's word
+// for that, which macOS never gives, and Linux not for `read -t` or BusyBox.
+func findReader(blocked bool, front []process) reader {
+	polls := func(p process) bool { return p.onTTY && p.mayPoll }
+	doesOtherWork := func(p process) bool {
+		plainCat := len(p.args) == 1 && programName(p.args) == "cat"
+		return !p.parent && !(polls(p) && (isShell(p.args) || plainCat))
+	}
+	switch {
+	case blocked:
+		return reads
+	case !slices.ContainsFunc(front, polls):
+		return noReader
+	case slices.ContainsFunc(front, doesOtherWork):
+		return mayRead
+	}
+	return shellReads
+}
+
+// Print writes to the pane as its program would. Nothing reads it as input.
+func (s Snapshot) Print(text string) error {
+	fd, err := openTTY(s.TTY)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(fd)
 	_, err = unix.Write(fd, []byte(text))
 	return err
-}
-
-// discardInput drops the input that no program has taken.
-func discardInput(path string) error {
-	fd, err := openTTY(path)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	return flushInput(fd)
 }
 
 // atShell says that a shell would run what is typed.
@@ -122,22 +130,34 @@ func programName(args []string) string {
 	return strings.TrimPrefix(filepath.Base(args[0]), "-") // as a login shell has it
 }
 
+func withoutBusybox(args []string) []string {
+	if programName(args) == "busybox" {
+		return args[1:]
+	}
+	return args
+}
+
+func isShell(args []string) bool {
+	switch programName(withoutBusybox(args)) {
+	case "sh", "ash", "bash", "rbash", "dash", "zsh", "ksh", "mksh", "oksh", "yash", "csh", "tcsh",
+		"fish", "nu", "elvish", "xonsh", "pwsh":
+		return true
+	}
+	return false
+}
+
 // takesCommands says that args start a shell that reads commands from its
 // input, and not from a script or -c. The name alone cannot tell: every script
 // runs as a shell.
 func takesCommands(args []string) bool {
-	if programName(args) == "busybox" {
-		args = args[1:]
-	}
-	switch programName(args) {
-	case "sh", "ash", "bash", "rbash", "dash", "zsh", "ksh", "mksh", "oksh", "yash", "csh", "tcsh",
-		"fish", "nu", "elvish", "xonsh", "pwsh":
-	default:
+	if !isShell(args) {
 		return false
 	}
+	args = withoutBusybox(args)
 	for i := 1; i < len(args); i++ {
 		switch arg := args[i]; {
-		case arg == "--rcfile", arg == "--init-file", arg == "--init-command", arg == "-C" && programName(args) == "fish":
+		case arg == "--rcfile", arg == "--init-file", arg == "--init-command",
+			arg == "-C" && programName(args) == "fish":
 			i++
 		case strings.HasPrefix(arg, "--"):
 		case !strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "+"):

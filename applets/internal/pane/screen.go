@@ -1,4 +1,4 @@
-package wake
+package pane
 
 import (
 	"slices"
@@ -12,6 +12,8 @@ import (
 type screen struct {
 	rows []row
 	x, y int // the cursor; y is always a valid row
+
+	cursorHidden bool // so the program paints its own, if any
 }
 
 // A row has a cell for each rune, so a wide character shifts the columns after
@@ -25,6 +27,7 @@ type cell struct {
 
 func parseScreen(c tmuxcli.Capture) screen {
 	s := screen{rows: make([]row, max(len(c.Rows), c.CursorY+1)), x: c.CursorX, y: c.CursorY}
+	s.cursorHidden = !c.CursorShown
 	faint := false // attributes carry over from row to row
 	for y, line := range c.Rows {
 		for line != "" {
@@ -56,7 +59,8 @@ func skipEscape(s string, faint bool) (rest string, nowFaint bool) {
 		case "2":
 			faint = true
 		case "38", "48", "58": // a colour follows: 5;N or 2;R;G;B
-			if i += 2; i <= len(codes) && codes[i-1] == "2" {
+			i += 2
+			if i <= len(codes) && codes[i-1] == "2" {
 				i += 2
 			}
 		}
@@ -124,18 +128,18 @@ func shows(rows []row, phrases ...string) bool {
 func lastRows(rows []row, n int) []row {
 	y := len(rows)
 	for y > 0 && n > 0 {
-		if y--; rows[y].String() != "" {
+		y--
+		if rows[y].String() != "" {
 			n--
 		}
 	}
 	return rows[y:]
 }
 
-// picture returns the screen without what repaints beside an idle prompt: the
-// status lines under it, and times of day anywhere.
-func (s screen) picture() string {
+// withoutClocks returns the rows' words, but for times of day.
+func withoutClocks(rows []row) string {
 	var b strings.Builder
-	for _, r := range s.rows[:s.y+1] {
+	for _, r := range rows {
 		for word := range strings.FieldsSeq(r.String()) {
 			if !isClock(word) {
 				b.WriteString(word)

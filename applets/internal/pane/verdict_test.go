@@ -1,4 +1,4 @@
-package wake
+package pane
 
 import (
 	"errors"
@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"swarmbox/applets/internal/clients"
+	"swarmbox/protocol"
 	"swarmbox/tmuxcli"
 )
 
@@ -17,12 +18,12 @@ import (
 func TestCapturedScreens(t *testing.T) {
 	type outcome struct {
 		state  State
-		entry  entry
+		entry  Entry
 		detail string
 	}
 	outcomes := map[string]outcome{
-		"idle":       {state: Idle, entry: paste},
-		"pending":    {state: Idle, entry: enter},
+		"idle":       {state: Idle, entry: Paste},
+		"pending":    {state: Idle, entry: Enter},
 		"busy":       {state: Busy},
 		"typing":     {state: Typing},
 		"scrolled":   {state: Scrolled},
@@ -47,9 +48,9 @@ func TestCapturedScreens(t *testing.T) {
 				c := readCapture(t, file)
 				// In a container, nothing but the screen tells which client it is.
 				for agent, front := range map[string][]process{client.Name: nil, "docker": {{args: []string{"docker"}, onTTY: true}}} {
-					v := judge(sight{agent: agent, Capture: c, screen: parseScreen(c), terminal: terminal{front: front}})
-					if want.state == "" && v.state == Idle ||
-						want.state != "" && (v.state != want.state || v.entry != want.entry || !strings.HasSuffix(v.detail, want.detail)) {
+					v := Judge(Snapshot{agent: agent, Capture: c, screen: parseScreen(c), terminal: terminal{front: front}})
+					if want.state == "" && v.State == Idle ||
+						want.state != "" && (v.State != want.state || v.Entry != want.entry || !strings.HasSuffix(v.Detail, want.detail)) {
 						t.Errorf("as %s: verdict %+v, want %+v", agent, v, want)
 					}
 				}
@@ -72,15 +73,15 @@ func readCapture(t *testing.T, file string) (c tmuxcli.Capture) {
 	return c
 }
 
-// drawn makes a sight of a screen on which "@" marks the cursor.
-func drawn(agent string, t terminal, text string) sight {
+// drawn makes a Snapshot of a screen on which "@" marks the cursor.
+func drawn(agent string, t terminal, text string) Snapshot {
 	before, _, _ := strings.Cut(text, "@")
 	rows := strings.Split(before, "\n")
 	c := tmuxcli.Capture{
 		CursorShown: true, CursorX: len([]rune(rows[len(rows)-1])), CursorY: len(rows) - 1,
 		Rows: strings.Split(strings.Replace(text, "@", "", 1), "\n"),
 	}
-	return sight{agent: agent, Capture: c, screen: parseScreen(c), terminal: t}
+	return Snapshot{agent: agent, Capture: c, screen: parseScreen(c), terminal: t}
 }
 
 func TestJudge(t *testing.T) {
@@ -95,9 +96,9 @@ func TestJudge(t *testing.T) {
 		shell   = terminal{front: []process{{args: []string{"-zsh"}, onTTY: true}}}
 		piped   = terminal{front: []process{{args: []string{"claude"}, onTTY: true}, {args: []string{"bash"}}}}
 	)
-	fullScreen := func(s sight) sight { s.Alternate = true; return s }
+	fullScreen := func(s Snapshot) Snapshot { s.Alternate = true; return s }
 	for name, c := range map[string]struct {
-		sight sight
+		sight Snapshot
 		want  State
 	}{
 		"a reader at an empty line":          {drawn("cat", reading, "done\n@"), Idle},
@@ -116,7 +117,7 @@ func TestJudge(t *testing.T) {
 		"a line editor at work":           {drawn("agent", raw, "Esc to interrupt\n> @"), Busy},
 		"a line editor under a question":  {drawn("agent", raw, "Do you want to proceed?\n> @"), Dialog},
 		"a menu":                          {drawn("agent", raw, "❯ @1. Yes\n  2. No"), Dialog},
-		"our text just submitted":         {drawn("agent", raw, "> "+wakeText+"\n@"), Unknown},
+		"our text just submitted":         {drawn("agent", raw, "> "+protocol.WakeText+"\n@"), Unknown},
 		"a key to press":                  {drawn("agent", raw, "Press a key\n@"), Unknown},
 		"an old prompt":                   {drawn("agent", raw, "> \n@"), Unknown},
 		"a field in a known client":       {fullScreen(drawn("opencode", raw, "Your answer\n┃ @")), Unknown},
@@ -131,12 +132,12 @@ func TestJudge(t *testing.T) {
 		"talk of a dialog":                     {drawn("claude", raw, "● Do you want to proceed?\n──\n❯ @\n──"), Idle},
 		"a dialog shaped like the prompt":      {drawn("claude", raw, "──\n❯ @\n──\nEnter to confirm"), Dialog},
 		"a draft of empty lines":               {drawn("claude", raw, "──\n❯ @\n\n──"), Typing},
-		"our text after a person's":            {drawn("claude", raw, "──\n❯ fix "+wakeText+"@\n──"), Typing},
-		"our text and a new line":              {drawn("gemini", raw, "x\n\n > "+wakeText+"\n   @\n\nfooter"), Idle},
-		"our text in the history":              {drawn("gemini", raw, "x\n\n > "+wakeText+"\n\n@"), Unknown},
-		"our text twice":                       {drawn("claude", raw, "──\n❯ "+wakeText+wakeText+"@\n──"), Idle},
+		"our text after a person's":            {drawn("claude", raw, "──\n❯ fix "+protocol.WakeText+"@\n──"), Typing},
+		"our text and a new line":              {drawn("gemini", raw, "x\n\n > "+protocol.WakeText+"\n   @\n\nfooter"), Idle},
+		"our text in the history":              {drawn("gemini", raw, "x\n\n > "+protocol.WakeText+"\n\n@"), Unknown},
+		"our text twice":                       {drawn("claude", raw, "──\n❯ "+protocol.WakeText+protocol.WakeText+"@\n──"), Idle},
 	} {
-		if v := judge(c.sight); v.state != c.want {
+		if v := Judge(c.sight); v.State != c.want {
 			t.Errorf("%s: verdict %+v, want %s", name, v, c.want)
 		}
 	}
@@ -162,7 +163,7 @@ func FuzzJudge(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		s := drawn("agent", terminal{}, text)
 		left, _ := s.screen.rows[s.screen.y].split(s.screen.x)
-		if v := judge(s); v.state == Idle && v.entry == paste && strings.Contains(left.String(), " ") {
+		if v := Judge(s); v.State == Idle && v.Entry == Paste && strings.Contains(left.String(), " ") {
 			t.Errorf("would paste after %q", left)
 		}
 	})

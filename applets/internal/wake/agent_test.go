@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"swarmbox/applets/internal/pane"
 	"swarmbox/protocol"
 	"swarmbox/tmuxcli"
 )
@@ -61,7 +62,7 @@ func TestAPaneThatDiedAfterTheLookIsLeftAlone(t *testing.T) {
 	r.run("cat")
 	seen, v := r.look()
 	r.keys("C-d")
-	r.untilState(Dead)
+	r.untilState(pane.Dead)
 	if err := submit(t.Context(), r.server, seen, v); !errors.Is(err, tmuxcli.ErrChanged) {
 		t.Errorf("submit returned %v, want %v", err, tmuxcli.ErrChanged)
 	}
@@ -135,12 +136,12 @@ func TestSurveyJudgesEachRole(t *testing.T) {
 	r.session("a", 80, standin, "log")
 	r.session("b b", 80, "sh")
 	r.session("c", 80, "true")
-	roles := []Role{{Name: "a", Session: "a"}, {Name: "gone", Session: "b"}, {Name: "b", Session: "b b"}, {Name: "c", Session: "c"}}
+	roles := []pane.Role{{Name: "a", Session: "a"}, {Name: "gone", Session: "b"}, {Name: "b", Session: "b b"}, {Name: "c", Session: "c"}}
 	r.until("every state", func() bool {
-		p := Survey(t.Context(), r.server, roles)
-		return p["a"].State == Idle && p["gone"].State == Missing && p["b"].State == Shell && p["c"].State == Dead
+		p := pane.Survey(t.Context(), r.server, roles)
+		return p["a"].State == pane.Idle && p["gone"].State == pane.Missing && p["b"].State == pane.Shell && p["c"].State == pane.Dead
 	})
-	if got := Survey(t.Context(), tmuxcli.Server{}, roles)["a"].State; got != NoTmux {
+	if got := pane.Survey(t.Context(), tmuxcli.Server{}, roles)["a"].State; got != pane.NoTmux {
 		t.Errorf("without a socket the state is %s", got)
 	}
 }

@@ -1,4 +1,4 @@
-package wake
+package pane
 
 import (
 	"slices"
@@ -46,7 +46,8 @@ func findPrompt(s screen, look clients.Look) (prompt, bool) {
 	for top > 0 && !(s.rows[top].startsWithAny(look.Signs) && s.rows[top-1].startsWithAny(look.Above)) {
 		top--
 	}
-	bottom, closing := top, look.Below
+	bottom := top
+	closing := look.Below
 	if top > 0 && s.rows[top-1].String() != "" {
 		closing = strings.ReplaceAll(closing, " ", "") // in a frame, an empty row is the draft's
 	}
@@ -60,7 +61,8 @@ func findPrompt(s screen, look clients.Look) (prompt, bool) {
 	if top == 0 || bottom < s.y || bottom+1 == len(s.rows) || top == s.y && s.x < margin {
 		return prompt{}, false
 	}
-	inner := screen{rows: slices.Clone(s.rows), x: s.x, y: s.y}
+	inner := s
+	inner.rows = slices.Clone(s.rows)
 	for y := top + 1; y <= bottom; y++ {
 		if r := s.rows[y]; r.indent() == margin-1 && r.startsWithAny(look.Signs) {
 			inner.rows[y] = slices.Clone(r)
@@ -135,16 +137,21 @@ func findBareLine(s screen) (prompt, bool) {
 func readPrompt(s screen, top, bottom, margin int, hints []string) prompt {
 	rows := slices.Clone(s.rows[top : bottom+1])
 	x, y := s.x, s.y-top
-	if _, rows[0] = rows[0].split(margin); y == 0 {
+	_, rows[0] = rows[0].split(margin)
+	if y == 0 {
 		x -= margin
 	}
 	left, right := rows[y].split(max(x, 0))
 	p := prompt{top: top, bottom: bottom, before: joined(rows[:y]) + squeeze(left.String())}
 	rest := append([]row{right}, rows[y+1:]...)
 	p.after = joined(rest)
-	faint := !slices.ContainsFunc(rest, func(r row) bool { return !r.faint() })
 	p.hinted = slices.ContainsFunc(hints, func(start string) bool { return strings.HasPrefix(p.after, squeeze(start)) })
-	placeholder := p.hinted || faint && p.after != ""
+	if s.cursorHidden {
+		// The program's own cursor covers a hint's first letter, at full strength.
+		_, rest[0] = right.split(1)
+	}
+	faint := joined(rest) != "" && !slices.ContainsFunc(rest, func(r row) bool { return !r.faint() })
+	placeholder := p.hinted || faint
 	if placeholder {
 		p.after = ""
 	}

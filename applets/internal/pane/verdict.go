@@ -1,4 +1,4 @@
-package wake
+package pane
 
 import (
 	"slices"
@@ -27,49 +27,47 @@ const (
 	Unknown  State = "unknown"
 )
 
-// A verdict is a state, and for Idle how to go about typing.
-type verdict struct {
-	state  State
-	detail string
+// A Verdict is a state, and for Idle how to go about typing.
+type Verdict struct {
+	State  State
+	Detail string // the state as a phrase
+	Script bool   // Busy: known from the processes, and not read off the screen
+	Mixed  bool   // Typing: the wake-up text ends at the cursor, in somebody's draft
 
-	entry  entry
-	still  time.Duration // how long the screen must have stood still
-	settle time.Duration // between the text's appearing and Enter
-	erase  string        // the key that deletes backwards
-	mixed  bool          // Typing: the wake-up text ends at the cursor, in somebody's draft
+	Entry  Entry
+	Still  time.Duration // how long the screen must have stood still
+	Settle time.Duration // how long the verdict must last before Enter is pressed
+	Erase  byte          // the key that deletes backwards, if not DEL
 }
 
-// An entry is a way to get the text submitted.
-type entry int
+// An Entry is a way to get the wake-up text submitted.
+type Entry int
 
 const (
-	paste entry = iota // paste it, see it in the prompt, press Enter
-	enter              // it is in the prompt already
-	line               // a process waits in read(2): send the whole line
-	probe              // one may be polling: offer the text, and Enter if it is taken
+	Paste Entry = iota // paste it, see it in the prompt, press Enter
+	Enter              // it is in the prompt already
+	Line               // a program waits for a line: send the text and Enter together
 )
 
 const (
 	// A known client says when it is busy, except for a moment as it starts or
 	// turns from one thing to the next. Other programs only show it by printing.
-	clientStill   = 500 * time.Millisecond
-	strangerStill = 2 * time.Second
-	// A client that loads polls too, so what bears a client's name is left
-	// alone for longer than loading takes.
-	loadingStill = 15 * time.Second
+	knownClientStill   = 500 * time.Millisecond
+	unknownClientStill = 2 * time.Second
+	defaultSettle      = 60 * time.Millisecond
 
-	strangerSettle = 60 * time.Millisecond
+	// A client's status row counts the seconds. If nothing was printed for this
+	// long, its phrase is only being quoted in an answer.
+	statusTimeout = 5 * time.Second
 
 	notStarted = "still starting"
 	working    = "working"
-	halfTyped  = "somebody's text is in the prompt"
-	unfamiliar = "no prompt that swarmbox knows is on the screen"
 )
 
-func held(state State, detail string) verdict { return verdict{state: state, detail: detail} }
+func held(state State, detail string) Verdict { return Verdict{State: state, Detail: detail} }
 
-// judge decides whether a pane may be typed into.
-func judge(s sight) verdict {
+// Judge decides whether a pane may be typed into.
+func Judge(s Snapshot) Verdict {
 	switch {
 	case s.absent == NoTmux:
 		return held(NoTmux, "tmux is not running, or does not answer")
@@ -93,38 +91,40 @@ func judge(s sight) verdict {
 
 // judgeLineMode judges a terminal on which the kernel collects the lines: a
 // script, or a client that has not taken it over yet.
-func judgeLineMode(s sight) verdict {
-	t, client := s.terminal, s.runsClient()
-	if t.unread || t.reader == noReader {
-		if client {
-			return held(Starting, notStarted)
-		}
-		return held(Busy, errNotReading.Error())
-	}
+func judgeLineMode(s Snapshot) Verdict {
+	t := s.terminal
 	left, _ := s.screen.rows[s.screen.y].split(s.screen.x)
-	v := verdict{state: Idle, detail: "reading lines", entry: line}
-	switch empty := s.screen.x == 0 || isPromptSign(left.String()); {
-	case t.reader == mayRead && (!empty || !t.echo) && client:
+	sign := isPromptSign(left.String())
+	// A program in poll(2) may be waiting for anything, and would take a line
+	// that was typed ahead as the answer to its next question. It has to show a
+	// prompt sign before it counts as reading.
+	reading := t.reader >= shellReads || t.reader == mayRead && sign
+	switch {
+	case s.runsClient() && (t.unread || !reading):
 		return held(Starting, notStarted)
+	case t.unread, t.reader == noReader:
+		return Verdict{State: Busy, Detail: "running, and not reading its terminal", Script: true}
 	case !t.echo:
 		return held(Dialog, "waiting for hidden input, such as a password")
 	case s.screen.asks():
 		return held(Dialog, "waiting at a question")
-	case !empty:
+	case !reading:
+		return Verdict{State: Busy, Detail: "running, and showing no prompt sign such as >", Script: true}
+	case s.screen.x > 0 && !sign:
 		return held(Typing, "the line is not empty")
-	case t.reader == mayRead:
-		if v.entry = probe; client {
-			v.still = loadingStill
-		}
+	}
+	v := Verdict{State: Idle, Detail: "reading lines", Entry: Line}
+	if t.reader != reads {
+		v.Settle = defaultSettle // a script has no child for an instant between two commands
 	}
 	return v
 }
 
 // judgeScreen judges a program that takes keys one by one.
-func judgeScreen(s sight) verdict {
+func judgeScreen(s Snapshot) Verdict {
 	// The agent's name may be a wrapper's, or wrong, so every look is tried. Two
 	// clients may draw the same prompt, and then either can hold the wake-up.
-	var found verdict
+	var found Verdict
 	named := false
 	for _, c := range clients.All() {
 		named = named || s.names(c.Name) && c.Look.Signs != ""
@@ -136,22 +136,22 @@ func judgeScreen(s sight) verdict {
 		if s.names(c.Name) {
 			return v
 		}
-		if found.state == "" || found.state == Idle && v.state != Idle {
+		if found.State == "" || found.State == Idle && v.State != Idle {
 			found = v
 		}
 	}
-	if found.state != "" {
+	if found.State != "" {
 		return found
 	}
-	return judgeStranger(s, named)
+	return judgeUnknownClient(s, named)
 }
 
-func judgePrompt(s sight, p prompt, look clients.Look) verdict {
+func judgePrompt(s Snapshot, p prompt, look clients.Look) Verdict {
 	above, below := s.screen.rows[:p.top], s.screen.rows[p.bottom+1:]
 	title, _ := utf8.DecodeRuneInString(s.Title)
 	switch {
-	case shows(below, look.Footer...), shows(lastRows(above, 5), look.Status...),
-		spins(above, look.Spinner), strings.ContainsRune(look.Title, title):
+	case shows(below, look.Footer...), spins(above, look.Spinner), strings.ContainsRune(look.Title, title),
+		s.Quiet < statusTimeout && shows(lastRows(above, 5), look.Status...):
 		return held(Busy, working)
 	case look.Scrolled != "" && shows(lastRows(above, 4), look.Scrolled):
 		return held(Scrolled, "the conversation is scrolled back")
@@ -160,7 +160,7 @@ func judgePrompt(s sight, p prompt, look clients.Look) verdict {
 	case offersChoice(below):
 		return held(Dialog, "waiting at "+string(clients.Question))
 	}
-	return judgeDraft(p, verdict{still: clientStill, settle: look.Settle, erase: look.Erase})
+	return judgeDraft(p, Verdict{Still: knownClientStill, Settle: look.Settle, Erase: look.Erase})
 }
 
 // spins says that the last thing above the prompt's frame is a spinner.
@@ -174,22 +174,27 @@ func spins(above []row, spinner string) bool {
 }
 
 // judgeDraft completes the verdict on a prompt that takes input.
-func judgeDraft(p prompt, v verdict) verdict {
-	v.state, v.detail = Idle, "at an empty prompt"
-	switch ours, draft := squeeze(protocol.WakeText), p.before+p.after; {
+func judgeDraft(p prompt, v Verdict) Verdict {
+	ours := squeeze(protocol.WakeText)
+	draft := p.before + p.after
+	switch {
 	case draft != "" && strings.ReplaceAll(draft, ours, "") == "": // twice, if a client hung
-		v.entry, v.detail = enter, "a wake-up is in the prompt"
-	case !p.empty:
-		v.state, v.detail, v.mixed = Typing, halfTyped, strings.HasSuffix(p.before, ours)
+		v.State, v.Detail = Idle, "a wake-up is in the prompt"
+		v.Entry = Enter
+	case p.empty:
+		v.State, v.Detail = Idle, "at an empty prompt"
+	default:
+		v.State, v.Detail = Typing, "somebody's text is in the prompt"
+		v.Mixed = strings.HasSuffix(p.before, ours)
 	}
 	return v
 }
 
-// judgeStranger judges a screen without a prompt from the clients table.
-func judgeStranger(s sight, knownClient bool) verdict {
+// judgeUnknownClient judges a screen without a prompt from the clients table.
+func judgeUnknownClient(s Snapshot, knownClient bool) Verdict {
 	p, ok := findBarePrompt(s.screen)
 	if s.terminal.relayed() {
-		// The program is out of sight, on a terminal of its own. A lone sign could
+		// The program is out of Snapshot, on a terminal of its own. A lone sign could
 		// be a shell's, and an empty line a client's that is still loading.
 		p, ok = findBareLine(s.screen)
 		ok = ok && !s.Alternate && !s.runsClient()
@@ -214,11 +219,11 @@ func judgeStranger(s sight, knownClient bool) verdict {
 	case shows(lastRows(near, 8), "to interrupt"):
 		return held(Busy, working)
 	case ok:
-		return judgeDraft(p, verdict{still: strangerStill, settle: strangerSettle})
+		return judgeDraft(p, Verdict{Still: unknownClientStill, Settle: defaultSettle})
 	case joined(s.screen.rows) == "":
 		return held(Starting, notStarted)
 	}
-	return held(Unknown, unfamiliar)
+	return held(Unknown, "no prompt that swarmbox knows is on the screen")
 }
 
 // offersChoice recognises the keys that dialogs list, and a numbered menu.
@@ -228,9 +233,11 @@ func offersChoice(rows []row) bool {
 }
 
 // names says that roles.tsv or a command line in the pane names the program.
-func (s sight) names(program string) bool { return s.agent == program || s.terminal.mentions(program) }
+func (s Snapshot) names(program string) bool {
+	return s.agent == program || s.terminal.mentions(program)
+}
 
-func (s sight) runsClient() bool { return slices.ContainsFunc(clients.Names(), s.names) }
+func (s Snapshot) runsClient() bool { return slices.ContainsFunc(clients.Names(), s.names) }
 
 // asks says that the last thing printed is a question for a person.
 func (s screen) asks() bool {
