@@ -23,7 +23,7 @@ func (r Repo) lookup(name string) (Object, error) {
 	if name == "" || strings.ContainsAny(name, "\n\x00") {
 		return Object{}, ErrMissing
 	}
-	out, err := r.query(name+"\n", "cat-file", "--batch-check=%(objectname) %(objecttype)")
+	out, err := r.run(name+"\n", "cat-file", "--batch-check=%(objectname) %(objecttype)")
 	at := strings.LastIndex(out, " ")
 	switch {
 	case err != nil:

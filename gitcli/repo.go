@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os/exec"
 	"strings"
+	"time"
 )
 
 // A Repo is the repository that git finds from Dir.
@@ -25,11 +26,38 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("git %s: %s", e.Command, cmp.Or(e.Output, fmt.Sprint("exit status ", e.Code)))
 }
 
-// run returns what git prints, without the final newline.
+// lockTimeout is how long a command is tried again while another git holds a
+// lock that it needs, as an editor's `git status` does for a moment.
+const lockTimeout = 5 * time.Second
+
+// A LockedError means that a lock file stayed in place for all of lockTimeout.
+type LockedError struct{ File string }
+
+func (e *LockedError) Error() string { return "another git holds the lock " + e.File }
+
+// run returns what git prints, without the final newline. git takes its locks
+// before it changes anything, so a command that met one can be run again.
 func (r Repo) run(stdin string, args ...string) (string, error) {
-	cmd := exec.Command("git", args...)
+	deadline := time.Now().Add(lockTimeout)
+	for {
+		out, err := r.runOnce(stdin, args)
+		lock := heldLock(err)
+		if lock == "" {
+			return out, err
+		}
+		if time.Now().After(deadline) {
+			return "", &LockedError{lock}
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+func (r Repo) runOnce(stdin string, args []string) (string, error) {
 	var stdout, stderr bytes.Buffer
-	cmd.Dir, cmd.Stdout, cmd.Stderr = r.Dir, &stdout, &stderr
+	cmd := exec.Command("git", args...)
+	cmd.Dir = r.Dir
+	cmd.Env = append(Environ(), "LC_ALL=C") // some of its messages are read
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if stdin != "" {
 		cmd.Stdin = strings.NewReader(stdin)
 	}
@@ -41,6 +69,32 @@ func (r Repo) run(stdin string, args ...string) (string, error) {
 		err = &Error{args[0], exit.ExitCode(), strings.TrimSpace(cmp.Or(stderr.String(), stdout.String()))}
 	}
 	return strings.TrimSuffix(stdout.String(), "\n"), err
+}
+
+// heldLock returns the lock file that made a command fail, or "".
+func heldLock(err error) string {
+	failed, ok := errors.AsType[*Error](err)
+	if !ok {
+		return ""
+	}
+	_, rest, _ := strings.Cut(failed.Output, "Unable to create '")
+	file, _, held := strings.Cut(rest, ".lock': File exists")
+	if !held {
+		return ""
+	}
+	return file + ".lock"
+}
+
+// list runs a command that prints names with -z.
+func (r Repo) list(args ...string) ([]string, error) {
+	out, err := r.run("", args...)
+	return splitNUL(out), err
+}
+
+// enabled reports whether a setting of git's is true.
+func (r Repo) enabled(setting string) bool {
+	value, _ := r.run("", "config", "--bool", setting) // fails if it is not set
+	return value == "true"
 }
 
 func (r Repo) do(args ...string) error {
@@ -66,3 +120,5 @@ func Version() (string, error) {
 func splitNUL(out string) []string {
 	return strings.FieldsFunc(out, func(r rune) bool { return r == 0 })
 }
+
+func joinNUL(names []string) string { return strings.Join(names, "\x00") + "\x00" }

@@ -2,6 +2,7 @@ package launcher
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -77,67 +78,75 @@ func (l *launch) planRestart(keep, fresh bool) (r *restart, err error) {
 // levelBranches brings the roles' branches to the root's HEAD.
 func (l *launch) levelBranches(r *restart, fresh bool) error {
 	for _, role := range l.ownRoles() {
-		// A branch that was just made is there already.
-		if !role.InRoot() && r.tips[role.Branch()] != "" && (fresh || !slices.Contains(r.diverged, role)) {
-			if err := l.level(r, role, fresh); err != nil {
-				return fmt.Errorf("%s: %w", role.Branch(), err)
-			}
+		var err error
+		switch {
+		case role.InRoot(), r.tips[role.Branch()] == "": // a branch that was just made is there already
+		case fresh:
+			err = l.startOver(r, role)
+		case !slices.Contains(r.diverged, role):
+			err = l.level(r, role)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", role.Branch(), err)
 		}
 	}
 	return nil
 }
 
-func (l *launch) level(r *restart, role protocol.Role, fresh bool) error {
-	repo := gitcli.Repo{Dir: role.Path}
-	head, existed := r.heads[role.Path]
-	astray := existed && head.Branch != role.Branch()
-	uncommitted, err := repo.Uncommitted()
-	switch {
-	case err != nil:
-		return err
-	case fresh && (len(uncommitted) > 0 || astray || slices.Contains(r.diverged, role)):
-		return l.startOver(repo, role, r, len(uncommitted) > 0)
-	case astray:
+// level fast-forwards a role's branch, or says why it stays behind.
+func (l *launch) level(r *restart, role protocol.Role) error {
+	if head, existed := r.heads[role.Path]; existed && head.Branch != role.Branch() {
 		l.env.Warnf("%s is not on %s, and was left as it is.", role.Path, role.Branch())
 		return nil
-	case len(uncommitted) == 0 && r.tips[role.Branch()] == r.head:
-		return nil
-	case len(uncommitted) == 0:
-		return repo.FastForward(r.head)
 	}
-	left := ""
-	if unmodified, _ := repo.Unmodified(); r.tips[role.Branch()] != r.head && (!unmodified || repo.FastForward(r.head) != nil) {
-		left = ", so its branch stays behind HEAD"
+	repo := gitcli.Repo{Dir: role.Path}
+	uncommitted, err := repo.Uncommitted()
+	if err != nil {
+		return err
 	}
-	l.env.Warnf("%s has %s from earlier work%s. `swarmbox down`, then `swarmbox up --fresh`, would back them up and clear them.",
-		role.Path, cli.Count(len(uncommitted), "uncommitted file"), left)
+	leftover := ""
+	if len(uncommitted) > 0 {
+		leftover = "has " + cli.Count(len(uncommitted), "uncommitted file") + " from earlier work"
+	}
+	if r.tips[role.Branch()] != r.head {
+		const behind = ", so its branch stays behind HEAD"
+		if unmodified, _ := repo.Unmodified(); !unmodified {
+			leftover += behind
+		} else if err := repo.FastForward(r.head); err != nil {
+			leftover = fmt.Sprintf("cannot be updated (%v)%s", err, behind)
+		}
+	}
+	if leftover != "" {
+		l.env.Warnf("%s %s. `swarmbox down`, then `swarmbox up --fresh`, would back its files up and clear them.",
+			role.Path, leftover)
+	}
 	return nil
 }
 
-func (l *launch) startOver(repo gitcli.Repo, role protocol.Role, r *restart, uncommitted bool) error {
-	// Detached, so that saving the files changes no branch of the user's.
-	if uncommitted {
-		if err := repo.Detach(); err != nil {
-			return err
-		} else if err := repo.CommitAll("Save uncommitted work before a fresh start"); err != nil {
-			return err
+// startOver puts a role's worktree at the root's HEAD, and saves what it held.
+func (l *launch) startOver(r *restart, role protocol.Role) error {
+	repo := gitcli.Repo{Dir: role.Path}
+	err := repo.Reset(role.Branch(), r.head, func(files string) error {
+		saved := r.head
+		for _, tip := range []string{files, r.tips[role.Branch()]} {
+			if kept, _ := repo.Contains(saved, tip); kept {
+				continue
+			}
+			if kept, _ := repo.Contains(r.head, tip); kept {
+				continue
+			}
+			// Named after the commit, so that no backup ever replaces another.
+			backup := "refs/swarmbox/backup/" + role.Branch() + "/" + tip[:protocol.AbbreviationLength]
+			if err := repo.SetRef(backup, tip); err != nil {
+				return err
+			}
+			saved = tip
+			l.env.Sayf("Saved the work of %s as %s.", role.Name, backup)
 		}
+		return nil
+	})
+	if open, ok := errors.AsType[*gitcli.UnfinishedError](err); ok {
+		return fmt.Errorf("%w in %s.\nRun `%s` there, and try again", err, role.Path, open.Abort())
 	}
-	saved := r.head
-	for _, revision := range []string{"HEAD", "refs/heads/" + role.Branch()} {
-		tip, err := repo.Commit(revision)
-		if err != nil {
-			return err
-		} else if kept, _ := repo.Contains(saved, tip); kept {
-			continue
-		}
-		// Named after the commit, so that no backup ever replaces another.
-		backup := "refs/swarmbox/backup/" + role.Branch() + "/" + tip[:protocol.AbbreviationLength]
-		if err := repo.SetRef(backup, tip); err != nil {
-			return err
-		}
-		saved = tip
-		l.env.Sayf("Saved the work of %s as %s.", role.Name, backup)
-	}
-	return repo.Restart(role.Branch(), r.head)
+	return err
 }

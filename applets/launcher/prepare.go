@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/setup"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
@@ -179,7 +180,11 @@ func (l *launch) prepare() error {
 			return err
 		}
 	}
-	return nil
+	branch, err := gitcli.Repo{Dir: l.Root}.Branch()
+	if err != nil {
+		return err
+	}
+	return setup.RecordBranch(l.Root, branch)
 }
 
 func (l *launch) addWorktrees() (err error) {

@@ -93,7 +93,7 @@ func firstMessage(role protocol.Role) string {
 func agentEnvironment(env *cli.Env, role protocol.Role, helpers string) []string {
 	path := helpers + string(filepath.ListSeparator) + env.Getenv("PATH")
 	// The root is found from the worktree, also where a container has moved it.
-	variables := slices.DeleteFunc(os.Environ(), func(v string) bool {
+	variables := slices.DeleteFunc(gitcli.Environ(), func(v string) bool {
 		name, _, _ := strings.Cut(v, "=")
 		return name == cli.RootVariable || name == cli.RoleVariable || name == "PATH" || name == "PWD"
 	})

@@ -30,6 +30,10 @@ func Up(env *cli.Env) error {
 	} else if *keep && *fresh {
 		return cli.Usagef("choose one of --keep and --fresh")
 	}
+	// The tmux server and the daemon would keep these for as long as they run.
+	for _, name := range gitcli.LocalVariables() {
+		os.Unsetenv(name)
+	}
 	l, err := newLaunch(env, *roles)
 	if err != nil {
 		return err

@@ -1,0 +1,106 @@
+package gitcli
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Uncommitted returns the files that are changed, staged or new.
+func (r Repo) Uncommitted() ([]string, error) {
+	// Without the option, status would write the index, which a sandbox may forbid.
+	files, err := r.list("--no-optional-locks", "status", "--porcelain", "--no-renames", "--untracked-files=all", "-z")
+	for i, entry := range files {
+		files[i] = entry[len("XY "):]
+	}
+	return files, err
+}
+
+// Unmodified reports whether every tracked file is as HEAD has it.
+func (r Repo) Unmodified() (bool, error) { return r.test("diff", "--quiet", "HEAD", "--") }
+
+// Tracked returns those of the files that are under version control.
+func (r Repo) Tracked(files ...string) ([]string, error) {
+	return r.list(append([]string{"--literal-pathspecs", "ls-files", "-z", "--"}, files...)...)
+}
+
+// conflicts returns the files that are not merged in the index.
+func (r Repo) conflicts() ([]string, error) {
+	files, err := r.list("ls-files", "--unmerged", "-z")
+	for i, entry := range files {
+		_, files[i], _ = strings.Cut(entry, "\t")
+	}
+	return slices.Compact(files), err
+}
+
+// An UnfinishedError means that the checkout is in the middle of something.
+type UnfinishedError struct {
+	// Command is merge, rebase, am, cherry-pick, revert or bisect. It is "" if
+	// there are only conflicts, as after `git stash pop`.
+	Command   string
+	Message   string // of the commit that will end a merge
+	Conflicts []string
+}
+
+func (e *UnfinishedError) Error() string {
+	if e.Command == "" {
+		return "these files have conflicts: " + nameSome(e.Conflicts)
+	}
+	return "a `git " + e.Command + "` is in progress"
+}
+
+// Abort returns the command line that gives it up.
+func (e *UnfinishedError) Abort() string {
+	switch e.Command {
+	case "":
+		return "git reset --merge"
+	case "bisect":
+		return "git bisect reset"
+	}
+	return "git " + e.Command + " --abort"
+}
+
+// CheckIdle fails with an UnfinishedError if the checkout is in the middle of
+// something. Aborting that would take away whatever was added meanwhile.
+func (r Repo) CheckIdle() error {
+	layout, err := r.Layout()
+	if err != nil {
+		return err
+	}
+	conflicts, err := r.conflicts()
+	if err != nil {
+		return err
+	}
+	command := r.commandInProgress(layout.GitDir)
+	if command == "" && len(conflicts) == 0 {
+		return nil
+	}
+	message, _ := os.ReadFile(filepath.Join(layout.GitDir, "MERGE_MSG")) // not every command has one
+	return &UnfinishedError{command, string(message), conflicts}
+}
+
+func (r Repo) commandInProgress(gitDir string) string {
+	for _, sign := range []struct{ file, command string }{
+		{"rebase-apply/applying", "am"}, {"rebase-apply", "rebase"}, {"rebase-merge", "rebase"},
+		{"MERGE_HEAD", "merge"}, {"BISECT_LOG", "bisect"},
+	} {
+		if _, err := os.Lstat(filepath.Join(gitDir, sign.file)); err == nil {
+			return sign.command
+		}
+	}
+	// These two are refs, which need not be files.
+	if _, err := r.lookup("REVERT_HEAD"); err == nil {
+		return "revert"
+	}
+	_, err := r.lookup("CHERRY_PICK_HEAD")
+	// Between two commits of a series, only the list of the rest is there.
+	todo, _ := os.ReadFile(filepath.Join(gitDir, "sequencer", "todo"))
+	switch {
+	case strings.HasPrefix(string(todo), "revert"):
+		return "revert"
+	case err == nil || len(todo) > 0:
+		return "cherry-pick"
+	}
+	return ""
+}
