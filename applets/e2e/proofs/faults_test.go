@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"syscall"
 	"testing"
 )
 
@@ -21,20 +20,6 @@ func TestDraftIsDeletedUnlessOnlyLent(t *testing.T) {
 	s.must(c)
 	if _, err := os.Stat(draft); err == nil {
 		t.Fatalf("%s is still there, to be queued again", draft)
-	}
-}
-
-// The first call may have been killed between its rename and its sync.
-func TestRepeatedDoneSyncsBeforeItAnswers(t *testing.T) {
-	s := newSwarm(t, quickDir(t))
-	s.must(s.working(coder, 50))
-	synced := false
-	p := s.finish(coder, s.start(done(coder, s.firstID(coder, "inbox/completed")), func(step step) fate {
-		synced = synced || step.kind == syncs && step.path == s.queue(coder, "inbox/completed")
-		return fate{kill: strings.HasPrefix(step.path, "pipe:") && step.number == syscall.SYS_WRITE && !synced}
-	}))
-	if !p.says("COMPLETED: ") {
-		t.Fatalf("it began to answer before a sync: %v", p)
 	}
 }
 

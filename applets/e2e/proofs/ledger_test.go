@@ -45,17 +45,35 @@ func (s *swarm) newJob(to ...string) string {
 	return job
 }
 
+// heard enters what a helper printed for a role.
 func (s *swarm) heard(role, stdout string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for line := range strings.Lines(stdout) {
-		label, value, _ := strings.Cut(strings.TrimSpace(line), ": ")
-		if label == "HANDOFF QUEUED" || label == "COMPLETED" {
-			s.promised = append(s.promised, value)
-		} else if job := jobPattern.FindString(line); job != "" && strings.Contains(stdout, "PAYLOAD:") {
+	s.promised = append(s.promised, promisesIn(stdout)...)
+	if strings.Contains(stdout, "PAYLOAD:") {
+		for _, job := range jobPattern.FindAllString(stdout, -1) {
 			s.shown[share{job, role}] = true
 		}
 	}
+}
+
+// promisesIn returns the paths that a helper's output says are safely stored.
+func promisesIn(stdout string) (paths []string) {
+	for line := range strings.Lines(stdout) {
+		label, path, _ := strings.Cut(strings.TrimSpace(line), ": ")
+		if label == "HANDOFF QUEUED" || label == "COMPLETED" {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// neverDeliver takes back the copies of a job that some roles were to get.
+func (s *swarm) neverDeliver(job string, roles ...string) {
+	for _, role := range roles {
+		delete(s.owed, share{job, role})
+	}
+	delete(s.owed, share{job: job})
 }
 
 // A stored is a handoff file as it lies on the disk.

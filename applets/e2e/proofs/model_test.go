@@ -28,7 +28,7 @@ func (l letter) id() string { return l.name[3:strings.Index(l.name, "_to_")] }
 
 type box struct {
 	waiting, current, gaveUp []letter
-	forwarded                bool // since the current work was accepted
+	forward                  string // the first commit's job that was sent since the current work was accepted
 }
 
 // An answer is a word that a helper prints, and the work that it shows.
@@ -39,7 +39,8 @@ type answer struct {
 
 func (m *model) settings() (lines []string) {
 	for line, on := range map[string]bool{
-		"audit on": m.audit, "done report": m.report, "batch all": m.batchAll, "stale 1ns": m.stale, "chain " + strings.Join(chain, " "): m.chain,
+		"audit on": m.audit, "done report": m.report, "batch all": m.batchAll,
+		"stale 1ns": m.stale, "chain " + strings.Join(chain, " "): m.chain,
 	} {
 		if on {
 			lines = append(lines, line)
@@ -48,7 +49,18 @@ func (m *model) settings() (lines []string) {
 	return lines
 }
 
-func (m *model) send(l letter) { m.boxes[l.from].forwarded = m.boxes[l.from].forwarded || l.commit }
+func (m *model) send(l letter) {
+	if b := m.boxes[l.from]; l.commit && b.forward == "" {
+		b.forward = l.job
+	}
+}
+
+// withdraw cancels a handoff that is still in its outbox. It is then no forward.
+func (m *model) withdraw(l letter) {
+	if b := m.boxes[l.from]; b.forward == l.job {
+		b.forward = ""
+	}
+}
 
 func (m *model) deliver(l letter) {
 	for _, role := range l.to {
@@ -60,7 +72,7 @@ func (m *model) ready(role string) answer {
 	b := m.boxes[role]
 	if m.stale {
 		for _, l := range b.current {
-			l.forwarded = l.forwarded || b.forwarded
+			l.forwarded = l.forwarded || b.forward != ""
 			b.waiting = append(b.waiting, l)
 		}
 		b.current = nil
@@ -74,7 +86,8 @@ func (m *model) ready(role string) answer {
 		for takesBatches(role) && n < len(b.waiting) && (m.batchAll || b.waiting[n].priority() == b.waiting[0].priority()) {
 			n++
 		}
-		b.current, b.waiting, b.forwarded = slices.Clone(b.waiting[:n]), b.waiting[n:], false
+		b.current, b.waiting = slices.Clone(b.waiting[:n]), b.waiting[n:]
+		b.forward = ""
 	}
 	if takesBatches(role) {
 		return answer{"BATCH: ", b.current}
@@ -86,7 +99,7 @@ func (m *model) done(role string, fail bool) (a answer, completed []letter) {
 	b := m.boxes[role]
 	owes := func(l letter) bool {
 		terminal := l.from == cleaner && slices.Contains(l.to, lead)
-		return m.chain && slices.Contains(chain, role) && l.commit && !terminal && !l.forwarded && !b.forwarded
+		return m.chain && slices.Contains(chain, role) && l.commit && !terminal && !l.forwarded && b.forward == ""
 	}
 	switch {
 	case len(b.current) == 0:
@@ -111,7 +124,8 @@ func (m *model) afterDone(role string) answer {
 func (m *model) retry(l letter) (changed int) {
 	for _, b := range m.boxes {
 		taken := take(&b.gaveUp, l)
-		b.waiting, changed = append(b.waiting, taken...), changed+len(taken)
+		b.waiting = append(b.waiting, taken...)
+		changed += len(taken)
 	}
 	return changed
 }

@@ -69,34 +69,3 @@ func (p *process) says(token string) bool {
 func (p *process) String() string {
 	return fmt.Sprintf("%v: exit %d, killed %t\n%s%s", p.cmd.Args, p.status.ExitStatus(), p.killed(), &p.stdout, &p.stderr)
 }
-
-// A step is a system call that a traced process is about to make.
-type step struct {
-	kind   stepKind
-	number uint64
-	path   string // what it acts on, as far as its first arguments tell
-}
-
-type stepKind int
-
-const (
-	looks   stepKind = iota // known to change nothing
-	syncs                   // changes only what would survive a power cut
-	changes                 // any other, known or not
-)
-
-func (s step) String() string { return fmt.Sprintf("system call %d on %s", s.number, s.path) }
-
-// A fate is what the tracer does with a step. The zero value lets it happen.
-type fate struct {
-	kill  bool // the process, before the step
-	skip  bool // the step, which then returns errno
-	errno syscall.Errno
-}
-
-func (f fate) String() string {
-	if f.kill {
-		return "kill"
-	}
-	return f.errno.Error()
-}

@@ -1,12 +1,10 @@
 package proofs
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 )
 
 // A scenario is a call to break at each of its steps, and the state that it is made in.
@@ -17,6 +15,9 @@ type scenario struct {
 	warm     bool // steps count from the first handoff on; another scenario has the start
 	// before and after check what only this scenario promises, around the next call.
 	before, after func(*swarm)
+	// finally runs once, after recovery and before the audit.
+	finally       func(*swarm)
+	storesNothing bool // and so makes no sync
 }
 
 var scenarios = []scenario{
@@ -36,12 +37,24 @@ var scenarios = []scenario{
 		s.must(operator("retry", s.failedDelivery()))
 		return handoffd()
 	}},
+	{name: "reject a handoff", warm: true, prepare: func(s *swarm) call {
+		s.deliver()
+		s.write(s.queue(coder, "outbox/00_forged.handoff"), forged(coder, "nobody", "text"))
+		return handoffd()
+	}, finally: func(s *swarm) {
+		s.deliver()
+		cause, _ := os.ReadFile(s.queue(coder, "failed/00_forged.handoff.error"))
+		if !strings.Contains(string(cause), "nobody") {
+			s.fatalf("the cause of the failure is %q", cause)
+		}
+		s.must(operator("cancel", "forged"))
+	}},
 	{name: "first send", prepare: func(s *swarm) call { return s.note(coder, 50, cleaner) }},
 	{name: "send", prepare: func(s *swarm) call {
 		s.post(s.note(lead, 50, coder))
 		return s.note(lead, 50, scribe, cleaner)
 	}},
-	{name: "send for audit", settings: []string{"audit on"}, prepare: func(s *swarm) call {
+	{name: "send for audit", storesNothing: true, settings: []string{"audit on"}, prepare: func(s *swarm) call {
 		s.deliver()
 		return s.commitFor(coder, 50, cleaner)
 	}, before: func(s *swarm) {
@@ -99,6 +112,14 @@ var scenarios = []scenario{
 		return operator("cancel", s.firstID(lead, "sent"))
 	}, after: leavesOpen(cleaner, 0)},
 	{name: "cancel given-up work", prepare: func(s *swarm) call { return operator("cancel", s.givenUp(coder)) }},
+	{name: "cancel a failed delivery", prepare: func(s *swarm) call {
+		id := s.failedDelivery()
+		s.neverDeliver(s.filesIn(s.queue(coder, "failed"))[0].share().job, scribe)
+		return operator("cancel", id)
+	}, finally: dismissedOnce},
+	{name: "cancel mail stuck in an outbox", prepare: func(s *swarm) call {
+		return operator("cancel", s.stuckBroadcast())
+	}, after: leavesOpen(scribe, 0), finally: dismissedOnce},
 	{name: "prune", prepare: func(s *swarm) call {
 		s.must(s.working(cleaner, 50, 50, 60))
 		return operator("prune", "--older-than", "1ns")
@@ -144,123 +165,36 @@ func (s *swarm) failedDelivery() string {
 	return s.firstID(coder, "failed")
 }
 
+// stuckBroadcast returns the id of a handoff in the coder's outbox that has reached
+// the scribe and not the cleaner. The daemon is down, and the obstacle is gone.
+func (s *swarm) stuckBroadcast() string {
+	s.deliver()
+	obstacle := s.queue(cleaner, "inbox/staged")
+	check(s.t, os.RemoveAll(obstacle))
+	s.write(obstacle, "in the way")
+	s.send(s.note(coder, 50, scribe, cleaner))
+	daemon := s.daemon(nil)
+	s.await(daemon, func() bool { return s.open(scribe) == 1 })
+	s.stop(daemon)
+	check(s.t, os.Remove(obstacle))
+	original := s.filesIn(s.queue(coder, "outbox"))[0]
+	s.neverDeliver(original.share().job, cleaner)
+	return original.headers["id"]
+}
+
+// dismissedOnce checks that the coder's cancelled original is kept, and gives a
+// daemon its chance to deliver it by mistake.
+func dismissedOnce(s *swarm) {
+	s.deliver()
+	if kept := s.filesIn(s.queue(coder, "failed")); len(kept) != 1 || kept[0].place != "failed/dismissed" {
+		s.fatalf("want one dismissed file, and found %v", kept)
+	}
+}
+
 func leavesOpen(role string, want int) func(*swarm) {
 	return func(s *swarm) {
 		if got := s.open(role); got != want {
 			s.fatalf("%s has %d handoffs open, want %d", role, got, want)
 		}
 	}
-}
-
-// A trial is a scenario made ready, to be broken again and again.
-type trial struct {
-	*swarm
-	scenario
-	call  call
-	saved string // a copy of the runtime folders
-	draft []byte
-	start ledger
-}
-
-func (sc scenario) trial(s *swarm) *trial {
-	tr := &trial{swarm: s, scenario: sc, call: sc.prepare(s), saved: s.t.TempDir()}
-	tr.start = s.clone()
-	for _, role := range hosts {
-		if exists(s.runtime(role)) {
-			check(s.t, os.CopyFS(filepath.Join(tr.saved, role), os.DirFS(s.runtime(role))))
-		}
-	}
-	if tr.sends() {
-		tr.draft, _ = os.ReadFile(tr.call.args[1])
-	}
-	return tr
-}
-
-func (tr *trial) sends() bool { return tr.call.args[0] == "swarm_handoff.sh" }
-
-func (tr *trial) delivers() bool { return tr.call.args[0] == "handoffd" }
-
-func (tr *trial) reset() {
-	tr.ledger = tr.start.clone()
-	tr.promised = nil
-	for _, role := range hosts {
-		check(tr.t, os.RemoveAll(tr.runtime(role)))
-		if saved := filepath.Join(tr.saved, role); exists(saved) {
-			check(tr.t, os.CopyFS(tr.runtime(role), os.DirFS(saved)))
-		}
-	}
-	if tr.sends() {
-		tr.write(tr.call.args[1], string(tr.draft))
-	}
-}
-
-// run makes the call under the tracer. A daemon runs until the mail is out.
-func (tr *trial) run(decide func(step) fate) *process {
-	if !tr.delivers() {
-		return tr.finish(tr.call.role, tr.swarm.start(tr.call, decide))
-	}
-	daemon := tr.daemon(decide)
-	tr.await(daemon, tr.outboxesEmpty)
-	daemon.signal(syscall.SIGTERM)
-	return tr.finish("", daemon)
-}
-
-// breakAt runs the call with a fate for the nth step that counts, and reports
-// whether there was such a step.
-func (tr *trial) breakAt(n int, counts func(step) bool, f fate) (p *process, broken bool) {
-	var hit step
-	seen, begun := 0, !tr.warm
-	p = tr.run(func(s step) fate {
-		if begun = begun || isHandoff(s.path); begun && counts(s) {
-			if seen++; seen == n {
-				hit = s
-				return f
-			}
-		}
-		return fate{}
-	})
-	tr.doing = fmt.Sprintf("after %v at step %d, %v, of %v", f, n, hit, p)
-	if broken = seen >= n; !broken && !p.ok() || broken && f.kill != p.killed() {
-		tr.fatalf("it did not end as the tracer meant it to")
-	}
-	return p, broken
-}
-
-// next makes the call that comes naturally after the broken one. Of two that
-// would, it makes the more dangerous.
-func (tr *trial) next(broken *process) {
-	if tr.before != nil {
-		tr.before(tr.swarm)
-	}
-	switch name := tr.call.args[0]; {
-	case tr.sends() && broken.ok() && broken.says("HANDOFF QUEUED"):
-	case tr.sends():
-		tr.send(tr.call)
-	case tr.delivers():
-		tr.drain() // so that the next daemon does not find the copies where they were put
-	case name == "ready_for_next.sh":
-		tr.must(done(tr.call.role), "NO_CURRENT_")
-	default:
-		tr.must(tr.call, "NO_CURRENT_", "Nothing was changed")
-	}
-	if tr.after != nil {
-		tr.after(tr.swarm)
-	}
-}
-
-// settle lets the swarm finish its work in the ordinary way, and audits it.
-func (tr *trial) settle() {
-	if tr.sends() {
-		tr.send(tr.note(tr.call.role, 50, tr.call.role)) // what a send leaves, the next one clears
-	}
-	if tr.delivers() || !tr.outboxesEmpty() {
-		tr.deliver()
-	}
-	tr.drain()
-	for _, role := range roles {
-		if role == tr.call.role || tr.call.args[0] == "swarmbox" && takesBatches(role) {
-			tr.must(ready(role)) // which clears what is left in an inbox
-		}
-	}
-	tr.audit()
 }

@@ -46,11 +46,23 @@ func TestModel(t *testing.T) {
 }
 
 func newWalk(t *testing.T, seed uint64) *walk {
-	m := model{seed&1 > 0, seed&2 > 0, seed&4 > 0, seed&8 > 0, seed&16 > 0, map[string]*box{}}
+	m := model{
+		audit:    seed&1 > 0,
+		report:   seed&2 > 0,
+		batchAll: seed&4 > 0,
+		stale:    seed&8 > 0,
+		chain:    seed&16 > 0,
+		boxes:    map[string]*box{},
+	}
 	for _, role := range roles {
 		m.boxes[role] = &box{}
 	}
-	w := &walk{swarm: newSwarm(t, quickDir(t), m.settings()...), model: m, random: rand.New(rand.NewPCG(seed, 0)), completed: map[string]letter{}}
+	w := &walk{
+		swarm:     newSwarm(t, quickDir(t), m.settings()...),
+		model:     m,
+		random:    rand.New(rand.NewPCG(seed, 0)),
+		completed: map[string]letter{},
+	}
 	w.toggleDaemon()
 	return w
 }
@@ -70,10 +82,13 @@ func (w *walk) step() {
 		if l, ok := w.completed[role]; ok {
 			w.expect(done(role, l.id()), w.afterDone(role), anyNumber)
 		}
-	case n < 90:
+	case n < 89:
 		w.steer("retry", "RETRIED: ", w.retry, w.boxes[role].gaveUp)
+	case n < 92 && len(w.queued) > 0:
+		w.cancelQueued()
 	case n < 95:
-		w.steer("cancel", "CANCELLED: ", w.cancel, slices.Concat(w.boxes[role].current, w.boxes[role].waiting, w.boxes[role].gaveUp))
+		b := w.boxes[role]
+		w.steer("cancel", "CANCELLED: ", w.cancel, slices.Concat(b.current, b.waiting, b.gaveUp))
 	case n < 97:
 		w.must(operator("prune", "--older-than", "1ns"))
 		clear(w.completed)
@@ -127,7 +142,8 @@ func (w *walk) complete(role string, fail bool) {
 		c = done(role, "--fail", "cannot")
 	}
 	want, completed := w.model.done(role, fail)
-	if w.expect(c, want, len(completed)); len(completed) > 0 && !fail {
+	w.expect(c, want, len(completed))
+	if len(completed) > 0 && !fail {
 		w.completed[role] = completed[0]
 	}
 }
@@ -144,6 +160,18 @@ func (w *walk) steer(verb, word string, change func(letter) int, likely []letter
 			w.fatalf("want %d changed, got %v", want, p)
 		}
 	}
+}
+
+// cancelQueued cancels mail that is stuck in an outbox, since the daemon is dead.
+func (w *walk) cancelQueued() {
+	l := w.queued[w.random.IntN(len(w.queued))]
+	p := w.must(operator("cancel", l.id()))
+	if strings.Count(p.stdout.String(), "CANCELLED: ") != 1 || !exists(w.queue(l.from, "failed/dismissed", l.name)) {
+		w.fatalf("want the original dismissed, got %v", p)
+	}
+	take(&w.queued, l)
+	w.withdraw(l)
+	w.neverDeliver(l.job, l.to...)
 }
 
 const anyNumber = -1
@@ -173,7 +201,8 @@ func (w *walk) compare() {
 			}
 			want := jobsOf(letters)
 			slices.Sort(got)
-			if slices.Sort(want); !slices.Equal(got, want) {
+			slices.Sort(want)
+			if !slices.Equal(got, want) {
 				w.fatalf("%s of %s holds %v, want %v", place, role, got, want)
 			}
 		}
