@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -24,10 +25,19 @@ func TestScripts(t *testing.T) {
 				Dir:                 topic,
 				Setup:               setUp,
 				Cmds:                commands(),
+				Condition:           condition,
 				RequireExplicitExec: true,
 			})
 		})
 	}
+}
+
+// condition adds [root] to testscript's own conditions.
+func condition(name string) (bool, error) {
+	if name != "root" {
+		return false, fmt.Errorf("unknown condition %q", name)
+	}
+	return os.Getuid() == 0, nil
 }
 
 func setUp(env *testscript.Env) error {
