@@ -135,7 +135,8 @@ func plant(ts *testscript.TestScript, args []string) {
 	}
 	// By a rename, since a daemon may be watching.
 	path := filepath.Join(ts.Getenv("Q"), folder, name)
-	write(ts, path+".tmp", strings.TrimPrefix(text, "\n")+"\nRe-read your role and constitution.\n\nNote "+args[2]+".\n")
+	body := "Re-read your role and constitution.\n\nNote " + args[2] + ".\n"
+	write(ts, path+".tmp", strings.TrimPrefix(text, "\n")+"\n"+body)
 	ts.Check(os.Rename(path+".tmp", path))
 	ts.Setenv("NAME", name)
 	ts.Setenv("ID", id)

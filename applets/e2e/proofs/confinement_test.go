@@ -48,14 +48,14 @@ func TestPlantedFiles(t *testing.T) {
 		s.send(s.note(cleaner, 90, lead))
 		return handoffd()
 	}}
-	lanes := newLanes(t, len(plants))
-	defer lanes.Wait()
+	pool := newPool(t, len(plants))
+	defer pool.Wait()
 	for name, plant := range plants {
 		if !full && name != "a relative link outside" && name != "a link to another queue" && name != "a FIFO" {
 			continue
 		}
-		lanes.run(name, func(t *testing.T) {
-			dir := quickDir(t)
+		pool.run(name, func(t *testing.T) {
+			dir := memoryDir(t)
 			tr := sc.trial(newSwarm(t, dir, sc.settings...))
 			outside := filepath.Join(dir, "outside")
 			check(t, os.CopyFS(outside, os.DirFS(tr.runtime(coder))))
@@ -119,14 +119,15 @@ func (tr *trial) serveOthers(outside string, broadcast bool) {
 	if len(strayed) > 0 {
 		tr.fatalf("the daemon went outside: %v", strayed)
 	}
-	if (tr.open(scribe) == 1) != broadcast || len(tr.filesIn(tr.queue(cleaner))) != 1 || len(tr.filesIn(tr.queue(cleaner, "sent"))) != 1 {
+	if (tr.open(scribe) == 1) != broadcast || len(tr.filesIn(tr.queue(cleaner))) != 1 ||
+		len(tr.filesIn(tr.queue(cleaner, "sent"))) != 1 {
 		tr.fatalf("the others' mail went astray:\n%s", tr.log())
 	}
 }
 
 func TestHeldLocksStopOnlyTheirHolder(t *testing.T) {
 	for _, how := range []int{syscall.LOCK_SH, syscall.LOCK_EX} {
-		s := newSwarm(t, quickDir(t), "wake coder type")
+		s := newSwarm(t, memoryDir(t), "wake coder type")
 		s.deliver()
 		for _, name := range []string{"handoffd.lock", "sequence", "inbox/lock", "roles/coder/listening.lock"} {
 			file, err := os.Create(s.queue(coder, name))
@@ -142,7 +143,7 @@ func TestHeldLocksStopOnlyTheirHolder(t *testing.T) {
 // After a crash there is a pid file that seems to speak for the forged daemon.
 func TestForgedHeartbeatStopsOnlyItsForger(t *testing.T) {
 	for _, name := range []string{"handoffd", "../daemon/handoffd"} {
-		s := newSwarm(t, quickDir(t))
+		s := newSwarm(t, memoryDir(t))
 		s.deliver()
 		s.write(".swarmforge/daemon/handoffd.pid", "1\n")
 		s.write(s.queue(coder, "handoffd.json"), `{"daemon":"`+name+`","host":"elsewhere.invalid"}`)
@@ -152,7 +153,8 @@ func TestForgedHeartbeatStopsOnlyItsForger(t *testing.T) {
 			check(t, os.Chtimes(s.queue(coder, "handoffd.json"), time.Time{}, time.Now()))
 			return s.outboxesEmpty()
 		})
-		if p := s.must(call{"", []string{"stop_handoff_daemon.sh"}}); !p.says("has stopped") || !s.finish("", daemon).ok() {
+		p := s.must(call{"", []string{"stop_handoff_daemon.sh"}})
+		if !p.says("has stopped") || !s.finish("", daemon).ok() {
 			daemon.wait(0)
 			t.Fatalf("as %s: %v%v", name, p, daemon)
 		}
@@ -161,7 +163,7 @@ func TestForgedHeartbeatStopsOnlyItsForger(t *testing.T) {
 }
 
 func TestNoSendingUnderAnotherName(t *testing.T) {
-	s := newSwarm(t, quickDir(t))
+	s := newSwarm(t, memoryDir(t))
 	s.deliver()
 	senders := []string{lead, cleaner, "operator", "Coder", "cleaner\nfrom: coder", "coder,cleaner", "../coder"}
 	for n, from := range senders {
@@ -179,17 +181,19 @@ func TestNoSendingUnderAnotherName(t *testing.T) {
 func TestTextReachesNoCommand(t *testing.T) {
 	tmux, err := exec.LookPath("tmux")
 	check(t, err)
-	dir := quickDir(t)
+	dir := memoryDir(t)
 	s := newSwarm(t, dir, "wake coder type")
 	socket, calls, typed := filepath.Join(dir, "socket"), filepath.Join(dir, "calls"), filepath.Join(dir, "typed")
 	s.tool(tmux, "-S", socket, "-f", os.DevNull, "new-session", "-d", "-s", "swarmforge-coder", "tee", typed)
 	defer s.tool(tmux, "-S", socket, "kill-server")
 	s.write(".swarmforge/tmux-socket", socket+"\n")
-	check(t, os.Chmod(s.write(filepath.Join(dir, "bin/tmux"), fmt.Sprintf("#!/bin/sh\necho \"$@\" >>'%s'\nexec '%s' \"$@\"\n", calls, tmux)), 0o755))
+	recorder := fmt.Sprintf("#!/bin/sh\necho \"$@\" >>'%s'\nexec '%s' \"$@\"\n", calls, tmux)
+	check(t, os.Chmod(s.write(filepath.Join(dir, "bin/tmux"), recorder), 0o755))
 	s.env = append(s.env, "PATH="+filepath.Join(dir, "bin"))
 
 	const text = "$(>marked) `>marked` #(>marked) '; >marked"
-	s.send(call{lead, []string{"swarm_handoff.sh", s.write(text, "type: note\nto: coder\npriority: 50\nmessage: "+text+"\n")}})
+	draft := s.write(text, "type: note\nto: coder\npriority: 50\nmessage: "+text+"\n")
+	s.send(call{lead, []string{"swarm_handoff.sh", draft}})
 	s.write(s.queue(lead, "outbox", text+".handoff"), forged(lead, coder, text))
 	daemon := s.daemon(nil)
 	s.await(daemon, func() bool {

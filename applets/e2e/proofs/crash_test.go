@@ -35,15 +35,15 @@ func TestFailingAtEachStep(t *testing.T) {
 
 func breakAll(t *testing.T, all ...series) int64 {
 	var total atomic.Int64
-	lanes := newLanes(t, 24)
+	pool := newPool(t, 24)
 	for _, sc := range scenarios {
 		for _, series := range all {
-			lanes.run(sc.name+"/"+series.fate.String(), func(t *testing.T) {
-				total.Add(series.run(sc.trial(newSwarm(t, quickDir(t), sc.settings...))))
+			pool.run(sc.name+"/"+series.fate.String(), func(t *testing.T) {
+				total.Add(series.run(sc.trial(newSwarm(t, memoryDir(t), sc.settings...))))
 			})
 		}
 	}
-	lanes.Wait()
+	pool.Wait()
 	return total.Load()
 }
 

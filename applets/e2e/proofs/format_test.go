@@ -25,7 +25,9 @@ func TestFormat1IsStillUnderstood(t *testing.T) {
 	s.newJob(coder)           // 8: waiting
 	s.newJob(lead)            // 9: accepted, never shown
 	s.newJob(scribe, cleaner) // 10: published to the scribe, committed for the cleaner
-	s.shown[share{"job-1", coder}], s.shown[share{"job-2", cleaner}], s.shown[share{"job-7", cleaner}] = true, true, true
+	s.shown[share{"job-1", coder}] = true
+	s.shown[share{"job-2", cleaner}] = true
+	s.shown[share{"job-7", cleaner}] = true
 
 	expect := func(c call, word string) {
 		t.Helper()
@@ -36,7 +38,7 @@ func TestFormat1IsStillUnderstood(t *testing.T) {
 	expect(done(lead), "Nothing was completed")
 	expect(done(cleaner), "COMPLETED_BATCH")
 	expect(s.commitFor(coder, 50, lead), "HANDOFF QUEUED") // its audit was asked for
-	for _, f := range s.census() {
+	for _, f := range s.allHandoffs() {
 		if job := f.share().job; job == "job-6" || job == "job-3" && f.place == "sent" {
 			expect(operator("status"), f.headers["id"])
 			expect(operator("retry", f.headers["id"]), "RETRIED")

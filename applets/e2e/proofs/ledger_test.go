@@ -31,7 +31,12 @@ type ledger struct {
 func newLedger() ledger { return ledger{owed: map[share]bool{}, shown: map[share]bool{}} }
 
 func (l ledger) clone() ledger {
-	return ledger{l.jobs, maps.Clone(l.owed), maps.Clone(l.shown), slices.Clone(l.promised)}
+	return ledger{
+		jobs:     l.jobs,
+		owed:     maps.Clone(l.owed),
+		shown:    maps.Clone(l.shown),
+		promised: slices.Clone(l.promised),
+	}
 }
 
 func (s *swarm) newJob(to ...string) string {
@@ -45,8 +50,8 @@ func (s *swarm) newJob(to ...string) string {
 	return job
 }
 
-// heard enters what a helper printed for a role.
-func (s *swarm) heard(role, stdout string) {
+// recordOutput enters what a helper printed for a role.
+func (s *swarm) recordOutput(role, stdout string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.promised = append(s.promised, promisesIn(stdout)...)
@@ -138,15 +143,15 @@ func (s *swarm) open(role string) (n int) {
 	return n
 }
 
-// census returns every handoff file, with the pruned ones as if they were put back.
-func (s *swarm) census() []stored {
+// allHandoffs returns every handoff file, with the pruned ones as if they were put back.
+func (s *swarm) allHandoffs() []stored {
 	all := map[string]stored{}
 	s.walk(filepath.Join(s.runtime(lead), "archive"), func(path string, entry fs.DirEntry) {
 		if !entry.IsDir() {
 			s.unpack(path, all)
 		}
 	})
-	for _, role := range hosts {
+	for _, role := range queueOwners {
 		for _, f := range s.filesIn(s.queue(role)) {
 			all[f.path] = f
 		}
@@ -178,11 +183,13 @@ func (s *swarm) audit() {
 	s.t.Helper()
 	var faults []string
 	found, jobOf := map[share]int{}, map[string]string{}
-	for _, f := range s.census() {
+	for _, f := range s.allHandoffs() {
 		share, id := f.share(), f.headers["id"]
 		cancelled := f.headers["cancelled_at"] != ""
+		stamps := []string{f.headers["enqueued_at"], f.headers["dequeued_at"], f.headers["completed_at"]}
+		found[share]++
 		fault := ""
-		switch found[share]++; {
+		switch {
 		case !f.whole:
 			fault = "torn"
 		case f.place == "failed/dismissed" && !s.owed[share]:
@@ -197,10 +204,11 @@ func (s *swarm) audit() {
 			fault = "stranded"
 		case !cancelled && !s.shown[share]:
 			fault = "completed unseen"
-		case !cancelled && (f.headers["enqueued_at"] == "" || f.headers["dequeued_at"] == "" || f.headers["completed_at"] == ""):
+		case !cancelled && slices.Contains(stamps, ""):
 			fault = "a stamp is missing"
 		}
-		if jobOf[id] = share.job; fault != "" {
+		jobOf[id] = share.job
+		if fault != "" {
 			faults = append(faults, fmt.Sprintf("%s: %v in %s", fault, share, f.path))
 		}
 	}
@@ -210,20 +218,27 @@ func (s *swarm) audit() {
 		}
 	}
 	if len(faults) > 0 {
-		s.fatalf("%d faults, among them:\n%s\n%s", len(faults), strings.Join(faults[:min(len(faults), 10)], "\n"), s.log())
+		some := strings.Join(faults[:min(len(faults), 10)], "\n")
+		s.fatalf("%d faults, among them:\n%s\n%s", len(faults), some, s.log())
 	}
 }
 
-// furniture matches the files that a runtime folder at rest may hold besides
+// expectedFiles matches the files that a runtime folder at rest may hold besides
 // handoffs. Each has one name, or one for each handoff that is kept.
-var furniture = regexp.MustCompile(`/\.swarmforge/(roles\.tsv|handoff\.conf|daemon/(launch\.lock|handoffd\.(lock|log|log\.1))|archive/.*\.tar\.gz|` +
-	`handoffs/(sequence|handoffd\.lock|inbox/(lock|tally|gave_up/.*)|roles/\w+/(unseen|audit|listening\.lock|doorbell)|failed/.*\.error))$`)
+var expectedFiles = regexp.MustCompile(`/\.swarmforge/(` + strings.Join([]string{
+	`roles\.tsv|handoff\.conf|\.gitignore|archive/.*\.tar\.gz`,
+	`daemon/(launch\.lock|handoffd\.(lock|log|log\.1))`,
+	`handoffs/(\.git(/.*)?|sequence|handoffd\.lock|failed/.*\.error)`,
+	`handoffs/inbox/(lock|tally|gave_up/.*)`,
+	`handoffs/roles/\w+/(unseen|audit|listening\.lock|doorbell)`,
+}, "|") + `)$`)
 
 // litter returns whatever else is there, and any batch left in process.
 func (s *swarm) litter() (paths []string) {
-	for _, role := range hosts {
+	for _, role := range queueOwners {
 		s.walk(s.runtime(role), func(path string, entry fs.DirEntry) {
-			if !entry.IsDir() && !isHandoff(path) && !furniture.MatchString(path) || strings.Contains(path, "/in_process/") {
+			stray := !entry.IsDir() && !isHandoff(path) && !expectedFiles.MatchString(path)
+			if stray || strings.Contains(path, "/in_process/") {
 				paths = append(paths, path)
 			}
 		})

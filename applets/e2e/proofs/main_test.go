@@ -16,14 +16,14 @@ func TestMain(m *testing.M) { rig.Main(m) }
 // full is set by the build tag of that name, and asks for the long form of each proof.
 var full bool
 
-// patience is how long something may take before it counts as wedged.
-const patience = 2 * time.Minute
+// waitLimit is how long something may take before it counts as wedged.
+const waitLimit = 2 * time.Minute
 
 // eventually reports whether a condition came true.
 func eventually(condition func() bool) bool {
 	start := time.Now()
 	for !condition() {
-		if time.Since(start) > patience {
+		if time.Since(start) > waitLimit {
 			return false
 		}
 		time.Sleep(min(time.Millisecond+time.Since(start)/8, 100*time.Millisecond))
@@ -31,21 +31,21 @@ func eventually(condition func() bool) bool {
 	return true
 }
 
-// lanes runs subtests side by side. Unlike with t.Parallel there may be more of
+// pool runs subtests side by side. Unlike with t.Parallel there may be more of
 // them than cores, for those that mostly wait for the daemon's next try.
-type lanes struct {
+type pool struct {
 	sync.WaitGroup
 	t     *testing.T
 	slots chan struct{}
 }
 
-func newLanes(t *testing.T, width int) *lanes { return &lanes{t: t, slots: make(chan struct{}, width)} }
+func newPool(t *testing.T, width int) *pool { return &pool{t: t, slots: make(chan struct{}, width)} }
 
-func (l *lanes) run(name string, test func(*testing.T)) {
-	l.slots <- struct{}{}
-	l.Go(func() {
-		defer func() { <-l.slots }()
-		l.t.Run(name, test)
+func (p *pool) run(name string, test func(*testing.T)) {
+	p.slots <- struct{}{}
+	p.Go(func() {
+		defer func() { <-p.slots }()
+		p.t.Run(name, test)
 	})
 }
 

@@ -9,32 +9,32 @@ import (
 type model struct {
 	audit, report, batchAll, stale, chain bool
 
-	boxes map[string]*box
+	boxes map[string]*mailbox
 }
 
 // The chain, where there is one, leaves the scribe out.
 var chain = []string{lead, coder, cleaner}
 
-type letter struct {
+type handoff struct {
 	job, name, from string
 	to              []string
 	commit          bool
 	forwarded       bool // before it went stale
 }
 
-func (l letter) priority() string { return l.name[:2] }
+func (l handoff) priority() string { return l.name[:2] }
 
-func (l letter) id() string { return l.name[3:strings.Index(l.name, "_to_")] }
+func (l handoff) id() string { return l.name[3:strings.Index(l.name, "_to_")] }
 
-type box struct {
-	waiting, current, gaveUp []letter
+type mailbox struct {
+	waiting, current, gaveUp []handoff
 	forward                  string // the first commit's job that was sent since the current work was accepted
 }
 
 // An answer is a word that a helper prints, and the work that it shows.
 type answer struct {
 	word string
-	work []letter
+	work []handoff
 }
 
 func (m *model) settings() (lines []string) {
@@ -49,20 +49,20 @@ func (m *model) settings() (lines []string) {
 	return lines
 }
 
-func (m *model) send(l letter) {
+func (m *model) send(l handoff) {
 	if b := m.boxes[l.from]; l.commit && b.forward == "" {
 		b.forward = l.job
 	}
 }
 
 // withdraw cancels a handoff that is still in its outbox. It is then no forward.
-func (m *model) withdraw(l letter) {
+func (m *model) withdraw(l handoff) {
 	if b := m.boxes[l.from]; b.forward == l.job {
 		b.forward = ""
 	}
 }
 
-func (m *model) deliver(l letter) {
+func (m *model) deliver(l handoff) {
 	for _, role := range l.to {
 		m.boxes[role].waiting = append(m.boxes[role].waiting, l)
 	}
@@ -81,9 +81,10 @@ func (m *model) ready(role string) answer {
 		if len(b.waiting) == 0 {
 			return answer{word: "NO_TASK"}
 		}
-		slices.SortFunc(b.waiting, func(a, b letter) int { return strings.Compare(a.name, b.name) })
+		slices.SortFunc(b.waiting, func(a, b handoff) int { return strings.Compare(a.name, b.name) })
 		n := 1
-		for takesBatches(role) && n < len(b.waiting) && (m.batchAll || b.waiting[n].priority() == b.waiting[0].priority()) {
+		for takesBatches(role) && n < len(b.waiting) &&
+			(m.batchAll || b.waiting[n].priority() == b.waiting[0].priority()) {
 			n++
 		}
 		b.current, b.waiting = slices.Clone(b.waiting[:n]), b.waiting[n:]
@@ -95,9 +96,9 @@ func (m *model) ready(role string) answer {
 	return answer{"TASK: ", b.current}
 }
 
-func (m *model) done(role string, fail bool) (a answer, completed []letter) {
+func (m *model) done(role string, fail bool) (a answer, completed []handoff) {
 	b := m.boxes[role]
-	owes := func(l letter) bool {
+	owes := func(l handoff) bool {
 		terminal := l.from == cleaner && slices.Contains(l.to, lead)
 		return m.chain && slices.Contains(chain, role) && l.commit && !terminal && !l.forwarded && b.forward == ""
 	}
@@ -121,7 +122,7 @@ func (m *model) afterDone(role string) answer {
 }
 
 // retry and cancel return how many copies they change.
-func (m *model) retry(l letter) (changed int) {
+func (m *model) retry(l handoff) (changed int) {
 	for _, b := range m.boxes {
 		taken := take(&b.gaveUp, l)
 		b.waiting = append(b.waiting, taken...)
@@ -130,23 +131,23 @@ func (m *model) retry(l letter) (changed int) {
 	return changed
 }
 
-func (m *model) cancel(l letter) (changed int) {
+func (m *model) cancel(l handoff) (changed int) {
 	for _, b := range m.boxes {
 		changed += len(take(&b.waiting, l)) + len(take(&b.current, l)) + len(take(&b.gaveUp, l))
 	}
 	return changed
 }
 
-func take(from *[]letter, l letter) (taken []letter) {
-	if at := slices.IndexFunc(*from, func(other letter) bool { return other.job == l.job }); at >= 0 {
+func take(from *[]handoff, l handoff) (taken []handoff) {
+	if at := slices.IndexFunc(*from, func(other handoff) bool { return other.job == l.job }); at >= 0 {
 		taken = append(taken, (*from)[at])
 		*from = slices.Delete(*from, at, at+1)
 	}
 	return taken
 }
 
-func jobsOf(letters []letter) (jobs []string) {
-	for _, l := range letters {
+func jobsOf(handoffs []handoff) (jobs []string) {
+	for _, l := range handoffs {
 		jobs = append(jobs, l.job)
 	}
 	return jobs

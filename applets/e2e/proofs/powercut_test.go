@@ -22,8 +22,9 @@ type disk struct {
 }
 
 func newDisk(t *testing.T) *disk {
-	d := &disk{t, filepath.Join(quickDir(t), "image"), tempDir(t)}
-	d.run("mkfs.ext4", "-q", "-b", "4096", "-N", "600", "-O", "has_journal", "-E", "lazy_itable_init=0,lazy_journal_init=0", d.image, "10M")
+	d := &disk{t, filepath.Join(memoryDir(t), "image"), tempDir(t)}
+	d.run("mkfs.ext4", "-q", "-b", "4096", "-N", "600", "-O", "has_journal",
+		"-E", "lazy_itable_init=0,lazy_journal_init=0", d.image, "10M")
 	d.mount()
 	t.Cleanup(d.unmount)
 	return d
@@ -76,10 +77,10 @@ const (
 // The power fails before each step of each scenario, and after its last.
 func TestPowerCut(t *testing.T) {
 	var cuts atomic.Int64
-	lanes := newLanes(t, 6)
+	pool := newPool(t, 6)
 	for _, sc := range scenarios {
 		for _, when := range []outage{atOnce, afterCommit, afterNext} {
-			lanes.run(sc.name+"/"+string(when), func(t *testing.T) {
+			pool.run(sc.name+"/"+string(when), func(t *testing.T) {
 				d := newDisk(t)
 				tr := sc.trial(newSwarm(t, d.dir, sc.settings...))
 				for n, broken := 1, true; broken; n++ {
@@ -89,7 +90,7 @@ func TestPowerCut(t *testing.T) {
 			})
 		}
 	}
-	lanes.Wait()
+	pool.Wait()
 	t.Logf("%d power cuts", cuts.Load())
 }
 
@@ -125,11 +126,12 @@ func (tr *trial) cutAt(n int, d *disk, when outage) bool {
 
 // brokenPromises returns the files that a helper reported and that are not there, whole.
 func (tr *trial) brokenPromises() []string {
-	files := tr.census()
+	files := tr.allHandoffs()
 	return slices.DeleteFunc(slices.Clone(tr.promised), func(path string) bool {
 		return slices.ContainsFunc(files, func(f stored) bool {
 			// Only the operator's retry takes completed work back.
-			return f.whole && (f.path == path || f.headers["failed_reason"] != "" && filepath.Base(f.path) == filepath.Base(path))
+			retried := f.headers["failed_reason"] != "" && filepath.Base(f.path) == filepath.Base(path)
+			return f.whole && (f.path == path || retried)
 		})
 	})
 }
@@ -160,7 +162,7 @@ func TestPowerCutWithoutSyncs(t *testing.T) {
 					d.commit()
 				}
 				d.cut()
-				torn := slices.DeleteFunc(tr.census(), func(f stored) bool { return f.whole })
+				torn := slices.DeleteFunc(tr.allHandoffs(), func(f stored) bool { return f.whole })
 				if missing := tr.brokenPromises(); len(missing)+len(torn) == 0 {
 					t.Error("the cut did no damage, so it proves nothing")
 				} else {

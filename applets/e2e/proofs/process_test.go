@@ -67,5 +67,6 @@ func (p *process) says(token string) bool {
 }
 
 func (p *process) String() string {
-	return fmt.Sprintf("%v: exit %d, killed %t\n%s%s", p.cmd.Args, p.status.ExitStatus(), p.killed(), &p.stdout, &p.stderr)
+	return fmt.Sprintf("%v: exit %d, killed %t\n%s%s",
+		p.cmd.Args, p.status.ExitStatus(), p.killed(), &p.stdout, &p.stderr)
 }

@@ -87,15 +87,18 @@ var scenarios = []scenario{
 		s.must(s.waiting(coder, 50))
 		return s.waiting(coder, 10)
 	}},
-	{name: "ready with a stale forwarded batch", settings: []string{"stale 1ns", "chain coder cleaner"}, prepare: func(s *swarm) call {
-		s.post(s.commitFor(coder, 50, cleaner), s.commitFor(coder, 50, cleaner))
-		s.must(ready(cleaner))
-		s.post(s.commitFor(cleaner, 50, coder))
-		return ready(cleaner)
-	}},
+	{name: "ready with a stale forwarded batch", settings: []string{"stale 1ns", "chain coder cleaner"},
+		prepare: func(s *swarm) call {
+			s.post(s.commitFor(coder, 50, cleaner), s.commitFor(coder, 50, cleaner))
+			s.must(ready(cleaner))
+			s.post(s.commitFor(cleaner, 50, coder))
+			return ready(cleaner)
+		}},
 	{name: "done with a task", prepare: func(s *swarm) call { return s.working(coder, 50, 50) }},
 	{name: "done with a batch", prepare: func(s *swarm) call { return s.working(cleaner, 50, 50, 60, 60) }},
-	{name: "done and report", settings: []string{"done report"}, prepare: func(s *swarm) call { return s.working(lead, 50, 50) }},
+	{name: "done and report", settings: []string{"done report"}, prepare: func(s *swarm) call {
+		return s.working(lead, 50, 50)
+	}},
 	{name: "done by id", prepare: func(s *swarm) call {
 		s.working(coder, 50)
 		return done(coder, s.firstID(coder, "inbox/in_process"))
@@ -104,7 +107,9 @@ var scenarios = []scenario{
 		s.working(cleaner, 50, 50)
 		return done(cleaner, "--fail", "cannot")
 	}, after: func(s *swarm) { s.must(operator("retry", s.firstID(cleaner, "inbox/completed"))) }},
-	{name: "retry work", prepare: func(s *swarm) call { return operator("retry", s.givenUp(cleaner)) }, after: leavesOpen(cleaner, 1)},
+	{name: "retry work", prepare: func(s *swarm) call {
+		return operator("retry", s.givenUp(cleaner))
+	}, after: leavesOpen(cleaner, 1)},
 	{name: "retry a delivery", prepare: func(s *swarm) call { return operator("retry", s.failedDelivery()) }},
 	{name: "cancel a broadcast", prepare: func(s *swarm) call {
 		s.post(s.note(lead, 50, coder, cleaner))
@@ -157,7 +162,8 @@ func (s *swarm) failedDelivery() string {
 	s.send(s.note(coder, 50, scribe))
 	table, err := os.ReadFile(filepath.Join(s.runtime(lead), "roles.tsv"))
 	check(s.t, err)
-	rows := slices.DeleteFunc(slices.Collect(strings.Lines(string(table))), func(row string) bool { return strings.HasPrefix(row, scribe) })
+	rows := slices.Collect(strings.Lines(string(table)))
+	rows = slices.DeleteFunc(rows, func(row string) bool { return strings.HasPrefix(row, scribe) })
 	s.write(".swarmforge/roles.tsv", strings.Join(rows, ""))
 	s.deliver()
 	s.write(".swarmforge/roles.tsv", string(table))

@@ -15,18 +15,20 @@ import (
 func TestSoak(t *testing.T) {
 	// Mostly to roles that take batches, which needs fewer processes. They take all,
 	// or the less urgent half of a stream that never pauses would wait until its end.
-	st := newStorm(newSwarm(t, tempDir(t), "batch all"), 20, 2*time.Second, append(slices.Repeat([]string{cleaner, scribe}, 40), lead, coder))
-	st.blow(50_000, time.Second)
-	st.blow(1000, 0)
+	recipients := append(slices.Repeat([]string{cleaner, scribe}, 40), lead, coder)
+	st := newStorm(newSwarm(t, tempDir(t), "batch all"), 20, 2*time.Second, recipients)
+	st.sendJobs(50_000, time.Second)
+	st.sendJobs(1000, 0)
 	memory, descriptors := st.usage()
 	t.Logf("the last daemon at its start: %d KiB, %d descriptors", memory, descriptors)
-	st.blow(49_000, 0)
+	st.sendJobs(49_000, 0)
 	laterMemory, laterDescriptors := st.usage()
 	t.Logf("the last daemon at its end: %d KiB, %d descriptors", laterMemory, laterDescriptors)
 	st.end()
 	if laterMemory > 2*memory || laterDescriptors > descriptors {
 		t.Error("the daemon leaks")
-	} else if st.helperKills.Load()+st.daemonKills.Load() < 1000 {
+	}
+	if st.helperKills.Load()+st.daemonKills.Load() < 1000 {
 		t.Error("too few kills landed")
 	}
 }

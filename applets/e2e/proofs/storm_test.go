@@ -13,7 +13,7 @@ import (
 // are killed at random moments.
 type storm struct {
 	*swarm
-	odds   int           // one helper in so many is shot at
+	odds   int           // one helper in so many is killed
 	pace   time.Duration // how long an agent waits for mail, or works on a batch
 	to     []string      // whom to draw recipients from
 	daemon *process
@@ -28,7 +28,7 @@ func TestStorm(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			st := newStorm(newSwarm(t, tempDir(t), settings...), 3, 100*time.Millisecond, roles)
-			st.blow(200, 60*time.Millisecond)
+			st.sendJobs(200, 60*time.Millisecond)
 			st.end()
 		})
 	}
@@ -38,28 +38,28 @@ func newStorm(s *swarm, odds int, pace time.Duration, to []string) *storm {
 	return &storm{swarm: s, odds: odds, pace: pace, to: to, daemon: s.daemon(nil)}
 }
 
-// blow sends some jobs. Daemons live for up to daemonLife, or for 0 undisturbed.
-func (st *storm) blow(jobs int64, daemonLife time.Duration) {
+// sendJobs sends some jobs. Daemons live for up to daemonLife, or for 0 undisturbed.
+func (st *storm) sendJobs(jobs int64, daemonLife time.Duration) {
 	var left atomic.Int64
 	left.Store(jobs)
 	var senders, others sync.WaitGroup
-	var calm atomic.Bool
-	blowing := func() bool { return !calm.Load() && !st.t.Failed() }
+	var stopping atomic.Bool
+	running := func() bool { return !stopping.Load() && !st.t.Failed() }
 	// Two of each, since an agent may well run a helper twice at once.
 	for _, role := range slices.Concat(roles, roles) {
 		senders.Go(func() {
-			for left.Add(-1) >= 0 && blowing() {
+			for left.Add(-1) >= 0 && running() {
 				st.sendOne(role)
 			}
 		})
 		others.Go(func() {
-			for blowing() {
+			for running() {
 				st.work(role)
 			}
 		})
 	}
 	others.Go(func() {
-		for daemonLife > 0 && blowing() {
+		for daemonLife > 0 && running() {
 			if !st.daemon.wait(rand.N(daemonLife)) {
 				st.fatalf("the daemon ended by itself: %v", st.daemon)
 			}
@@ -69,7 +69,7 @@ func (st *storm) blow(jobs int64, daemonLife time.Duration) {
 		}
 	})
 	senders.Wait()
-	calm.Store(true)
+	stopping.Store(true)
 	if others.Wait(); st.t.Failed() {
 		st.t.FailNow()
 	}
@@ -117,12 +117,13 @@ func (st *storm) end() {
 	for _, role := range roles {
 		st.send(st.note(role, 50, role)) // what a send leaves, the next one clears
 	}
-	st.await(st.daemon, func() bool { return st.outboxesEmpty() && !slices.ContainsFunc(hosts, st.hasStaged) })
+	st.await(st.daemon, func() bool { return st.outboxesEmpty() && !slices.ContainsFunc(queueOwners, st.hasStaged) })
 	st.stop(st.daemon)
 	st.drain()
 	st.audit()
 	if litter := st.litter(); len(litter) > 0 {
 		st.fatalf("litter: %v", litter)
 	}
-	st.t.Logf("%d handoffs, %d copies, %d helpers and %d daemons killed", st.jobs, len(st.owed)-st.jobs, st.helperKills.Load(), st.daemonKills.Load())
+	st.t.Logf("%d handoffs, %d copies, %d helpers and %d daemons killed",
+		st.jobs, len(st.owed)-st.jobs, st.helperKills.Load(), st.daemonKills.Load())
 }

@@ -46,9 +46,9 @@ func tempDir(t *testing.T) string {
 	return dir
 }
 
-// quickDir is in memory where it can be. What a killed process leaves is the
+// memoryDir is in memory where it can be. What a killed process leaves is the
 // same on any file system.
-func quickDir(t *testing.T) string {
+func memoryDir(t *testing.T) string {
 	dir, err := os.MkdirTemp("/dev/shm", "swarmbox-proof-")
 	if err != nil {
 		return tempDir(t)
@@ -130,8 +130,8 @@ func (s *swarm) worktree(role string) string {
 	return s.root
 }
 
-// hosts has one role for each worktree.
-var hosts = []string{lead, coder, cleaner}
+// queueOwners has one role for each worktree.
+var queueOwners = []string{lead, coder, cleaner}
 
 func (s *swarm) runtime(role string) string { return filepath.Join(s.worktree(role), ".swarmforge") }
 
@@ -189,12 +189,13 @@ func (s *swarm) start(c call, decide func(step) fate) *process {
 // finish waits for a process, and enters what it printed in the ledger.
 func (s *swarm) finish(role string, p *process) *process {
 	s.t.Helper()
-	if p.wait(patience) {
+	if p.wait(waitLimit) {
 		s.fatalf("wedged: %v", p)
-	} else if p.says("panic:") || p.says("fatal error:") || p.says("DATA RACE") {
+	}
+	if p.says("panic:") || p.says("fatal error:") || p.says("DATA RACE") {
 		s.fatalf("crashed: %v", p)
 	}
-	s.heard(role, p.stdout.String())
+	s.recordOutput(role, p.stdout.String())
 	return p
 }
 
@@ -214,7 +215,8 @@ func (s *swarm) must(c call, refusals ...string) *process {
 func (s *swarm) send(c call) {
 	s.t.Helper()
 	for tries := 0; exists(c.args[1]); tries++ {
-		if p := s.must(c); tries == 2 {
+		p := s.must(c)
+		if tries == 2 {
 			s.fatalf("never queued: %v", p)
 		}
 	}
@@ -229,7 +231,7 @@ func (s *swarm) post(sends ...call) {
 }
 
 func (s *swarm) outboxesEmpty() bool {
-	return !slices.ContainsFunc(hosts, func(role string) bool {
+	return !slices.ContainsFunc(queueOwners, func(role string) bool {
 		entries, _ := os.ReadDir(s.queue(role, "outbox"))
 		return slices.ContainsFunc(entries, func(e os.DirEntry) bool { return isHandoff(e.Name()) })
 	})
@@ -262,7 +264,8 @@ func (s *swarm) stop(daemon *process) {
 		pid, _ := os.ReadFile(filepath.Join(s.root, ".swarmforge/daemon/handoffd.pid"))
 		return string(pid) == strconv.Itoa(daemon.cmd.Process.Pid)+"\n"
 	})
-	if daemon.signal(syscall.SIGTERM); !s.finish("", daemon).ok() {
+	daemon.signal(syscall.SIGTERM)
+	if !s.finish("", daemon).ok() {
 		s.fatalf("the daemon failed: %v\n%s", daemon, s.log())
 	}
 }
@@ -271,7 +274,7 @@ func (s *swarm) stop(daemon *process) {
 func (s *swarm) deliver() {
 	s.t.Helper()
 	daemon := s.daemon(nil)
-	s.await(daemon, func() bool { return s.outboxesEmpty() && !slices.ContainsFunc(hosts, s.hasStaged) })
+	s.await(daemon, func() bool { return s.outboxesEmpty() && !slices.ContainsFunc(queueOwners, s.hasStaged) })
 	s.stop(daemon)
 }
 
@@ -285,9 +288,11 @@ func (s *swarm) drain() {
 	s.t.Helper()
 	for _, role := range roles {
 		for open, tries := s.open(role), 0; open > 0 && !s.must(ready(role)).says("NO_TASK"); {
-			if tries++; tries > open {
+			tries++
+			if tries > open {
 				s.fatalf("%s never comes to the end of its mail", role)
-			} else if s.must(done(role)).says("NO_TASK") {
+			}
+			if s.must(done(role)).says("NO_TASK") {
 				break
 			}
 		}

@@ -13,10 +13,10 @@ import (
 // make a power cut safe. No rule names a command, so a new transition needs only
 // a scenario.
 //
-//  1. A file's bytes are synced before it is renamed, and before rule 2's steps.
-//  2. A new name is synced, through its folder, before the next file is renamed
-//     or removed. Renames into like folders may share their syncs.
-//  3. Everything, new folders included, is synced before a command prints or ends.
+//  1. A temporary file's bytes are synced before it is renamed into place.
+//  2. Any other file's bytes, and each new name, are synced before the next file is
+//     renamed or removed. Renames into like folders may share their syncs.
+//  3. All of that, and each new folder, is synced before a command prints or ends.
 //  4. A command that reports the work of a killed one syncs that work first.
 
 // disposable matches the files that no promise rests on, or that are documented to
@@ -38,8 +38,9 @@ func mustLast(path string) bool {
 
 // A syncChecker follows the steps that succeed, and knows what a power cut could undo.
 type syncChecker struct {
-	unsynced  []step // writes, and the steps that made names
-	inherited []step // renames that a killed call left unsynced
+	written   []string // temporary files with unsynced bytes
+	unsynced  []step   // other writes, and the steps that made names
+	inherited []step   // renames that a killed call left unsynced
 	syncs     int
 	faults    []string
 }
@@ -57,18 +58,21 @@ func (c *syncChecker) follow(s step) {
 		c.requireSynced(s.String(), nil)
 		c.requireInheritedSynced(s)
 	case s.action == renames && mustLast(s.target):
+		if slices.Contains(c.written, s.path) {
+			c.faults = append(c.faults, fmt.Sprintf("not synced: write %s\n    before: %v", s.path, s))
+		}
 		c.requireSynced(s.String(), func(earlier step) bool { return mayWait(earlier, s) })
 		c.forget(s.path, renames, creates)
 		c.unsynced = append(c.unsynced, s)
-	case s.action == renames:
-		c.forget(s.path, writes, creates) // it became a disposable file
-	case !mustLast(s.path):
+	case !mustLast(s.path), s.action == renames:
+	case temporary.MatchString(s.path):
+		if s.action == writes {
+			c.written = append(c.written, s.path)
+		}
 	case s.action == removes:
 		c.forget(s.path, writes, creates, renames, makesFolder)
-		if !temporary.MatchString(s.path) {
-			c.requireSynced(s.String(), func(earlier step) bool { return earlier.action == makesFolder })
-		}
-	case s.action == writes, s.action == makesFolder, s.action == creates && !temporary.MatchString(s.path):
+		c.requireSynced(s.String(), func(earlier step) bool { return earlier.action == makesFolder })
+	case s.action == writes, s.action == makesFolder, s.action == creates:
 		c.unsynced = append(c.unsynced, s)
 	}
 }
@@ -94,6 +98,7 @@ func inRuntime(path string) string {
 
 func (c *syncChecker) synced(path string) {
 	c.syncs++
+	c.written = slices.DeleteFunc(c.written, func(file string) bool { return file == path })
 	covered := func(s step) bool {
 		switch s.action {
 		case writes:
@@ -134,7 +139,8 @@ func (c *syncChecker) requireSynced(before string, excused func(step) bool) {
 
 func (c *syncChecker) requireInheritedSynced(printing step) {
 	for _, s := range c.inherited {
-		if slices.ContainsFunc(promisesIn(printing.text), func(path string) bool { return strings.HasPrefix(path, s.target) }) {
+		restsOnIt := func(path string) bool { return strings.HasPrefix(path, s.target) }
+		if slices.ContainsFunc(promisesIn(printing.text), restsOnIt) {
 			c.faults = append(c.faults, fmt.Sprintf("not synced: a killed call's %v\n    before: %v", s, printing))
 		}
 	}
@@ -153,7 +159,7 @@ func TestSyncOrder(t *testing.T) {
 	for _, sc := range scenarios {
 		t.Run(sc.name, func(t *testing.T) {
 			t.Parallel()
-			tr := sc.trial(newSwarm(t, quickDir(t), sc.settings...))
+			tr := sc.trial(newSwarm(t, memoryDir(t), sc.settings...))
 			var checker syncChecker
 			if p := tr.run(checker.watch); !p.ok() {
 				tr.fatalf("it failed: %v", p)
@@ -171,7 +177,7 @@ func TestSyncOrderAfterAKill(t *testing.T) {
 	for _, sc := range scenarios {
 		t.Run(sc.name, func(t *testing.T) {
 			t.Parallel()
-			tr := sc.trial(newSwarm(t, quickDir(t), sc.settings...))
+			tr := sc.trial(newSwarm(t, memoryDir(t), sc.settings...))
 			for n := 1; !tr.delivers(); n++ { // the daemon reports nothing
 				tr.reset()
 				renamed, killed := tr.killAtSync(n)

@@ -20,7 +20,7 @@ type trial struct {
 func (sc scenario) trial(s *swarm) *trial {
 	tr := &trial{swarm: s, scenario: sc, call: sc.prepare(s), saved: s.t.TempDir()}
 	tr.start = s.clone()
-	for _, role := range hosts {
+	for _, role := range queueOwners {
 		if exists(s.runtime(role)) {
 			check(s.t, os.CopyFS(filepath.Join(tr.saved, role), os.DirFS(s.runtime(role))))
 		}
@@ -38,7 +38,7 @@ func (tr *trial) delivers() bool { return tr.call.args[0] == "handoffd" }
 func (tr *trial) reset() {
 	tr.ledger = tr.start.clone()
 	tr.promised = nil
-	for _, role := range hosts {
+	for _, role := range queueOwners {
 		check(tr.t, os.RemoveAll(tr.runtime(role)))
 		if saved := filepath.Join(tr.saved, role); exists(saved) {
 			check(tr.t, os.CopyFS(tr.runtime(role), os.DirFS(saved)))

@@ -15,10 +15,10 @@ type walk struct {
 	*swarm
 	model
 	random    *rand.Rand
-	daemon    *process // nil while it is dead
-	queued    []letter // not yet delivered
-	delivered []letter
-	completed map[string]letter // each role's latest, while it can still be named
+	daemon    *process  // nil while it is dead
+	queued    []handoff // not yet delivered
+	delivered []handoff
+	completed map[string]handoff // each role's latest, while it can still be named
 }
 
 func TestModel(t *testing.T) {
@@ -52,16 +52,16 @@ func newWalk(t *testing.T, seed uint64) *walk {
 		batchAll: seed&4 > 0,
 		stale:    seed&8 > 0,
 		chain:    seed&16 > 0,
-		boxes:    map[string]*box{},
+		boxes:    map[string]*mailbox{},
 	}
 	for _, role := range roles {
-		m.boxes[role] = &box{}
+		m.boxes[role] = &mailbox{}
 	}
 	w := &walk{
-		swarm:     newSwarm(t, quickDir(t), m.settings()...),
+		swarm:     newSwarm(t, memoryDir(t), m.settings()...),
 		model:     m,
 		random:    rand.New(rand.NewPCG(seed, 0)),
-		completed: map[string]letter{},
+		completed: map[string]handoff{},
 	}
 	w.toggleDaemon()
 	return w
@@ -83,12 +83,12 @@ func (w *walk) step() {
 			w.expect(done(role, l.id()), w.afterDone(role), anyNumber)
 		}
 	case n < 89:
-		w.steer("retry", "RETRIED: ", w.retry, w.boxes[role].gaveUp)
+		w.retryOrCancel("retry", "RETRIED: ", w.retry, w.boxes[role].gaveUp)
 	case n < 92 && len(w.queued) > 0:
 		w.cancelQueued()
 	case n < 95:
 		b := w.boxes[role]
-		w.steer("cancel", "CANCELLED: ", w.cancel, slices.Concat(b.current, b.waiting, b.gaveUp))
+		w.retryOrCancel("cancel", "CANCELLED: ", w.cancel, slices.Concat(b.current, b.waiting, b.gaveUp))
 	case n < 97:
 		w.must(operator("prune", "--older-than", "1ns"))
 		clear(w.completed)
@@ -118,7 +118,7 @@ func (w *walk) catchUp() {
 }
 
 func (w *walk) sendFrom(role string) {
-	l := letter{from: role, commit: w.random.IntN(2) == 0}
+	l := handoff{from: role, commit: w.random.IntN(2) == 0}
 	for _, i := range w.random.Perm(len(roles))[:1+w.random.IntN(3)] {
 		l.to = append(l.to, roles[i])
 	}
@@ -148,8 +148,8 @@ func (w *walk) complete(role string, fail bool) {
 	}
 }
 
-// steer picks among the likely handoffs, or without any among all that were delivered.
-func (w *walk) steer(verb, word string, change func(letter) int, likely []letter) {
+// retryOrCancel picks among the likely handoffs, or without any among all that were delivered.
+func (w *walk) retryOrCancel(verb, word string, change func(handoff) int, likely []handoff) {
 	if len(likely) == 0 {
 		likely = w.delivered
 	}
@@ -192,14 +192,14 @@ func (w *walk) expect(c call, want answer, completed int) *process {
 
 func (w *walk) compare() {
 	for role, b := range w.boxes {
-		for place, letters := range map[string][]letter{"inbox/new": b.waiting, "inbox/in_process": b.current} {
+		for place, handoffs := range map[string][]handoff{"inbox/new": b.waiting, "inbox/in_process": b.current} {
 			var got []string
 			for _, f := range w.filesIn(w.queue(role, place)) {
 				if f.share().role == role {
 					got = append(got, f.share().job)
 				}
 			}
-			want := jobsOf(letters)
+			want := jobsOf(handoffs)
 			slices.Sort(got)
 			slices.Sort(want)
 			if !slices.Equal(got, want) {
