@@ -3,7 +3,7 @@ VERSION := $(shell cat VERSION)
 BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags='-s -w -buildid='
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-# Each slow test has a build tag, which keeps it out of `go test ./...`.
+# Each slow test has a build tag, which keeps it out of `go test ./...`. They need Linux.
 SLOW = full,powercut,soak,clients,machines
 PROVE = go test ./applets/e2e/proofs -count=1 -v -timeout 1h
 
@@ -23,9 +23,9 @@ test: tools build
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "Run gofmt on: $$unformatted"; exit 1; }
-	go vet -tags $(SLOW) ./...
-	GOOS=darwin go vet -tags $(SLOW) ./...
-	go tool staticcheck -tags $(SLOW) ./...
+	GOOS=linux go vet -tags $(SLOW) ./...
+	GOOS=darwin go vet ./...
+	GOOS=linux go tool staticcheck -tags $(SLOW) ./...
 
 # By a rename, so that a swarm that is running keeps its binary.
 install: build
