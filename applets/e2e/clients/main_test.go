@@ -1,4 +1,4 @@
-//go:build clients
+//go:build clients && linux
 
 // Package clients_test starts the real agent clients with `swarmbox up`, each
 // with a throwaway home and a mock of its model's API. Start it with ./run.
