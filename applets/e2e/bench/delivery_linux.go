@@ -28,8 +28,10 @@ func deliveryBenchmarks() []benchmark {
 			})
 		}},
 		// The port polls once a second, so it gets a row with fewer runs.
-		{"send to copy in the inbox, beside the port", 15, goal{}, func() row { return both(layout{settings: quiet}, toInboxes(1)) }},
-		{"delivery with 100,000 completed", many, goal{ofUsual: 1.15}, againstUsual(layout{settings: quiet}, toInboxes(1))},
+		{"send to copy in the inbox, beside the port", 15, goal{},
+			func() row { return both(layout{settings: quiet}, toInboxes(1)) }},
+		{"delivery with 100,000 completed", many, goal{ofUsual: 1.15},
+			againstUsual(layout{settings: quiet}, toInboxes(1))},
 		{"send to a blocked receiver holding it", 100, goal{floors: 3.5}, func() row {
 			s := newSwarm(layout{settings: quiet})
 			s.daemon()
@@ -42,14 +44,16 @@ func deliveryBenchmarks() []benchmark {
 				}
 			})
 		}},
-		{"send to wake-up submitted", 15, goal{time: 150 * time.Millisecond}, func() row { return both(layout{agent: standIn}, toWakeUp) }},
+		{"send to wake-up submitted", 15, goal{time: 150 * time.Millisecond},
+			func() row { return both(layout{agent: standIn}, toWakeUp) }},
 		{"a backlog of 1,000", 7, goal{floors: 300}, backlog(1000)},
 		{"a backlog of 10,000", 3, goal{}, backlog(10_000)},
 	}
 	for _, recipients := range []int{6, 100} {
-		all = append(all, benchmark{fmt.Sprint("send to the last copy, a broadcast to ", recipients), 30, goal{}, func() row {
-			return row{ours: toInboxes(recipients)(newSwarm(layout{roles: recipients + 1, settings: quiet}))}
-		}})
+		all = append(all,
+			benchmark{fmt.Sprint("send to the last copy, a broadcast to ", recipients), 30, goal{}, func() row {
+				return row{ours: toInboxes(recipients)(newSwarm(layout{roles: recipients + 1, settings: quiet}))}
+			}})
 	}
 	return all
 }
@@ -203,7 +207,8 @@ func footprint() {
 		time.Sleep(5 * time.Second)
 		before := cpuTime(proc)
 		time.Sleep(20 * time.Second)
-		fmt.Printf(format, name, ms((cpuTime(proc)-before)/2), memory(proc, "VmRSS"), memory(proc, "RssAnon"), megabytes(must(os.Stat(binary)).Size()))
+		fmt.Printf(format, name, ms((cpuTime(proc)-before)/2), memory(proc, "VmRSS"), memory(proc, "RssAnon"),
+			megabytes(must(os.Stat(binary)).Size()))
 		cleanUp()
 	}
 	if amq != "" {

@@ -97,7 +97,8 @@ func main() {
 		times := interleave(b.runs, floor(), r.ours, r.port, r.amq, r.usual)
 		floor, ours := quantile(times[0], 0.5), quantile(times[1], 0.5)
 		limit, verdict := b.goal.judge(ours, floor, quantile(times[4], 0.5))
-		fmt.Printf(format, b.name, ms(ours), ms(quantile(times[1], 0.99)), ms(floor), fmt.Sprintf("%.2f", float64(ours)/float64(floor)),
+		fmt.Printf(format, b.name, ms(ours), ms(quantile(times[1], 0.99)), ms(floor),
+			fmt.Sprintf("%.2f", float64(ours)/float64(floor)),
 			limit, verdict, ms(quantile(times[2], 0.5)), ms(quantile(times[3], 0.5)))
 		cleanUp()
 	}

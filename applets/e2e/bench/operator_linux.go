@@ -32,21 +32,28 @@ func operatorBenchmarks() []benchmark {
 		{"init and install", 30, goal{}, func() row {
 			return row{ours: func() time.Duration {
 				dir := must(os.MkdirTemp(scratch, "new"))
-				return timed(command(dir, "swarmbox", "init", "six-pack", "--agent", "cat")) + timed(command(dir, "swarmbox", "install", "bin"))
+				return timed(command(dir, "swarmbox", "init", "six-pack", "--agent", "cat")) + timed(command(dir,
+					"swarmbox", "install", "bin"))
 			}}
 		}},
 	}
 	for _, files := range []int{1000, 10_000, history} {
-		all = append(all, benchmark{fmt.Sprintf("prune, %d files", files), max(1, min(5, 30_000/files)), goal{}, func() row {
-			s := newSwarm(layout{})
-			return row{ours: func() time.Duration { return s.withHistory(files/2).run("swarmbox", "prune", "--older-than", "1d") }}
-		}})
+		all = append(all,
+			benchmark{fmt.Sprintf("prune, %d files", files), max(1, min(5, 30_000/files)), goal{}, func() row {
+				s := newSwarm(layout{})
+				return row{ours: func() time.Duration {
+					return s.withHistory(files/2).run("swarmbox", "prune",
+						"--older-than", "1d")
+				}}
+			}})
 	}
 	for _, roles := range []int{2, 64} {
 		add := func(name string, runs int, measure func() time.Duration) {
-			all = append(all, benchmark{fmt.Sprintf("%s, %d roles", name, roles), runs, goal{}, func() row { return row{ours: measure} }})
+			all = append(all, benchmark{fmt.Sprintf("%s, %d roles", name, roles), runs, goal{},
+				func() row { return row{ours: measure} }})
 		}
-		add("first up", 3, func() time.Duration { return newSwarm(layout{roles: roles, bare: true}).run("swarmbox", "up") })
+		add("first up", 3,
+			func() time.Duration { return newSwarm(layout{roles: roles, bare: true}).run("swarmbox", "up") })
 		add("up", 3, func() time.Duration { return newSwarm(layout{roles: roles}).run("swarmbox", "up") })
 		add("down", 3, func() time.Duration {
 			s := newSwarm(layout{roles: roles})
@@ -64,7 +71,10 @@ func sendFile(size int) func() row {
 			write(s.root+"/task.md", strings.Repeat("Dig more.\n", size/10))
 			content = []string{"--file", "task.md"}
 		}
-		return row{ours: func() time.Duration { return s.run("swarmbox", append([]string{"send", "--to", "r0"}, content...)...) }}
+		return row{ours: func() time.Duration {
+			return s.run("swarmbox",
+				append([]string{"send", "--to", "r0"}, content...)...)
+		}}
 	}
 }
 

@@ -85,7 +85,8 @@ func newSwarm(l layout) *swarm {
 		if program == "" {
 			program = "cat"
 		}
-		windows += fmt.Sprintf("window r%d %s r%[1]d %[3]s %s\n", i, program, map[bool]string{false: "task", true: "batch"}[l.batch && i > 0], args)
+		windows += fmt.Sprintf("window r%d %s r%[1]d %[3]s %s\n", i, program,
+			map[bool]string{false: "task", true: "batch"}[l.batch && i > 0], args)
 	}
 	write(s.root+"/swarmforge/swarmforge.conf", windows)
 	write(s.root+"/swarmforge/handoff.conf", l.settings)

@@ -14,7 +14,8 @@ func TestNothingButTheBinary(t *testing.T) {
 	daemon := s.startDaemon()
 	s.tell("ping")
 	s.agent.Run("contain swarmbox ready_for_next", `^TASK: /work/\.swarmforge/`, `^ping$`, "!Warning")
-	s.agent.Run(note("pong")+" >draft; contain swarmbox swarm_handoff draft; test ! -e draft", `^HANDOFF QUEUED: /work/`, "!Warning")
+	s.agent.Run(note("pong")+" >draft; contain swarmbox swarm_handoff draft; test ! -e draft",
+		`^HANDOFF QUEUED: /work/`, "!Warning")
 	s.agent.Run("contain swarmbox done_with_current", `^COMPLETED: /work/`, `^NO_TASK`)
 	s.operator.Run(coderWaits, `^FROM: cleaner`, `^pong$`)
 	s.agent.Run("contain swarmbox status", `handoffd is running`, `^coder +unseen`)
@@ -38,7 +39,8 @@ func TestBusybox(t *testing.T) {
 		echo "pid $$ uid $(id -u) sees" /* /proc/[0-9]*
 		mkdir sub; cd sub
 		ready_for_next.sh; `+note("pong")+` >draft; swarm_handoff.sh draft; done_with_current.sh`)
-	s.agent.Run("contain "+busybox+"'. ./agent.sh'", `^pid 1 uid `+agentID+` sees /bin /dev /proc /work /proc/1$`, `^ping$`, `^COMPLETED: `, "!Warning")
+	s.agent.Run("contain "+busybox+"'. ./agent.sh'", `^pid 1 uid `+agentID+` sees /bin /dev /proc /work /proc/1$`,
+		`^ping$`, `^COMPLETED: `, "!Warning")
 	s.operator.Run(coderWaits, `^pong$`)
 }
 
@@ -52,7 +54,8 @@ func TestCommits(t *testing.T) {
 		printf 'type: git_handoff\nto: coder\npriority: 50\ntask: two\ncommit: %.10s\n' "$(git rev-parse HEAD)" | swarm_handoff.sh -
 		done_with_current.sh`)
 	s.agent.Run(recipe(t, "git"), `^MERGED: operator`, `^HANDOFF QUEUED`, `^COMPLETED`)
-	s.operator.Run("export SWARMFORGE_ROLE=coder; ready_for_next.sh --wait | grep ^merge_and_process | sh; cat two", `^MERGED: cleaner`, `^one$`)
+	s.operator.Run("export SWARMFORGE_ROLE=coder; ready_for_next.sh --wait | grep ^merge_and_process | sh; cat two",
+		`^MERGED: cleaner`, `^one$`)
 
 	// Without git, or without the repository, the error says what to mount.
 	mount := `[Mm]ount ` + regexp.QuoteMeta(s.operator.Dir) + `/\.git at that same path`
@@ -70,7 +73,8 @@ func TestWrapperIsWoken(t *testing.T) {
 	s.operator.Run(`cp "$(command -v contain)" swarmforge/contain`)
 	s.agent.Write("agent.sh", "while read -r line; do swarmbox ready_for_next; swarmbox done_with_current; done")
 	s.operator.Write("swarmforge/swarmforge.conf", "window coder cat master\n"+
-		strings.ReplaceAll(recipe(t, "window"), "/bin/busybox", strings.TrimSpace(s.operator.Run("command -v busybox"))))
+		strings.ReplaceAll(recipe(t, "window"), "/bin/busybox",
+			strings.TrimSpace(s.operator.Run("command -v busybox"))))
 	t.Cleanup(func() { s.operator.Run("swarmbox down") })
 	s.operator.Run("swarmbox up")
 	for _, message := range []string{"first", "second"} {

@@ -28,7 +28,8 @@ const worker = `exec contain --ro-bind "$(command -v busybox)" /bin/sh swarmbox 
 func TestWorkAsFirstProcess(t *testing.T) {
 	s := newSwarm(t)
 	s.startDaemon()
-	s.agent.Write("job.sh", "cat; echo parent $PPID; test -e finish || exec sleep 1000; "+note("pong")+" | swarm_handoff.sh -")
+	s.agent.Write("job.sh",
+		"cat; echo parent $PPID; test -e finish || exec sleep 1000; "+note("pong")+" | swarm_handoff.sh -")
 	work := s.agent.Start(worker)
 	s.tell("ping")
 	work.Prints(`^ping$`, `^parent 1$`)
@@ -46,7 +47,8 @@ func TestWorkReapsOrphans(t *testing.T) {
 	s := newSwarm(t)
 	s.startDaemon()
 	// A script that stops a server waits like this, and a zombie would hang it.
-	s.agent.Write("job.sh", `(sleep 1000 & echo $! >pid); kill $(cat pid); while kill -0 $(cat pid); do sleep 0.01; done; exit 7`)
+	s.agent.Write("job.sh",
+		`(sleep 1000 & echo $! >pid); kill $(cat pid); while kill -0 $(cat pid); do sleep 0.01; done; exit 7`)
 	work := s.agent.Start(worker)
 	s.tell("ping")
 	work.Prints(`^cleaner: failed .*: sh ended with exit status 7$`)
@@ -86,6 +88,7 @@ func TestHeadlessPack(t *testing.T) {
 	s.operator.Run("rm -r swarmforge; swarmbox init two-pack --agent agent; echo 'Add a login.' >task.md")
 	// In a pid namespace, whose end is the end of the recipe's background commands.
 	pack := s.operator.With("AGENT=agent", "recipe="+recipe(t, "headless"))
-	pack.Run(`bwrap --unshare-pid --die-with-parent --dev-bind / / --proc /proc sh -ec "$recipe"`, `^Finished`, `^[0-9a-f]{10}$`)
+	pack.Run(`bwrap --unshare-pid --die-with-parent --dev-bind / / --proc /proc sh -ec "$recipe"`, `^Finished`,
+		`^[0-9a-f]{10}$`)
 	s.operator.Run("cat login", `\Acoder\ncleaner\n\z`)
 }

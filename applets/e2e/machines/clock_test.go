@@ -31,7 +31,8 @@ func (h *host) skew(by time.Duration) {
 	check(err)
 	// The linker sets the shift, so that one compilation serves for all.
 	const reading = "sec, nsec, mono := runtimeNow()\n"
-	source = bytes.Replace(source, []byte(reading), []byte(reading+"shift, _ := ParseDuration(skew)\nsec += int64(shift / Second)\n"), 1)
+	source = bytes.Replace(source, []byte(reading),
+		[]byte(reading+"shift, _ := ParseDuration(skew)\nsec += int64(shift / Second)\n"), 1)
 	dir := filepath.Join(h.home.Dir, "../skewed-"+h.name)
 	shifted, overlay := filepath.Join(dir, "time.go"), filepath.Join(dir, "overlay.json")
 	mapping, err := json.Marshal(map[string]map[string]string{"Replace": {original: shifted}})

@@ -39,7 +39,8 @@ func newHost(top shell.Shell, name string) host {
 	ns := "/proc/" + strconv.Itoa(first.PID) + "/ns/"
 	home := filepath.Join(top.Dir, name)
 	top = top.With("HOME="+home, "TMUX_TMPDIR="+home, "project="+filepath.Join(top.Dir, "project"))
-	top.Enter = []string{"nsenter", "--net=" + ns + "net", "--uts=" + ns + "uts", "--mount=" + ns + "mnt", "--pid=" + ns + "pid_for_children"}
+	top.Enter = []string{"nsenter", "--net=" + ns + "net", "--uts=" + ns + "uts", "--mount=" + ns + "mnt",
+		"--pid=" + ns + "pid_for_children"}
 	return host{top.Cd("project"), top.Cd(name), name, ns + "net"}
 }
 
@@ -57,7 +58,8 @@ func newSite(t testing.TB) site {
 		printf '%s\n' 'HostName 192.0.2.1' 'HostKeyAlias alpha' "IdentityFile $PWD/key" 'IdentitiesOnly yes' \
 			"UserKnownHostsFile $PWD/known_hosts" 'BatchMode yes' >ssh_config`)
 	s := site{newHost(top, "alpha"), newHost(top, "beta")}
-	top.Run(fmt.Sprintf("nsenter --net=%s ip link add wire type veth peer name wire netns %s", s.alpha.netns, s.beta.netns))
+	top.Run(fmt.Sprintf("nsenter --net=%s ip link add wire type veth peer name wire netns %s", s.alpha.netns,
+		s.beta.netns))
 	s.alpha.Run("ip address add 192.0.2.1/30 dev wire; ip link set wire up")
 	s.beta.Run("ip address add 192.0.2.2/30 dev wire; ip link set wire up")
 

@@ -16,12 +16,14 @@ import (
 // backlog queues notes from south, where no daemon is yet. Alpha's helper is quicker.
 func (s site) backlog(n int) {
 	s.alpha.T.Helper()
-	s.alpha.Cd("../south").Run("for n in $(seq " + strconv.Itoa(n) + "); do " + note("north", "$n") + " | swarm_handoff.sh -; done")
+	s.alpha.Cd("../south").Run("for n in $(seq " + strconv.Itoa(n) + "); do " + note("north",
+		"$n") + " | swarm_handoff.sh -; done")
 }
 
 // files lists a folder of a role's queue straight from alpha's disk.
 func (s site) files(role, dir string) []string {
-	names, _ := filepath.Glob(filepath.Join(s.alpha.home.Dir, "../disk/.worktrees", role, ".swarmforge/handoffs", dir, "*.handoff"))
+	names, _ := filepath.Glob(filepath.Join(s.alpha.home.Dir, "../disk/.worktrees", role, ".swarmforge/handoffs", dir,
+		"*.handoff"))
 	return names
 }
 
