@@ -9,6 +9,7 @@ import (
 	"swarmbox/applets/internal/clients"
 	"swarmbox/applets/launcher"
 	"swarmbox/protocol"
+	"swarmbox/protocol/config"
 )
 
 // Both scripts ask the binary, so the logic is written once and role names are
@@ -55,7 +56,7 @@ func completeWord(env *cli.Env) error {
 	listed := word[:strings.LastIndex(word, ",")+1]
 	for _, choice := range choices(env, words[:len(words)-1], word) {
 		// bash would run whatever else a role's name held.
-		if strings.HasPrefix(listed+choice, word) && protocol.ShellWord(choice) == choice {
+		if strings.HasPrefix(listed+choice, word) && config.ShellWord(choice) == choice {
 			env.Sayf("%s%s", listed, choice)
 		}
 	}
@@ -80,8 +81,8 @@ func choices(env *cli.Env, before []string, word string) []string {
 	case previous == "completion":
 		return []string{"bash", "zsh"}
 	case previous == "--to", previous == "--roles", previous == "attach", previous == "work":
-		if project, err := env.Project(""); err == nil {
-			return project.Roles.Names()
+		if proj, err := env.Project(""); err == nil {
+			return proj.Roles.Names()
 		}
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/launcher"
 	"swarmbox/applets/operator"
+	"swarmbox/protocol/config"
 )
 
 // A group is a heading in the list of commands. Those without one are run only
@@ -101,12 +102,12 @@ one of these:
   priority: 50                 priority: 70
   task: short-stable-name      message: One line of at most 80 characters.
   commit: 10 hex digits`},
-		{Name: "ready_for_next.sh", Run: helpers.Ready, Args: readyArgs, Summary: "Accept or resume work", Details: readyDetails},
-		{Name: "ready_for_next_task.sh", Run: helpers.ReadyTask, Args: readyArgs, Summary: "Accept or resume one task", Details: readyDetails},
-		{Name: "ready_for_next_batch.sh", Run: helpers.ReadyBatch, Args: readyArgs, Summary: "Accept or resume a batch", Details: readyDetails},
-		{Name: "done_with_current.sh", Run: helpers.Done, Args: doneArgs, Summary: "Complete the current work, and accept the next", Details: doneDetails},
-		{Name: "done_with_current_task.sh", Run: helpers.DoneTask, Args: doneArgs, Summary: "Complete the current task", Details: doneDetails},
-		{Name: "done_with_current_batch.sh", Run: helpers.DoneBatch, Args: doneArgs, Summary: "Complete the current batch", Details: doneDetails},
+		{Name: "ready_for_next.sh", Run: helpers.Ready(""), Args: readyArgs, Summary: "Accept or resume work", Details: readyDetails},
+		{Name: "ready_for_next_task.sh", Run: helpers.Ready(config.TaskMode), Args: readyArgs, Summary: "Accept or resume one task", Details: readyDetails},
+		{Name: "ready_for_next_batch.sh", Run: helpers.Ready(config.BatchMode), Args: readyArgs, Summary: "Accept or resume a batch", Details: readyDetails},
+		{Name: "done_with_current.sh", Run: helpers.Done(""), Args: doneArgs, Summary: "Complete the current work, and accept the next", Details: doneDetails},
+		{Name: "done_with_current_task.sh", Run: helpers.Done(config.TaskMode), Args: doneArgs, Summary: "Complete the current task", Details: doneDetails},
+		{Name: "done_with_current_batch.sh", Run: helpers.Done(config.BatchMode), Args: doneArgs, Summary: "Complete the current batch", Details: doneDetails},
 		{Name: "merge_and_process", Run: helpers.Merge, Args: "SENDER COMMIT", Summary: "Merge a commit into the role's worktree",
 			Details: "Prints MERGED. On a conflict it exits 1, lists the files and leaves the merge open."},
 	}}, {"Set-up", 22, []cli.Applet{

@@ -36,7 +36,7 @@ func isReserved(name Header) bool {
 
 // ParseDraft reads a draft and finds all its faults but those of its commit. The
 // draft is returned either way, so that the commit can be checked as well.
-func ParseDraft(data []byte, roles Roles) (*Draft, Faults) {
+func ParseDraft(data []byte, roles []string) (*Draft, Faults) {
 	d := &Draft{lines: map[Header]int{}}
 	var faults Faults
 	if len(data) > MaxDraft {
@@ -44,7 +44,7 @@ func ParseDraft(data []byte, roles Roles) (*Draft, Faults) {
 		return d, faults
 	}
 	var unreadable Faults
-	for number, line := range textLines(data, &unreadable) {
+	for number, line := range Lines(data, &unreadable) {
 		if !strings.HasPrefix(line, "```") && !strings.HasPrefix(line, "~~~") {
 			d.readLine(number, line, roles, &faults)
 		}
@@ -56,7 +56,7 @@ func ParseDraft(data []byte, roles Roles) (*Draft, Faults) {
 	return d, append(faults, unreadable...)
 }
 
-func (d *Draft) readLine(number int, line string, roles Roles, faults *Faults) {
+func (d *Draft) readLine(number int, line string, roles []string, faults *Faults) {
 	key, value, found := strings.Cut(line, ":")
 	name, value := Header(strings.ToLower(strings.TrimSpace(key))), strings.TrimSpace(value)
 	switch {
@@ -77,7 +77,7 @@ func (d *Draft) readLine(number int, line string, roles Roles, faults *Faults) {
 }
 
 // Set gives one of a draft's headers its value, and returns what is wrong with it.
-func (d *Draft) Set(name Header, value string, roles Roles) (problems []string) {
+func (d *Draft) Set(name Header, value string, roles []string) (problems []string) {
 	if inner, ok := strings.CutPrefix(value, "<"); ok && strings.Index(inner, ">") == len(inner)-1 && inner != "" {
 		return []string{fmt.Sprintf("`%s` still holds the placeholder %s; write the real value.", name, Quote(value))}
 	}
@@ -114,25 +114,25 @@ func (d *Draft) Set(name Header, value string, roles Roles) (problems []string) 
 	return problems
 }
 
-func recipients(list string, roles Roles) (to, problems []string) {
+func recipients(list string, roles []string) (to, problems []string) {
 	words := strings.Split(list, ",")
 	if len(words) > MaxRoles {
 		return nil, []string{fmt.Sprintf("`to` lists more than the limit of %d roles.", MaxRoles)}
 	}
 	for _, word := range words {
 		word = strings.TrimSpace(word)
-		switch role, known := roles.Match(word); {
+		switch role, known := MatchName(word, roles); {
 		case word == "":
 			problems = append(problems, "`to` has an empty recipient; remove the extra comma.")
 		case !known && strings.ContainsAny(word, " ;"):
 			problems = append(problems, fmt.Sprintf("unknown recipient %s; separate roles with commas. Roles: %s.",
-				Quote(word), strings.Join(roles.Names(), ", ")))
+				Quote(word), strings.Join(roles, ", ")))
 		case !known:
-			problems = append(problems, fmt.Sprintf("unknown recipient %s; %s", Quote(word), Suggest(word, roles.Names())))
-		case slices.Contains(to, role.Name):
-			problems = append(problems, fmt.Sprintf("recipient `%s` is repeated; name it once.", role.Name))
+			problems = append(problems, fmt.Sprintf("unknown recipient %s; %s", Quote(word), Suggest(word, roles)))
+		case slices.Contains(to, role):
+			problems = append(problems, fmt.Sprintf("recipient `%s` is repeated; name it once.", role))
 		default:
-			to = append(to, role.Name)
+			to = append(to, role)
 		}
 	}
 	return to, problems

@@ -6,12 +6,8 @@ import (
 	"time"
 )
 
-func someRoles() Roles {
-	var roles Roles
-	for _, name := range []string{"coder", "cleaner", "architect", "QA", "twin", "Twin"} {
-		roles = append(roles, NewRole(name, name, "/p/.worktrees/"+name, "cat", TaskMode))
-	}
-	return roles
+func someRoles() []string {
+	return []string{"coder", "cleaner", "architect", "QA", "twin", "Twin"}
 }
 
 const (

@@ -1,6 +1,6 @@
 // Package protocol holds the formats and rules of the handoff protocol: handoff
-// files, drafts, names, roles, settings and the chain. It touches no file and
-// reads no clock; package queue does that.
+// files, drafts, names and the chain. It touches no file and reads no clock; the
+// packages below it do that.
 package protocol
 
 import (
@@ -47,6 +47,10 @@ const (
 	GitHandoff = "git_handoff"
 	Note       = "note"
 )
+
+// Operator is the sender of what a person or a CI job queues. It is no role,
+// and sends from the project root's outbox.
+const Operator = "operator"
 
 // Limits on input, in bytes unless they say otherwise.
 const (

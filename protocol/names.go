@@ -99,6 +99,11 @@ func BatchName(now time.Time, n int) string {
 	return BatchPrefix + now.UTC().Format(compactTime) + "_" + Sequence(n).String()
 }
 
+// IsBatch reports whether a name in an inbox is that of a batch's folder.
+func IsBatch(name string) bool {
+	return strings.HasPrefix(name, BatchPrefix) && !strings.HasSuffix(name, Extension)
+}
+
 // IsPriority reports whether s is two digits.
 func IsPriority(s string) bool { return len(s) == 2 && isDigits(s) }
 

@@ -2,7 +2,9 @@ package protocol
 
 import (
 	"fmt"
+	"hash/fnv"
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -10,10 +12,10 @@ import (
 	"unicode/utf8"
 )
 
-// textLines yields the lines of a file that a person or an agent wrote, with
+// Lines yields the lines of a file that a person or an agent wrote, with
 // their numbers, trimmed, and without the empty ones. A line that is not plain
 // text is left out and becomes a fault.
-func textLines(data []byte, faults *Faults) iter.Seq2[int, string] {
+func Lines(data []byte, faults *Faults) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
 		if !utf8.Valid(data) {
 			valid := strings.IndexRune(string(data), utf8.RuneError)
@@ -37,7 +39,8 @@ func plain(s string) error {
 	for _, r := range s {
 		if r == '\r' {
 			return fmt.Errorf("holds a control character, a carriage return (%U); end lines with LF or CRLF", r)
-		} else if unicode.IsControl(r) || r == '\u2028' || r == '\u2029' {
+		}
+		if unicode.IsControl(r) || r == '\u2028' || r == '\u2029' {
 			return fmt.Errorf("holds the control character %U; remove it", r)
 		}
 	}
@@ -83,7 +86,7 @@ func Quote(s string) string {
 func Nearest(word string, choices []string) string {
 	best, least := "", 0
 	for _, choice := range choices {
-		if d := distance(word, choice); best == "" || d < least {
+		if d := Distance(word, choice); best == "" || d < least {
 			best, least = choice, d
 		}
 	}
@@ -96,9 +99,9 @@ func Suggest(word string, choices []string) string {
 	return fmt.Sprintf("did you mean `%s`? Choose from: %s.", Nearest(word, choices), strings.Join(choices, ", "))
 }
 
-// distance counts the edits between two words, ignoring case. Swapping two
+// Distance counts the edits between two words, ignoring case. Swapping two
 // neighbours is one edit, since it is one slip of the fingers.
-func distance(x, y string) int {
+func Distance(x, y string) int {
 	a, b := []rune(strings.ToLower(x)), []rune(strings.ToLower(y))
 	a = a[:min(len(a), MaxText)]
 	before, last, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
@@ -134,4 +137,28 @@ func ParseDuration(text string) (time.Duration, error) {
 		return 0, fmt.Errorf("%s is not a duration; write it like 90s, 15m, 2h or 7d", Quote(text))
 	}
 	return d, nil
+}
+
+// MatchName finds a name that someone typed. Another case will do, as long as
+// it fits only one of the names.
+func MatchName(typed string, names []string) (string, bool) {
+	if slices.Contains(names, typed) {
+		return typed, true
+	}
+	alike := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.EqualFold(name, typed) })
+	if len(alike) != 1 {
+		return "", false
+	}
+	return alike[0], true
+}
+
+// Digest names its parts in 16 hexadecimal digits. It tells apart things that
+// differ by accident, and is no defence against forgery.
+func Digest(parts ...string) string {
+	hash := fnv.New64a()
+	for _, part := range parts {
+		hash.Write([]byte(part))
+		hash.Write([]byte{0})
+	}
+	return fmt.Sprintf("%016x", hash.Sum64())
 }

@@ -1,4 +1,4 @@
-// Package daemon is handoffd: it claims outboxes, has their mail delivered, and
+// Package daemon is handoffd: it leases outboxes, has their mail delivered, and
 // keeps a waker beside each role.
 package daemon
 
@@ -14,15 +14,17 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/cli"
-	"swarmbox/protocol/queue"
+	"swarmbox/applets/internal/process"
+	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/project"
+	"swarmbox/protocol/safedir"
 )
 
 const (
 	// The rescan finds mail that came without a ring. Where that is the usual
 	// way, as across machines, it sets the latency.
-	rescan       = time.Second
-	quickRescan  = 200 * time.Millisecond
-	stopPatience = 10 * time.Second
+	rescan      = time.Second
+	quickRescan = 200 * time.Millisecond
 )
 
 // RestartVariable is set for a daemon that follows one that crashed. It keeps to
@@ -32,13 +34,13 @@ const RestartVariable = "SWARMBOX_RESTART"
 // A daemon is the state of a running handoffd. Only its loop touches it.
 type daemon struct {
 	env     *cli.Env
-	project *queue.Project
+	proj    *project.Project
 	roles   []string // nil for all
-	name    queue.Daemon
+	name    delivery.DaemonName
 	log     *logger
-	post    *queue.Post
-	runtime *queue.Watch
-	courier *queue.Courier
+	lock    *process.DaemonLock
+	runtime *safedir.Watch
+	courier *delivery.Courier
 	served  []*outbox
 	wakers  wakers
 	rung    chan struct{}
@@ -71,7 +73,7 @@ func Run(env *cli.Env) error {
 	select {
 	case err := <-ended:
 		return err
-	case <-time.After(stopPatience):
+	case <-time.After(process.StopTimeout):
 		return errors.New("stopped while waiting for the file system; the next start finishes any delivery")
 	}
 }
@@ -82,25 +84,18 @@ func Stop(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	stopped, err := StopAll(d.project, d.roles)
-	if stopped == 0 && err == nil {
+	stopped, err := process.StopDaemons(d.proj, d.roles)
+	switch {
+	case err != nil:
+	case stopped == 0:
 		env.Sayf("handoffd is not running.")
-	} else if err == nil {
+	default:
 		env.Sayf("handoffd has stopped.")
 	}
 	return err
 }
 
-// StopAll stops the daemon of some roles or, for nil, every daemon of the
-// project on this machine. It returns how many were running.
-func StopAll(project *queue.Project, roles []string) (stopped int, err error) {
-	for _, name := range project.LocalDaemons() {
-		if roles == nil || name == queue.DaemonFor(roles) {
-			stopped, err = stopped+1, errors.Join(err, project.Stop(name, stopPatience))
-		}
-	}
-	return stopped, err
-}
+func (d *daemon) files() process.Daemon { return process.Daemon{Project: d.proj, Name: d.name} }
 
 func fromArguments(env *cli.Env) (*daemon, error) {
 	flags := env.Flags()
@@ -110,37 +105,39 @@ func fromArguments(env *cli.Env) (*daemon, error) {
 		return nil, err
 	}
 	d := &daemon{env: env, rung: make(chan struct{}, 1), complaints: map[string]string{}}
-	if d.project, err = env.WholeProject(root); err != nil {
+	if d.proj, err = env.WholeProject(root); err != nil {
 		return nil, err
 	}
-	d.roles, err = d.project.ParseShare(*list)
-	d.name = queue.DaemonFor(d.roles)
+	d.roles, err = d.proj.ParseShare(*list)
+	d.name = delivery.DaemonFor(d.roles)
 	return d, err
 }
 
 func (d *daemon) run(ctx context.Context) (err error) {
-	settings, _, err := queue.ReadSettings(d.project.Root, d.project.Roles.Names())
+	settings, _, err := project.ReadSettings(d.proj.Root, d.proj.Roles.Names())
 	restarted := d.env.Getenv(RestartVariable) != ""
 	if err != nil && !restarted {
 		return err
 	}
-	if d.post, err = d.project.TakePost(d.name); errors.Is(err, queue.ErrHeld) {
-		return cli.Failf("handoffd is already running for %s.\n`stop_handoff_daemon.sh` stops it.", d.project.Root)
-	} else if err != nil {
+	d.lock, err = d.files().Lock()
+	if errors.Is(err, safedir.ErrHeld) {
+		return cli.Failf("handoffd is already running for %s.\n`stop_handoff_daemon.sh` stops it.", d.proj.Root)
+	}
+	if err != nil {
 		return err
 	}
-	d.log = newLogger(d.env, d.project, d.name)
-	d.courier = &queue.Courier{Project: d.project, Now: d.env.Now, Report: d.report, Holds: d.holds}
-	d.runtime = d.project.WatchRuntime()
+	d.log = newLogger(d.env, d.proj, d.name)
+	d.courier = &delivery.Courier{Project: d.proj, Now: d.env.Now, Report: d.report, Holds: d.holds}
+	d.runtime = d.proj.WatchRuntime()
 	defer d.shutDown()
-	if err := d.claimAll(ctx); err != nil || ctx.Err() != nil {
+	if err := d.leaseAll(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
 	if !restarted {
 		d.publish(settings)
 	}
 	d.reload()
-	d.complain("pid file", d.post.Announce())
+	d.complain("pid file", d.lock.Announce())
 	d.log.printf("started: version %s, pid %d", d.env.Version, os.Getpid())
 	d.loop(ctx)
 	d.log.printf("stopped")
@@ -150,27 +147,28 @@ func (d *daemon) run(ctx context.Context) (err error) {
 func (d *daemon) shutDown() {
 	d.wakers.stop()
 	for _, o := range d.served {
-		o.Release(d.project)
+		o.Release(d.proj)
 	}
 	d.log.flush()
-	d.post.Leave()
+	d.lock.Release()
 }
 
 func (d *daemon) loop(ctx context.Context) {
 	timer := time.NewTimer(0)
 	var nextLook, nextBeat time.Time
-	for ctx.Err() == nil && !d.post.AskedToStop() {
+	for ctx.Err() == nil && !d.lock.StopAsked() {
 		// Before every delivery, so that mail for a role just added is not refused.
 		if d.runtime.Changed() {
 			d.reload()
 		}
 		if now := time.Now(); !now.Before(nextLook) {
 			beat := !now.Before(nextBeat)
-			if beat && !d.keepPost() {
+			if beat && !d.keepLock() {
 				return
-			} else if beat {
+			}
+			if beat {
 				// A little early, so that it falls on a rescan and costs no waking.
-				nextBeat = now.Add(queue.BeatEvery - quickRescan/2)
+				nextBeat = now.Add(delivery.BeatEvery - quickRescan/2)
 			}
 			d.look(beat)
 			nextLook = now.Add(d.interval())
@@ -197,9 +195,9 @@ func (d *daemon) interval() time.Duration {
 	return rescan
 }
 
-func (d *daemon) report(event queue.Event) {
+func (d *daemon) report(event delivery.Event) {
 	switch {
-	case event.Kind == queue.Published:
+	case event.Kind == delivery.Published:
 		d.wakers.poke(event.Role)
 		d.log.printf("%s %s to %s", event.Kind, event.Name, event.Role)
 	case event.Err != nil:

@@ -6,15 +6,17 @@ import (
 	"sync"
 
 	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/process"
 	"swarmbox/protocol"
-	"swarmbox/protocol/queue"
+	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/project"
 )
 
 // A logger gathers lines, so that a burst of deliveries costs one write.
 type logger struct {
-	env     *cli.Env
-	project *queue.Project
-	name    queue.Daemon
+	env  *cli.Env
+	proj *project.Project
+	name delivery.DaemonName
 	// echo is for a person at a terminal and for a container's log. Any other
 	// stderr may be the log itself, or a pipe that nobody empties.
 	echo bool
@@ -23,8 +25,8 @@ type logger struct {
 	lines []byte
 }
 
-func newLogger(env *cli.Env, project *queue.Project, name queue.Daemon) *logger {
-	return &logger{env: env, project: project, name: name, echo: cli.IsTerminal(env.Stderr) || os.Getpid() == 1}
+func newLogger(env *cli.Env, proj *project.Project, name delivery.DaemonName) *logger {
+	return &logger{env: env, proj: proj, name: name, echo: cli.IsTerminal(env.Stderr) || os.Getpid() == 1}
 }
 
 func (l *logger) printf(format string, args ...any) {
@@ -44,7 +46,7 @@ func (l *logger) flush() {
 		return
 	}
 	// A log that cannot be written must not stop the mail.
-	_ = l.project.AppendLog(l.name, l.lines)
+	_ = (process.Daemon{Project: l.proj, Name: l.name}).Log(l.lines)
 	if l.echo {
 		_, _ = l.env.Stderr.Write(l.lines)
 	}

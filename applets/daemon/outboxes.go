@@ -9,110 +9,130 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/cli"
+	"swarmbox/gitcli"
+	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
+	"swarmbox/protocol/safedir"
 )
 
 // An outbox is a worktree that the daemon should serve, whether or not it has
-// been able to claim it.
+// been able to lease it.
 type outbox struct {
-	queue.Claim
-	inbox *queue.Watch
+	delivery.Lease
+	inbox *safedir.Watch
 }
 
 // assign makes the list of outboxes match the roles.
 func (d *daemon) assign() {
-	share := d.project.Share(d.roles)
+	share := d.proj.Share(d.roles)
 	d.served = slices.DeleteFunc(d.served, func(o *outbox) bool {
 		gone := !slices.Contains(share, o.Worktree)
 		if gone {
 			d.courier.Drop(o.Worktree)
-			o.Release(d.project)
+			o.Release(d.proj)
 		}
 		return gone
 	})
 	for _, worktree := range share {
 		if !slices.ContainsFunc(d.served, func(o *outbox) bool { return o.Worktree == worktree }) {
-			d.served = append(d.served, &outbox{queue.Claim{Worktree: worktree}, queue.WatchInbox(worktree)})
+			d.served = append(d.served, &outbox{
+				Lease: delivery.Lease{Worktree: worktree},
+				inbox: queue.Watch([]string{worktree}, queue.NewDir, queue.InProcessDir),
+			})
 		}
 	}
 }
 
-// claimAll is the start: a real rival for any outbox ends it. An outbox that
-// cannot be claimed for another reason is tried again at every look.
-func (d *daemon) claimAll(ctx context.Context) error {
+// leaseAll is the start: a real rival for any outbox ends it. An outbox that
+// cannot be leased for another reason is tried again at every look.
+func (d *daemon) leaseAll(ctx context.Context) error {
 	d.assign()
-	for undecided := true; undecided && ctx.Err() == nil && !d.post.AskedToStop(); {
+	for undecided := true; undecided && ctx.Err() == nil && !d.lock.StopAsked(); {
 		undecided = false
 		for _, o := range d.served {
-			if rival, ok := errors.AsType[*queue.RivalError](d.claim(o)); ok && d.post.Vouches(rival) {
+			if rival, ok := errors.AsType[*delivery.RivalError](d.lease(o)); ok && d.lock.ConfirmsRival(rival) {
 				if !rival.Undecided {
 					return cli.Failf("handoffd: %v.\nStop that one first, or give each its own --roles.", rival)
 				}
 				undecided = true
 			}
 		}
-		if d.log.flush(); undecided {
+		d.log.flush()
+		if undecided {
 			time.Sleep(quickRescan)
 		}
 	}
 	return nil
 }
 
-func (d *daemon) claim(o *outbox) error {
+func (d *daemon) lease(o *outbox) error {
 	if o.Held() {
 		return nil
 	}
-	err := o.Take(d.project, queue.Heartbeat{Daemon: d.name, Host: queue.Host(), PID: os.Getpid(), Version: d.env.Version}, d.rung)
-	if d.complain("not serving "+o.Worktree, err); err == nil {
+	err := o.Take(d.proj, delivery.Heartbeat{Daemon: d.name, Host: delivery.Host(), PID: os.Getpid(), Version: d.env.Version}, d.rung)
+	d.complain("not serving "+o.Worktree, err)
+	if err == nil {
 		d.courier.Serve(o.Worktree)
 	}
 	return err
 }
 
-// keepPost makes the daemon's own files again if they were cleaned away. It
+// keepLock makes the daemon's own files again if they were deleted. It
 // reports false if a new daemon has been started in their place, since nothing
 // could find this one to stop it.
-func (d *daemon) keepPost() bool {
-	if d.post.Intact() {
+func (d *daemon) keepLock() bool {
+	if d.lock.Intact() {
 		return true
 	}
-	post, err := d.project.TakePost(d.name)
+	lock, err := d.files().Lock()
 	if err == nil {
-		d.post.Leave()
-		d.post = post
-		d.complain("pid file", post.Announce())
+		d.lock.Release()
+		d.lock = lock
+		d.complain("pid file", lock.Announce())
 	}
-	return !errors.Is(err, queue.ErrHeld)
+	return !errors.Is(err, safedir.ErrHeld)
 }
 
-// look does what is due at each rescan: it keeps the claims, and tells the
+// look does what is due at each rescan: it keeps the leases, and tells the
 // wakers of inboxes that something else has changed.
 func (d *daemon) look(beat bool) {
 	for _, o := range d.served {
 		changed := o.inbox.Changed()
-		// A change may be the queue being cleaned away, and its lock with it.
+		// A change may be the queue being deleted, and its lock with it.
 		if o.Held() && (beat || changed) {
 			d.renew(o)
 		}
-		if !o.Held() && d.claim(o) == nil {
-			d.complain("settings in "+o.Worktree, d.project.Mirror(o.Worktree))
+		if !o.Held() && d.lease(o) == nil {
+			d.complain("settings in "+o.Worktree, d.proj.Mirror(o.Worktree))
+		}
+		if o.Held() && project.Cleaned(o.Worktree) {
+			d.restore(o.Worktree)
 		}
 		if changed {
-			for _, role := range d.project.Residents(o.Worktree) {
+			for _, role := range d.proj.Residents(o.Worktree) {
 				d.wakers.poke(role)
 			}
 		}
 	}
 }
 
+// restore puts back what `git clean` took from a worktree's runtime folder.
+func (d *daemon) restore(worktree string) {
+	// `git stash pop` fails on files that are back already. Until then, the spare copies serve.
+	if !(gitcli.Repo{Dir: d.proj.Root}).Stashed(project.RuntimeDir + "/.gitignore") {
+		d.complain("runtime files in "+worktree, d.proj.Restore(worktree))
+	}
+}
+
 func (d *daemon) renew(o *outbox) {
-	if err := o.Renew(d.project, d.courier.Blockage(o.Worktree)); err != nil {
+	if err := o.Renew(d.proj, d.courier.Blockage(o.Worktree)); err != nil {
 		d.courier.Drop(o.Worktree)
 		d.complain("not serving "+o.Worktree, err)
 	}
 }
 
-// holds makes sure of a claim that has not been renewed on time.
+// holds makes sure of a lease that has not been renewed on time.
 func (d *daemon) holds(worktree string) bool {
 	return slices.ContainsFunc(d.served, func(o *outbox) bool {
 		if o.Worktree == worktree && o.Held() && o.Overdue() {
@@ -125,7 +145,7 @@ func (d *daemon) holds(worktree string) bool {
 // reportBlockages lets status know at once why mail is stuck, or no longer is.
 func (d *daemon) reportBlockages() {
 	for _, o := range d.served {
-		if o.Held() && o.Says() != d.courier.Blockage(o.Worktree) {
+		if o.Held() && o.Blockage() != d.courier.Blockage(o.Worktree) {
 			d.renew(o)
 		}
 	}
@@ -134,31 +154,33 @@ func (d *daemon) reportBlockages() {
 // publish puts the checked settings in place, which SwarmForge's launcher does
 // not do. Without a swarmforge folder, what is published is all that there is.
 func (d *daemon) publish(settings []byte) {
-	if _, err := os.Stat(filepath.Join(d.project.Root, queue.ConfigDir)); err != nil {
+	if _, err := os.Stat(filepath.Join(d.proj.Root, project.ConfigDir)); err != nil {
 		return
 	}
-	for _, worktree := range d.project.Worktrees() {
-		d.complain("settings in "+worktree, d.project.PublishSettings(worktree, settings))
+	for _, worktree := range d.proj.Worktrees() {
+		d.complain("settings in "+worktree, d.proj.PublishSettings(worktree, settings))
 	}
 }
 
 // reload follows roles.tsv and the published settings. While either cannot be
 // read, the last good ones hold.
 func (d *daemon) reload() {
-	project, err := queue.Load(d.project.Root)
-	if d.complain("keeping the last roles", err); err == nil && !slices.Equal(project.Roles, d.project.Roles) {
+	proj, err := project.Load(d.proj.Root)
+	d.complain("keeping the last roles", err)
+	if err == nil && !slices.Equal(proj.Roles, d.proj.Roles) {
 		d.log.printf("the roles changed")
-		d.project, d.courier.Project = project, project
+		d.proj, d.courier.Project = proj, proj
 		d.assign()
 		d.look(false)
 	}
 	for _, o := range d.served {
 		if o.Held() && err == nil {
-			d.complain("settings in "+o.Worktree, d.project.Mirror(o.Worktree))
+			d.complain("settings in "+o.Worktree, d.proj.Mirror(o.Worktree))
 		}
 	}
-	settings, err := d.project.Settings(d.project.Root)
-	if d.complain("keeping the last settings", err); err == nil || d.wakers == nil {
-		d.wakers = d.wakers.update(d.project, d.project.Share(d.roles), settings, d.log)
+	settings, err := d.proj.Settings(d.proj.Root)
+	d.complain("keeping the last settings", err)
+	if err == nil || d.wakers == nil {
+		d.wakers = d.wakers.update(d.proj, d.proj.Share(d.roles), settings, d.log)
 	}
 }

@@ -7,6 +7,8 @@ import (
 
 	"swarmbox/applets/internal/wake"
 	"swarmbox/protocol"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 )
 
@@ -20,7 +22,7 @@ type waker struct {
 
 // A setup is all that a waker was started with. It is replaced when that changes.
 type setup struct {
-	role      protocol.Role
+	role      config.Role
 	residents int
 	how       protocol.WakeMode
 	remind    time.Duration
@@ -28,13 +30,13 @@ type setup struct {
 
 // update returns the wakers for the roles in the given worktrees. Those that are
 // as before keep running, and so keep count of their tries.
-func (old wakers) update(project *queue.Project, worktrees []string, settings protocol.Settings, log *logger) wakers {
+func (old wakers) update(proj *project.Project, worktrees []string, settings config.Settings, log *logger) wakers {
 	next, fresh := wakers{}, []setup{}
-	for _, role := range project.Roles {
+	for _, role := range proj.Roles {
 		if !slices.Contains(worktrees, role.Path) {
 			continue
 		}
-		s := setup{role, len(project.Residents(role.Path)), settings.Wake(role.Name), settings.Remind}
+		s := setup{role, len(proj.Residents(role.Path)), settings.Wake(role.Name), settings.Remind}
 		if w, ok := old[role.Name]; ok && w.setup == s {
 			next[role.Name] = w
 			delete(old, role.Name)
@@ -44,14 +46,14 @@ func (old wakers) update(project *queue.Project, worktrees []string, settings pr
 	}
 	old.stop()
 	for _, s := range fresh {
-		next[s.role.Name] = waker{s.start(project, log), s}
+		next[s.role.Name] = waker{s.start(proj, log), s}
 	}
 	return next
 }
 
-func (s setup) start(project *queue.Project, log *logger) *wake.Waker {
+func (s setup) start(proj *project.Project, log *logger) *wake.Waker {
 	report := func(report protocol.WakeReport) {
-		if q, err := project.Open(s.role.Path); err == nil {
+		if q, err := queue.Open(proj, s.role.Path); err == nil {
 			_ = q.ReportWake(s.role.Name, report) // only status misses it
 			q.Close()
 		}
@@ -59,10 +61,10 @@ func (s setup) start(project *queue.Project, log *logger) *wake.Waker {
 	report(protocol.WakeReport{}) // an earlier daemon's
 	return wake.Start(wake.Role{
 		Name: s.role.Name, Session: s.role.Session, Agent: s.role.Agent, How: s.how, Remind: s.remind,
-		Socket: project.Socket,
+		Socket: proj.Socket,
 		Report: report,
 		Mail: func() (protocol.Mail, error) {
-			q, err := project.Open(s.role.Path)
+			q, err := queue.Open(proj, s.role.Path)
 			if err != nil {
 				return protocol.Mail{}, err
 			}

@@ -20,7 +20,9 @@ import (
 	"swarmbox/applets/operator"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
-	"swarmbox/protocol/queue"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/history"
+	"swarmbox/protocol/project"
 )
 
 const patience = time.Minute
@@ -107,7 +109,7 @@ func (d *demo) swarmbox(args ...string) error {
 	}
 	words := make([]string, len(args))
 	for i, arg := range args {
-		words[i] = protocol.ShellWord(arg)
+		words[i] = config.ShellWord(arg)
 	}
 	d.show(strings.Join(words, " "))
 	var output bytes.Buffer
@@ -134,19 +136,19 @@ func (d *demo) play(ctx context.Context) error {
 			return err
 		}
 	}
-	project, err := queue.Load(d.root)
+	proj, err := project.Load(d.root)
 	if err != nil {
 		return err
 	}
 	d.env.Sayf("")
-	hops, err := d.follow(ctx, project)
+	hops, err := d.follow(ctx, proj)
 	if err != nil {
 		return err
 	}
-	if err := verify(project, hops); err != nil {
+	if err := verify(proj, hops); err != nil {
 		return err
 	}
-	d.env.Sayf("\nChecked: all %s are on all %d branches, in %s.\n", cli.Count(len(tasks()), "task"), len(project.Roles), cli.Age(time.Since(d.began)))
+	d.env.Sayf("\nChecked: all %s are on all %d branches, in %s.\n", cli.Count(len(tasks()), "task"), len(proj.Roles), cli.Age(time.Since(d.began)))
 	d.show("trace")
 	trace := *d.env
 	trace.Dir, trace.Args = d.root, nil
@@ -155,21 +157,21 @@ func (d *demo) play(ctx context.Context) error {
 }
 
 // follow tells of each hop as it is taken up, until every task has come back.
-func (d *demo) follow(ctx context.Context, project *queue.Project) ([]queue.Hop, error) {
+func (d *demo) follow(ctx context.Context, proj *project.Project) ([]history.Hop, error) {
 	told, quiet := map[string]bool{}, 0
 	for deadline := time.Now().Add(patience); ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-		hops, _, err := project.Hops(queue.Query{})
+		hops, _, err := history.Hops(proj, history.Query{})
 		if err != nil {
 			return nil, err
 		}
 		for _, hop := range hops {
-			if key := hop.Get(protocol.ID) + hop.Role; !told[key] && hop.Stage != queue.Queued && hop.Stage != queue.Waiting {
+			if key := hop.Get(protocol.ID) + hop.Role; !told[key] && hop.Stage != history.Queued && hop.Stage != history.Waiting {
 				told[key] = true
 				d.tell(hop)
 			}
 		}
 		// The queues are not read at one instant, so one quiet look proves nothing.
-		if quiet++; slices.ContainsFunc(hops, func(hop queue.Hop) bool { return hop.Stage.Open() }) {
+		if quiet++; slices.ContainsFunc(hops, func(hop history.Hop) bool { return hop.Stage.Open() }) {
 			quiet = 0
 		}
 		if quiet == 3 {
@@ -181,7 +183,7 @@ func (d *demo) follow(ctx context.Context, project *queue.Project) ([]queue.Hop,
 	return nil, ctx.Err()
 }
 
-func (d *demo) tell(hop queue.Hop) {
+func (d *demo) tell(hop history.Hop) {
 	what := "takes " + strings.Join(hop.Tasks(), ", ") + " from " + hop.Get(protocol.From)
 	if commit := hop.Get(protocol.Commit); commit != "" {
 		what += " and merges " + commit
@@ -195,14 +197,16 @@ func (d *demo) tell(hop queue.Hop) {
 }
 
 // verify asks git whether each task's last commit is on every role's branch.
-func verify(project *queue.Project, hops []queue.Hop) error {
-	last := project.Roles[len(project.Roles)-1].Name
+func verify(proj *project.Project, hops []history.Hop) error {
+	last := proj.Roles[len(proj.Roles)-1].Name
 	for _, task := range tasks() {
-		at := slices.IndexFunc(hops, func(hop queue.Hop) bool { return hop.Get(protocol.From) == last && slices.Contains(hop.Tasks(), task) })
+		at := slices.IndexFunc(hops, func(hop history.Hop) bool {
+			return hop.Get(protocol.From) == last && slices.Contains(hop.Tasks(), task)
+		})
 		if at < 0 {
 			return fmt.Errorf("task %s never came back from the %s", task, last)
 		}
-		for _, role := range project.Roles {
+		for _, role := range proj.Roles {
 			if merged, err := (gitcli.Repo{Dir: role.Path}).Contains("HEAD", hops[at].Get(protocol.Commit)); !merged {
 				return errors.Join(fmt.Errorf("task %s did not reach the branch of the %s", task, role.Name), err)
 			}

@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"strings"
 
+	"swarmbox/applets/internal/agent"
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/setup"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 )
 
@@ -23,7 +26,7 @@ func Merge(env *cli.Env) error {
 	if len(commit) < 4 || strings.Trim(commit, "0123456789abcdef") != "" {
 		return cli.Usagef("%s is not a commit's id; copy the line from the PAYLOAD", protocol.Quote(operands[1]))
 	}
-	a, err := identify(env, "Unknown role")
+	a, err := agent.Identify(env, "Unknown role")
 	if err != nil {
 		return err
 	}
@@ -40,7 +43,7 @@ const signature = "by merge_and_process."
 
 // A merge brings a commit, given by the start of its id, into a role's worktree.
 type merge struct {
-	*Agent
+	*agent.Agent
 	repo           gitcli.Repo
 	sender, commit string
 }
@@ -78,7 +81,7 @@ func (m *merge) resolve() (string, error) {
 		return "", err
 	}
 	// git would walk up, and merge into the branch of whatever checkout is above.
-	if !queue.HasCheckout(m.Role.Path) {
+	if !project.HasCheckout(m.Role.Path) {
 		return "", cli.Failf("Cannot merge: %s is not a git worktree.\nSee `swarmbox doctor`.", m.Role.Path)
 	}
 	object, err := m.repo.ByPrefix(m.commit)
@@ -87,7 +90,7 @@ func (m *merge) resolve() (string, error) {
 		return "", cli.Failf("Cannot merge %s: it is %v.\n"+
 			"Copy the line from the PAYLOAD. If you did, run: done_with_current.sh --fail 'unknown commit'", m.commit, err)
 	case err != nil:
-		return "", m.explainGit(err)
+		return "", m.ExplainGit(err)
 	case object.Type != "commit":
 		return "", cli.Failf("Cannot merge %s: it is a %s, not a commit.\nCopy the line from the PAYLOAD.",
 			m.commit, object.Type)
@@ -155,7 +158,7 @@ func (m *merge) wrongBranch(named, current string) error {
 		cmp.Or(named, detached), cmp.Or(current, detached))
 	remedy := "Run `swarmbox up` or `swarmbox prepare` to merge there from now on"
 	if named != "" {
-		remedy += ", or go back with `git checkout " + protocol.ShellWord(named) + "`"
+		remedy += ", or go back with `git checkout " + config.ShellWord(named) + "`"
 	}
 	return m.askPerson(cause, remedy)
 }
@@ -181,4 +184,8 @@ func (m *merge) askPerson(cause error, remedy string) error {
 
 // report records what blocks the role, or for "" that nothing does.
 func (m *merge) report(cause string) {
+	if q, err := queue.Create(m.Project, m.Role.Path); err == nil {
+		_ = q.ReportBlocked(m.Role.Name, cause) // the agent is told all the same
+		q.Close()
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"swarmbox/applets/internal/cli"
+	"swarmbox/protocol/delivery"
 	"swarmbox/tmuxcli"
 )
 
@@ -13,20 +14,20 @@ func Attach(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	project, err := env.WholeProject("")
+	proj, err := env.WholeProject("")
 	if err != nil {
 		return err
 	}
-	role := project.Roles[0]
+	role := proj.Roles[0]
 	if name != "" {
-		if role, err = cli.Role(project, name, "Unknown role"); err != nil {
+		if role, err = cli.Role(proj, name, "Unknown role"); err != nil {
 			return err
 		}
 	}
-	if service := project.ServiceOf(role.Path); service.Remote {
+	if service := delivery.ServiceOf(proj, role.Path); service.Remote {
 		return cli.Failf("%s runs on %s. Attach there.", role.Name, service.Host)
 	}
-	server := tmuxcli.Server{Socket: project.Socket()}
+	server := tmuxcli.Server{Socket: proj.Socket()}
 	if server.Socket == "" {
 		return cli.Failf("The swarm is not running.\n`swarmbox up` starts it.")
 	}

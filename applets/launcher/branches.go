@@ -10,6 +10,8 @@ import (
 	"swarmbox/applets/internal/cli"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/queue"
 	"swarmbox/tmuxcli"
 )
@@ -20,14 +22,14 @@ type restart struct {
 	head     string
 	tips     map[string]string      // by branch
 	heads    map[string]gitcli.Head // by worktree
-	diverged protocol.Roles         // those with commits that HEAD lacks
+	diverged config.Roles           // those with commits that HEAD lacks
 }
 
 func (l *launch) atRest() bool {
 	busy := slices.ContainsFunc(l.slots, func(slot tmuxcli.Slot) bool { return isTagged(slot) && !slot.Dead })
-	err := l.InEach(func(q *queue.Queue) error {
+	err := queue.Each(l.Project, func(q *queue.Queue) error {
 		state, err := q.Inspect()
-		busy = busy || state.Open() || l.Service(q).Alive || slices.ContainsFunc(l.Residents(q.Worktree()), q.Listening)
+		busy = busy || state.Open() || delivery.ServiceOf(l.Project, q.Worktree).Alive || slices.ContainsFunc(l.Residents(q.Worktree), q.Listening)
 		return err
 	})
 	return !busy && err == nil
@@ -94,7 +96,7 @@ func (l *launch) levelBranches(r *restart, fresh bool) error {
 }
 
 // level fast-forwards a role's branch, or says why it stays behind.
-func (l *launch) level(r *restart, role protocol.Role) error {
+func (l *launch) level(r *restart, role config.Role) error {
 	if head, existed := r.heads[role.Path]; existed && head.Branch != role.Branch() {
 		l.env.Warnf("%s is not on %s, and was left as it is.", role.Path, role.Branch())
 		return nil
@@ -124,7 +126,7 @@ func (l *launch) level(r *restart, role protocol.Role) error {
 }
 
 // startOver puts a role's worktree at the root's HEAD, and saves what it held.
-func (l *launch) startOver(r *restart, role protocol.Role) error {
+func (l *launch) startOver(r *restart, role config.Role) error {
 	repo := gitcli.Repo{Dir: role.Path}
 	err := repo.Reset(role.Branch(), r.head, func(files string) error {
 		saved := r.head

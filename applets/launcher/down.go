@@ -7,10 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"swarmbox/applets/daemon"
 	"swarmbox/applets/internal/cli"
-	"swarmbox/protocol"
-	"swarmbox/protocol/queue"
+	"swarmbox/applets/internal/process"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/project"
 	"swarmbox/tmuxcli"
 )
 
@@ -21,17 +22,17 @@ func Down(env *cli.Env) error {
 	if err := flags.None(); err != nil {
 		return err
 	}
-	project, err := projectToStop(env)
+	proj, err := projectToStop(env)
 	if err != nil {
 		return err
 	}
-	share, err := project.ParseShare(*list)
+	share, err := proj.ParseShare(*list)
 	if err != nil {
 		return err
 	}
-	roles := slices.DeleteFunc(slices.Clone(project.Roles), func(r protocol.Role) bool { return share != nil && !slices.Contains(share, r.Name) })
-	daemons, errDaemon := daemon.StopAll(project, share)
-	sessions, err := endSessions(project, roles, share == nil)
+	roles := slices.DeleteFunc(slices.Clone(proj.Roles), func(r config.Role) bool { return share != nil && !slices.Contains(share, r.Name) })
+	daemons, errDaemon := process.StopDaemons(proj, share)
+	sessions, err := endSessions(proj, roles, share == nil)
 	if err := errors.Join(errDaemon, err); err != nil {
 		return err
 	}
@@ -45,11 +46,11 @@ func Down(env *cli.Env) error {
 
 // projectToStop needs no roles.tsv, which `git clean` takes from a running swarm,
 // and does not reach past a nearer project to an outer one.
-func projectToStop(env *cli.Env) (*queue.Project, error) {
-	project, err := env.WholeProject("")
+func projectToStop(env *cli.Env) (*project.Project, error) {
+	proj, err := env.WholeProject("")
 	root, noRoot := FindRoot(env)
-	if noRoot != nil || err == nil && queue.Inside(project.Root, root) {
-		return project, err
+	if noRoot != nil || err == nil && project.Inside(proj.Root, root) {
+		return proj, err
 	}
 	plan, _, err := readWindows(root)
 	if err != nil {
@@ -57,18 +58,18 @@ func projectToStop(env *cli.Env) (*queue.Project, error) {
 	}
 	// A daemon whose own files were cleaned away makes them again within a beat.
 	lost := func(worktree string) bool {
-		service := plan.ServiceOf(worktree)
-		return service.Alive && !service.Remote && len(plan.Daemons()) == 0
+		service := delivery.ServiceOf(plan.Project, worktree)
+		return service.Alive && !service.Remote && len(process.Daemons(plan.Project)) == 0
 	}
-	for deadline := time.Now().Add(2 * queue.BeatEvery); slices.ContainsFunc(plan.Worktrees(), lost) && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(2 * delivery.BeatEvery); slices.ContainsFunc(plan.Worktrees(), lost) && time.Now().Before(deadline); {
 		time.Sleep(20 * time.Millisecond)
 	}
 	return plan.Project, nil
 }
 
 // endSessions returns once the roles' agents are gone.
-func endSessions(project *queue.Project, roles protocol.Roles, all bool) (int, error) {
-	ctx, server := context.Background(), tmuxcli.Server{Socket: project.Socket()}
+func endSessions(proj *project.Project, roles config.Roles, all bool) (int, error) {
+	ctx, server := context.Background(), tmuxcli.Server{Socket: proj.Socket()}
 	slots, err := server.Slots(ctx)
 	if err != nil {
 		return 0, err
@@ -76,7 +77,7 @@ func endSessions(project *queue.Project, roles protocol.Roles, all bool) (int, e
 	sessions, names := sessionsOf(roles, slots), roles.Names()
 	// Our own server may hold roles that have since left the configuration. Any
 	// other may hold sessions that are not the swarm's.
-	ours := all && (server.Socket == queue.OwnSocket(project.Root) || slices.ContainsFunc(slots, isTagged))
+	ours := all && (server.Socket == project.OwnSocket(proj.Root) || slices.ContainsFunc(slots, isTagged))
 	if ours && len(slots) > 0 {
 		for _, slot := range slots {
 			names = append(names, slot.Role)
@@ -90,18 +91,18 @@ func endSessions(project *queue.Project, roles protocol.Roles, all bool) (int, e
 	}
 	deadline := time.Now().Add(2 * hangUpPatience)
 	for _, name := range names {
-		role, _ := project.Roles.Find(name)
-		launched, running := project.Agent(name)
-		if !launched || project.ServiceOf(role.Path).Remote {
+		role, _ := proj.Roles.Find(name)
+		launched, running := process.Agent(proj, name)
+		if !launched || delivery.ServiceOf(proj, role.Path).Remote {
 			continue
 		}
-		for ; running; _, running = project.Agent(name) {
+		for ; running; _, running = process.Agent(proj, name) {
 			if time.Now().After(deadline) {
 				return 0, cli.Failf("The agent of %s still runs, outside the tmux server that this project knows.", name)
 			}
 			time.Sleep(2 * time.Millisecond)
 		}
-		err = errors.Join(err, project.ForgetAgent(name))
+		err = errors.Join(err, process.ForgetAgent(proj, name))
 	}
 	if ours {
 		_ = os.Remove(server.Socket) // tmux leaves it behind

@@ -16,7 +16,8 @@ import (
 	"swarmbox/applets/internal/clients"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
-	"swarmbox/protocol/queue"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/project"
 )
 
 //go:embed packs
@@ -97,7 +98,7 @@ func Init(env *cli.Env) error {
 
 func chooseAgent(pack, asked string) (string, error) {
 	if pack == DemoPack {
-		return cmp.Or(asked, queue.ConfigDir+"/"+demoAgent), nil
+		return cmp.Or(asked, project.ConfigDir+"/"+demoAgent), nil
 	} else if asked != "" {
 		return asked, nil
 	}
@@ -121,20 +122,20 @@ func (p pack) files(agent string) map[string]string {
 	}
 	windows, back := embedded(windowsFile), "first"
 	for i, role := range p.chain {
-		worktree, mode := role, protocol.TaskMode
+		worktree, mode := role, config.TaskMode
 		if i == 0 {
 			worktree = "master"
 		} else if i >= p.tasks {
-			mode = protocol.BatchMode
+			mode = config.BatchMode
 		}
-		windows += "window " + role + " " + protocol.ShellWord(agent) + " " + worktree + " " + string(mode) + "\n"
+		windows += "window " + role + " " + config.ShellWord(agent) + " " + worktree + " " + string(mode) + "\n"
 	}
 	if p.returnAll {
 		back = "all"
 	}
 	files := map[string]string{
-		windowsFile:        windows,
-		queue.SettingsFile: strings.NewReplacer("CHAIN", strings.Join(p.chain, " "), "RETURN", back).Replace(embedded(queue.SettingsFile)),
+		windowsFile:          windows,
+		project.SettingsFile: strings.NewReplacer("CHAIN", strings.Join(p.chain, " "), "RETURN", back).Replace(embedded(project.SettingsFile)),
 	}
 	names := []string{demoAgent}
 	if p.name != DemoPack {
@@ -151,8 +152,8 @@ func (p pack) files(agent string) map[string]string {
 
 // writePack keeps prompts that are there, and refuses to mix two configurations.
 func writePack(env *cli.Env, root string, files map[string]string) error {
-	for _, name := range []string{windowsFile, queue.SettingsFile} {
-		if old, err := queue.ReadConfig(configPath(root, name)); !errors.Is(err, fs.ErrNotExist) && string(old) != files[name] {
+	for _, name := range []string{windowsFile, project.SettingsFile} {
+		if old, err := project.ReadConfig(configPath(root, name)); !errors.Is(err, fs.ErrNotExist) && string(old) != files[name] {
 			return cli.Failf("Nothing was written: %s already exists.\nEdit it, or move it away and run init again.", configPath(root, name))
 		}
 	}

@@ -10,7 +10,7 @@ import (
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/gitcli"
-	"swarmbox/protocol/queue"
+	"swarmbox/protocol/project"
 )
 
 const (
@@ -27,7 +27,7 @@ func agentHelpers() []string {
 func linkNames() []string { return append(agentHelpers(), daemonLink, "stop_handoff_daemon.sh") }
 
 // helperDir is first on the PATH of the agents in a worktree.
-func helperDir(worktree string) string { return filepath.Join(worktree, queue.RuntimeDir, "bin") }
+func helperDir(worktree string) string { return filepath.Join(worktree, project.RuntimeDir, "bin") }
 
 // Install is `swarmbox install`.
 func Install(env *cli.Env) error {
@@ -69,7 +69,7 @@ func Install(env *cli.Env) error {
 // isOurs recognises a link to this binary, or to one in an earlier place.
 func isOurs(path, self string) bool {
 	target, _ := os.Readlink(path)
-	return filepath.Base(target) == binaryName || queue.SameFile(path, self)
+	return filepath.Base(target) == binaryName || project.SameFile(path, self)
 }
 
 // link points names at the binary, in the folder dir below top. No link that an
@@ -85,12 +85,12 @@ func link(top, dir, self string, names []string) error {
 		return err
 	}
 	target := self
-	if queue.SameFile(filepath.Join(top, dir), filepath.Dir(self)) {
+	if project.SameFile(filepath.Join(top, dir), filepath.Dir(self)) {
 		target = filepath.Base(self) // the folder can then be moved or copied whole
 	}
 	for _, name := range names {
 		path := filepath.Join(dir, name)
-		if old, err := root.Readlink(path); old == target || err != nil && queue.SameFile(filepath.Join(top, path), self) {
+		if old, err := root.Readlink(path); old == target || err != nil && project.SameFile(filepath.Join(top, path), self) {
 			continue
 		}
 		err := root.Symlink(target, path)

@@ -15,10 +15,11 @@ import (
 	"swarmbox/applets/internal/clients"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
-	"swarmbox/protocol/queue"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/project"
 )
 
-// The files that people write, within queue.ConfigDir.
+// The files that people write, within project.ConfigDir.
 const (
 	windowsFile      = "swarmforge.conf"
 	constitutionFile = "constitution.prompt"
@@ -26,15 +27,15 @@ const (
 
 func rolePromptFile(role string) string { return "roles/" + role + ".prompt" }
 
-func configPath(root, name string) string { return filepath.Join(root, queue.ConfigDir, name) }
+func configPath(root, name string) string { return filepath.Join(root, project.ConfigDir, name) }
 
 // A Plan is the swarm that a project's configuration describes.
 type Plan struct {
-	*queue.Project
+	*project.Project
 	Settings []byte // handoff.conf, or nil
 
-	windows []protocol.Window // one for each role, in order
-	share   []string          // the roles that run on this machine; nil for all
+	windows []config.Window // one for each role, in order
+	share   []string        // the roles that run on this machine; nil for all
 	layout  gitcli.Layout
 }
 
@@ -47,37 +48,37 @@ func FindRoot(env *cli.Env) (string, error) {
 	}
 	for dir := start; ; dir = filepath.Dir(dir) {
 		if _, err := os.Stat(configPath(dir, windowsFile)); err == nil {
-			if project, err := queue.Find(dir); err == nil && len(project.Residents(dir)) > 0 {
-				if project.Root == "" {
+			if proj, err := project.Find(dir); err == nil && len(proj.Residents(dir)) > 0 {
+				if proj.Root == "" {
 					return "", cli.Failf("This is only a role's worktree. Run `%s` in the project's root.", env.Name)
 				}
-				return project.Root, nil
+				return proj.Root, nil
 			}
 			return dir, nil
 		} else if dir == filepath.Dir(dir) {
-			return "", fmt.Errorf("there is no %s/%s in or above %s.\n`swarmbox init two-pack` writes one", queue.ConfigDir, windowsFile, start)
+			return "", fmt.Errorf("there is no %s/%s in or above %s.\n`swarmbox init two-pack` writes one", project.ConfigDir, windowsFile, start)
 		}
 	}
 }
 
 // readWindows reads swarmforge.conf, and returns the faults of its form.
 func readWindows(root string) (*Plan, protocol.Faults, error) {
-	data, err := queue.ReadConfig(configPath(root, windowsFile))
+	data, err := project.ReadConfig(configPath(root, windowsFile))
 	if err != nil {
 		return nil, nil, err
 	}
-	plan := &Plan{Project: &queue.Project{Root: root}}
+	plan := &Plan{Project: &project.Project{Root: root}}
 	var faults protocol.Faults
-	plan.windows, faults = protocol.ParseWindows(data)
+	plan.windows, faults = config.ParseWindows(data)
 	for i, w := range plan.windows {
 		if _, known := clients.Lookup(strings.ToLower(w.Agent)); known {
 			plan.windows[i].Agent = strings.ToLower(w.Agent)
 		}
 		path := root
 		if !w.InRoot() {
-			path = filepath.Join(root, queue.WorktreesDir, w.Worktree)
+			path = filepath.Join(root, project.WorktreesDir, w.Worktree)
 		}
-		plan.Roles = append(plan.Roles, protocol.NewRole(w.Role, w.Worktree, path, plan.windows[i].Agent, w.Mode))
+		plan.Roles = append(plan.Roles, config.NewRole(w.Role, w.Worktree, path, plan.windows[i].Agent, w.Mode))
 	}
 	return plan, faults, nil
 }
@@ -106,7 +107,7 @@ func ReadConfiguration(root, roles string) (*Plan, error) {
 		}
 	}
 	slices.SortStableFunc(faults, func(a, b protocol.Fault) int { return a.Line - b.Line })
-	plan.Settings, _, err = queue.ReadSettings(root, names)
+	plan.Settings, _, err = project.ReadSettings(root, names)
 	if err := errors.Join(faults.In(configPath(root, windowsFile)), err); err != nil {
 		return nil, err
 	}
@@ -118,11 +119,11 @@ func (plan *Plan) runs(role string) bool {
 	return plan.share == nil || slices.Contains(plan.share, role)
 }
 
-func (plan *Plan) ownRoles() protocol.Roles {
-	return slices.DeleteFunc(slices.Clone(plan.Roles), func(r protocol.Role) bool { return !plan.runs(r.Name) })
+func (plan *Plan) ownRoles() config.Roles {
+	return slices.DeleteFunc(slices.Clone(plan.Roles), func(r config.Role) bool { return !plan.runs(r.Name) })
 }
 
-func checkAgent(root string, w protocol.Window, faults *protocol.Faults) {
+func checkAgent(root string, w config.Window, faults *protocol.Faults) {
 	_, known := clients.Lookup(w.Agent)
 	if _, err := findProgram(root, w.Agent); err != nil {
 		switch {
@@ -136,7 +137,7 @@ func checkAgent(root string, w protocol.Window, faults *protocol.Faults) {
 	}
 	for _, name := range []string{constitutionFile, rolePromptFile(w.Role)} {
 		if _, err := os.Stat(configPath(root, name)); known && err != nil {
-			faults.Add(w.Line, "%s needs the prompt %s/%s; write that file.", w.Agent, queue.ConfigDir, name)
+			faults.Add(w.Line, "%s needs the prompt %s/%s; write that file.", w.Agent, project.ConfigDir, name)
 		}
 	}
 }
@@ -162,7 +163,7 @@ func (plan *Plan) checkRepository() (err error) {
 		return err
 	}
 	if plan.layout.Top != plan.Root {
-		return fmt.Errorf("%s/ must be at the top of the repository, %s; move it there", queue.ConfigDir, plan.layout.Top)
+		return fmt.Errorf("%s/ must be at the top of the repository, %s; move it there", project.ConfigDir, plan.layout.Top)
 	}
 	if _, err := repo.Commit("HEAD"); errors.Is(err, gitcli.ErrMissing) {
 		return fmt.Errorf("the repository has no commit yet for the roles' branches to start from.\nRun: %s", firstCommit)

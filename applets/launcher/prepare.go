@@ -11,9 +11,11 @@ import (
 	"strings"
 
 	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/process"
 	"swarmbox/applets/internal/setup"
 	"swarmbox/gitcli"
-	"swarmbox/protocol"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 	"swarmbox/tmuxcli"
 )
@@ -48,7 +50,7 @@ type launch struct {
 	server tmuxcli.Server
 	slots  []tmuxcli.Slot // its panes before anything is started
 
-	started protocol.Roles // by this `up`
+	started config.Roles // by this `up`
 }
 
 func newLaunch(env *cli.Env, roles string) (*launch, error) {
@@ -69,10 +71,10 @@ func newLaunch(env *cli.Env, roles string) (*launch, error) {
 
 // lock shuts other launchers out, and looks again at what one may have started.
 func (l *launch) lock() (io.Closer, error) {
-	if err := l.layout.Exclude(queue.RuntimeDir+"/", queue.WorktreesDir); err != nil {
+	if err := l.layout.Exclude(project.RuntimeDir+"/", project.WorktreesDir); err != nil {
 		return nil, err
 	}
-	lock, err := l.LockLaunch()
+	lock, err := process.LockLaunch(l.Project)
 	if err == nil {
 		if err = l.findServer(); err != nil {
 			lock.Close()
@@ -83,8 +85,8 @@ func (l *launch) lock() (io.Closer, error) {
 
 // findServer keeps to the tmux server that already runs this swarm.
 func (l *launch) findServer() (err error) {
-	l.server = tmuxcli.Server{Socket: queue.OwnSocket(l.Root)}
-	earlier, err := queue.Load(l.Root)
+	l.server = tmuxcli.Server{Socket: project.OwnSocket(l.Root)}
+	earlier, err := project.Load(l.Root)
 	if err != nil {
 		// Never launched, or roles.tsv is damaged or cleaned away, and about to be replaced.
 		l.slots, err = l.server.Slots(context.Background())
@@ -111,7 +113,7 @@ func isLive(slots []tmuxcli.Slot, role string) bool {
 }
 
 // sessionsOf returns the sessions of the roles that exist.
-func sessionsOf(roles protocol.Roles, slots []tmuxcli.Slot) (sessions []string) {
+func sessionsOf(roles config.Roles, slots []tmuxcli.Slot) (sessions []string) {
 	for _, role := range roles {
 		if slices.ContainsFunc(slots, func(slot tmuxcli.Slot) bool { return slot.Session == role.Session }) {
 			sessions = append(sessions, role.Session)
@@ -123,7 +125,7 @@ func sessionsOf(roles protocol.Roles, slots []tmuxcli.Slot) (sessions []string) 
 // checkChanges refuses a configuration that would leave an agent running on the
 // old one, or a role's mail where nothing, or another role, would be served it.
 func (l *launch) checkChanges() error {
-	earlier, err := queue.Load(l.Root)
+	earlier, err := project.Load(l.Root)
 	if err != nil {
 		return nil // there were no roles to change
 	}
@@ -137,7 +139,7 @@ func (l *launch) checkChanges() error {
 		renamed := len(earlier.Residents(was.Path)) == 1 && len(l.Residents(was.Path)) == 1
 		if now.Path == was.Path || renamed {
 			continue
-		} else if q, err := earlier.Open(was.Path); err == nil {
+		} else if q, err := queue.Open(earlier, was.Path); err == nil {
 			state, _ := q.Inspect() // as much as can be read
 			q.Close()
 			if len(state.Waiting[was.Name])+len(state.WorkOf(was.Name))+state.Outbox > 0 {
@@ -156,6 +158,9 @@ func (l *launch) prepare() error {
 	if err := l.addWorktrees(); err != nil {
 		return err
 	}
+	if err := l.HideWorktrees(); err != nil {
+		return err
+	}
 	prompts, err := readPrompts(l.Root)
 	if err != nil {
 		return err
@@ -163,18 +168,18 @@ func (l *launch) prepare() error {
 	own := l.Share(l.share)
 	// The root last: its roles.tsv is what a running daemon follows.
 	for _, worktree := range slices.Backward(l.Worktrees()) {
-		q, err := l.Create(worktree)
+		q, err := queue.Create(l.Project, worktree)
 		if err != nil {
 			return err
 		}
-		err = q.Furnish()
+		err = q.MakeDirs()
 		q.Close()
 		// Another machine's links lead to its own binary.
 		if slices.Contains(own, worktree) {
 			err = errors.Join(err, LinkHelpers(worktree), os.MkdirAll(filepath.Join(worktree, draftsDir), 0o777))
 		}
 		if worktree != l.Root {
-			err = errors.Join(err, writeFiles(worktree, prompts, promptsDir+"/"+queue.ConfigDir))
+			err = errors.Join(err, writeFiles(worktree, prompts, promptsDir+"/"+project.ConfigDir))
 		}
 		if err := errors.Join(err, l.Publish(worktree, l.server.Socket, l.Settings)); err != nil {
 			return err
@@ -191,7 +196,7 @@ func (l *launch) addWorktrees() (err error) {
 	repo := gitcli.Repo{Dir: l.Root}
 	var branches map[string]string
 	for _, role := range l.Roles {
-		if queue.HasCheckout(role.Path) {
+		if project.HasCheckout(role.Path) {
 			continue
 		}
 		if branches == nil {

@@ -12,15 +12,16 @@ import (
 	"swarmbox/applets/internal/clients"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
-	"swarmbox/protocol/queue"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/project"
 )
 
 // The prompts reach a worktree as a copy under its runtime folder. At their own
 // paths they would be missing until committed, and as untracked files there
 // they would break the merge that brings them.
 const (
-	promptsDir = queue.RuntimeDir + "/prompts"
-	draftsDir  = queue.RuntimeDir + "/drafts"
+	promptsDir = project.RuntimeDir + "/prompts"
+	draftsDir  = project.RuntimeDir + "/drafts"
 )
 
 // readPrompts returns the files under swarmforge/ that an agent may be sent to
@@ -72,25 +73,25 @@ func writeFiles(worktree string, files map[string][]byte, replaced string) error
 }
 
 // promptBase returns the folder, from a role's worktree, that holds swarmforge/.
-func promptBase(role protocol.Role) string {
+func promptBase(role config.Role) string {
 	if role.InRoot() {
 		return ""
 	}
 	return promptsDir + "/"
 }
 
-func firstMessage(role protocol.Role) string {
-	dir := promptBase(role) + queue.ConfigDir + "/"
+func firstMessage(role config.Role) string {
+	dir := promptBase(role) + project.ConfigDir + "/"
 	text := "You are the " + role.Name + " of a swarm. Read " + dir + constitutionFile + " and " + dir + rolePromptFile(role.Name) +
 		", with every file that they refer to, and follow them."
 	if !role.InRoot() {
-		text += " Where they name a path under " + queue.ConfigDir + "/, the current file is under " + dir + "."
+		text += " Where they name a path under " + project.ConfigDir + "/, the current file is under " + dir + "."
 	}
 	return text + " Then run ready_for_next.sh and act on what it prints."
 }
 
 // agentEnvironment returns the variables of a program that works as a role.
-func agentEnvironment(env *cli.Env, role protocol.Role, helpers string) []string {
+func agentEnvironment(env *cli.Env, role config.Role, helpers string) []string {
 	path := helpers + string(filepath.ListSeparator) + env.Getenv("PATH")
 	// The root is found from the worktree, also where a container has moved it.
 	variables := slices.DeleteFunc(gitcli.Environ(), func(v string) bool {
@@ -102,7 +103,7 @@ func agentEnvironment(env *cli.Env, role protocol.Role, helpers string) []string
 
 // agentCommand returns what to run for a role, after writing the files that a
 // known client is pointed to.
-func agentCommand(env *cli.Env, role protocol.Role, extra []string) (args, variables []string, err error) {
+func agentCommand(env *cli.Env, role config.Role, extra []string) (args, variables []string, err error) {
 	variables = agentEnvironment(env, role, helperDir(role.Path))
 	client, known := clients.Lookup(role.Agent)
 	if !known {

@@ -11,8 +11,9 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/process"
 	"swarmbox/protocol"
-	"swarmbox/protocol/queue"
+	"swarmbox/protocol/safedir"
 )
 
 // SuperviseAgentName is the applet that `up` runs in each pane. tmux could run
@@ -44,8 +45,8 @@ func SuperviseAgent(env *cli.Env) error {
 	role := plan.Roles[at]
 	ended := make(chan os.Signal, 1)
 	signal.Notify(ended, syscall.SIGHUP, syscall.SIGTERM, syscall.SIGINT)
-	lock, err := plan.SuperviseAgent(role.Name)
-	if errors.Is(err, queue.ErrHeld) {
+	lock, err := process.LockAgent(plan.Project, role.Name)
+	if errors.Is(err, safedir.ErrHeld) {
 		return cli.Failf("An agent for %s already runs in another terminal. Two would do each task twice.", role.Name)
 	} else if err != nil {
 		return err

@@ -13,8 +13,10 @@ import (
 
 	"swarmbox/applets/daemon"
 	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/process"
 	"swarmbox/protocol"
-	"swarmbox/protocol/queue"
+	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/project"
 )
 
 // SuperviseDaemonName is the applet that `up` leaves running beside handoffd.
@@ -29,18 +31,18 @@ func SuperviseDaemon(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	project, err := env.WholeProject(operands[0])
+	proj, err := env.WholeProject(operands[0])
 	if err != nil {
 		return err
 	}
-	roles, err := project.ParseShare(*list)
+	roles, err := proj.ParseShare(*list)
 	if err != nil {
 		return err
 	}
-	name := queue.DaemonFor(roles)
+	name := delivery.DaemonFor(roles)
 	ctx, stop := cli.UntilStopped()
 	defer stop()
-	lock, err := project.SuperviseDaemon(name)
+	lock, err := (process.Daemon{Project: proj, Name: name}).LockSupervisor()
 	if err != nil {
 		return err
 	}
@@ -49,14 +51,14 @@ func SuperviseDaemon(env *cli.Env) error {
 		defer keepAwake()()
 	}
 	// In the root, out of other worktrees' reach, and apart from other machines' links.
-	links := helperDir(project.Root)
+	links := helperDir(proj.Root)
 	if roles != nil {
 		links += "-" + string(name)
 	}
 	for pause, first := time.Duration(0), true; ; first = false {
-		_ = linkAll(project.Root, links) // each time, since `git clean` takes them; if it fails, the start says why
+		_ = linkAll(proj.Root, links) // each time, since `git clean` takes them; if it fails, the start says why
 		var output bytes.Buffer
-		cmd := exec.CommandContext(ctx, filepath.Join(links, daemonLink), daemonArguments(project.Root, roles)...)
+		cmd := exec.CommandContext(ctx, filepath.Join(links, daemonLink), daemonArguments(proj.Root, roles)...)
 		cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 		if cmd.Stderr = &output; !first {
 			cmd.Env = append(cmd.Environ(), daemon.RestartVariable+"=1")
@@ -72,17 +74,17 @@ func SuperviseDaemon(env *cli.Env) error {
 		if pause = min(2*pause+50*time.Millisecond, 5*time.Second); time.Since(began) > 2*time.Second {
 			pause = 0
 		}
-		_ = project.AppendLog(name, fmt.Appendf(nil, "%s crashed (%v); starting again\n%s", protocol.Timestamp(env.Now()), err, &output))
-		if !rest(ctx, project, name, pause) {
+		_ = (process.Daemon{Project: proj, Name: name}).Log(fmt.Appendf(nil, "%s crashed (%v); starting again\n%s", protocol.Timestamp(env.Now()), err, &output))
+		if !rest(ctx, proj, name, pause) {
 			return nil
 		}
 	}
 }
 
 // rest waits between starts, and reports whether there should be another.
-func rest(ctx context.Context, project *queue.Project, name queue.Daemon, pause time.Duration) bool {
+func rest(ctx context.Context, proj *project.Project, name delivery.DaemonName, pause time.Duration) bool {
 	for until := time.Now().Add(pause); ; time.Sleep(20 * time.Millisecond) {
-		if _, err := queue.Load(project.Root); ctx.Err() != nil || project.StopAsked(name) || errors.Is(err, fs.ErrNotExist) {
+		if _, err := project.Load(proj.Root); ctx.Err() != nil || (process.Daemon{Project: proj, Name: name}).StopAsked() || errors.Is(err, fs.ErrNotExist) {
 			return false
 		} else if time.Now().After(until) {
 			return true

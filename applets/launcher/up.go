@@ -12,8 +12,10 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/process"
 	"swarmbox/gitcli"
-	"swarmbox/protocol"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/queue"
 	"swarmbox/tmuxcli"
 )
@@ -73,7 +75,7 @@ func (l *launch) checkMachine() error {
 		return cli.Failf("The project's path has a colon, so its helpers cannot be put on PATH: %s\nRename the folder.", l.Root)
 	}
 	for _, worktree := range l.Share(l.share) {
-		if service := l.ServiceOf(worktree); service.Remote && service.Daemon != queue.WholeDaemon {
+		if service := delivery.ServiceOf(l.Project, worktree); service.Remote && service.Daemon != delivery.WholeDaemon {
 			return cli.Failf("%s is served from %s.\nName only this machine's roles: swarmbox up --roles a,b", worktree, service.Host)
 		}
 	}
@@ -125,8 +127,8 @@ func (l *launch) startAgents() error {
 
 // isHeadless reports whether something without a pane already takes a role's
 // work. A second agent would be given the same tasks.
-func (l *launch) isHeadless(role protocol.Role) bool {
-	q, err := l.Open(role.Path)
+func (l *launch) isHeadless(role config.Role) bool {
+	q, err := queue.Open(l.Project, role.Path)
 	if err != nil {
 		return false
 	}
@@ -151,12 +153,12 @@ func (l *launch) announce() error {
 		} else if time.Now().After(deadline) {
 			return cli.Failf("The agent of %s has not started. See: swarmbox attach %[1]s", pending[0].Name)
 		}
-		pending = slices.DeleteFunc(pending, func(role protocol.Role) bool {
+		pending = slices.DeleteFunc(pending, func(role config.Role) bool {
 			if !isLive(slots, role.Name) {
 				l.env.Warnf("the agent of %s has already exited. Its last screen: swarmbox attach %[1]s", role.Name)
 				return true
 			}
-			_, running := l.Agent(role.Name)
+			_, running := process.Agent(l.Project, role.Name)
 			return running
 		})
 	}

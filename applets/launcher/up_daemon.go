@@ -9,28 +9,29 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/cli"
-	"swarmbox/protocol/queue"
+	"swarmbox/applets/internal/process"
+	"swarmbox/protocol/delivery"
 )
 
 // served reports whether every outbox of this machine has a daemon that is ready.
 func (l *launch) served() bool {
 	return !slices.ContainsFunc(l.Share(l.share), func(worktree string) bool {
-		service := l.ServiceOf(worktree)
-		return !service.Alive || service.Remote || !l.Announced(service.Heartbeat)
+		service := delivery.ServiceOf(l.Project, worktree)
+		return !service.Alive || service.Remote || !process.Announced(l.Project, service.Heartbeat)
 	})
 }
 
 func (l *launch) startDaemon() error {
 	for _, worktree := range l.Share(l.share) {
-		if service := l.ServiceOf(worktree); service.Alive && !service.Remote && service.Version != "" && service.Version != l.env.Version {
+		if service := delivery.ServiceOf(l.Project, worktree); service.Alive && !service.Remote && service.Version != "" && service.Version != l.env.Version {
 			l.env.Sayf("stopping handoffd %s", service.Version)
-			if err := l.Stop(service.Daemon, startPatience); err != nil {
+			if err := (process.Daemon{Project: l.Project, Name: service.Daemon}).Stop(); err != nil {
 				return err
 			}
 		}
 	}
-	name := queue.DaemonFor(l.share)
-	ended, started := make(chan error, 1), !l.served() && !l.Running(name)
+	name := delivery.DaemonFor(l.share)
+	ended, started := make(chan error, 1), !l.served() && !(process.Daemon{Project: l.Project, Name: name}).Running()
 	var complaint bytes.Buffer
 	if started {
 		self, err := cli.Self()
@@ -49,7 +50,7 @@ func (l *launch) startDaemon() error {
 		if len(ended) > 0 {
 			return cli.Failf("handoffd did not start.\n%s", strings.TrimSpace(complaint.String()))
 		} else if time.Now().After(deadline) {
-			return cli.Failf("handoffd does not serve every role after %v. See %s", startPatience, l.LogPath(name))
+			return cli.Failf("handoffd does not serve every role after %v. See %s", startPatience, (process.Daemon{Project: l.Project, Name: name}).LogPath())
 		}
 	}
 	l.env.Sayf("%s handoffd", verb(started))

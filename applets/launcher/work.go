@@ -12,10 +12,11 @@ import (
 	"syscall"
 	"time"
 
-	"swarmbox/applets/helpers"
+	"swarmbox/applets/internal/agent"
 	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/process"
 	"swarmbox/protocol"
-	"swarmbox/protocol/queue"
+	"swarmbox/protocol/project"
 )
 
 const headlessRules = `You are running headless, for this one piece of work. It has been accepted for you, and it is completed when you exit.
@@ -30,7 +31,7 @@ const termPatience = 5 * time.Second
 // A worker runs one command for each piece of a role's work.
 type worker struct {
 	env       *cli.Env
-	agent     *helpers.Agent
+	agent     *agent.Agent
 	program   string
 	args      []string
 	variables []string
@@ -56,7 +57,7 @@ func Work(env *cli.Env) error {
 	}
 	ctx, stop := cli.UntilStopped()
 	defer stop()
-	err = w.agent.Work(ctx, func(job helpers.Job) (string, error) { return w.run(ctx, job) }, func(job helpers.Job, failure string) {
+	err = w.agent.Work(ctx, func(job agent.Job) (string, error) { return w.run(ctx, job) }, func(job agent.Job, failure string) {
 		if failure == "" {
 			env.Notef("%s: completed %s", w.agent.Role.Name, job.Work.Name())
 		} else {
@@ -70,43 +71,43 @@ func Work(env *cli.Env) error {
 }
 
 func newWorker(env *cli.Env, name string, args []string) (*worker, error) {
-	project, err := env.Project("")
+	proj, err := env.Project("")
 	if err != nil {
 		return nil, err
 	}
-	role, err := cli.Role(project, name, "Unknown role")
+	role, err := cli.Role(proj, name, "Unknown role")
 	if err != nil {
 		return nil, err
 	}
 	w := &worker{env: env, args: args}
-	if w.agent, err = helpers.NewAgent(env, project, role); err != nil {
+	if w.agent, err = agent.New(env, proj, role); err != nil {
 		return nil, err
 	}
 	// Found now, so that a slip in its name does not fail every task in turn.
 	if w.program, err = findProgram(env.Dir, args[0]); err != nil {
 		return nil, err
 	}
-	if project.Root != "" {
-		if err := project.CheckLink(role.Path); err != nil {
+	if proj.Root != "" {
+		if err := proj.CheckLink(role.Path); err != nil {
 			return nil, err
-		} else if _, running := project.Agent(role.Name); running && env.Getenv(cli.RoleVariable) != role.Name {
+		} else if _, running := process.Agent(proj, role.Name); running && env.Getenv(cli.RoleVariable) != role.Name {
 			return nil, cli.Failf("`swarmbox up` already runs an agent for %s. Two would do each task twice.", role.Name)
 		}
 	}
 	// Links of its own, since in a container the launcher's lead nowhere.
-	links := filepath.Join(role.Path, queue.RuntimeDir, "work", role.Name)
+	links := filepath.Join(role.Path, project.RuntimeDir, "work", role.Name)
 	w.variables = agentEnvironment(env, role, links)
 	return w, linkAll(role.Path, links)
 }
 
-func (w *worker) run(ctx context.Context, job helpers.Job) (failure string, err error) {
+func (w *worker) run(ctx context.Context, job agent.Job) (failure string, err error) {
 	prompts, err := w.prompts()
 	if err != nil {
 		return "", err
 	}
 	cmd := exec.Command(w.program)
 	cmd.Args, cmd.Dir, cmd.Env = w.args, w.agent.Role.Path, w.variables
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(prompts+job.Text), w.env.Stdout, w.env.Stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(prompts+strings.TrimLeft(job.Resumption()+"\n\n", "\n")+job.Text()), w.env.Stdout, w.env.Stderr
 	// In a group of its own, so that Ctrl-C reaches us first and the command's
 	// death is not taken for a failure of the task.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -146,7 +147,7 @@ func (w *worker) prompts() (string, error) {
 	}
 	text := "You are the " + role.Name + " of a swarm.\n\n"
 	for _, name := range []string{constitutionFile, rolePromptFile(role.Name)} {
-		data, err := queue.ReadConfig(configPath(top, name))
+		data, err := project.ReadConfig(configPath(top, name))
 		if err == nil {
 			text += strings.TrimRight(string(data), "\n") + "\n\n"
 		} else if !errors.Is(err, fs.ErrNotExist) {

@@ -5,26 +5,7 @@ import (
 	"slices"
 
 	"swarmbox/applets/internal/cli"
-)
-
-// A finding is the result of one of doctor's checks.
-type finding struct {
-	Subject string  `json:"subject"`
-	Verdict verdict `json:"verdict"`
-	Detail  string  `json:"detail"`
-	Fix     string  `json:"fix,omitempty"`    // what --fix does
-	Advice  string  `json:"advice,omitempty"` // what a person must do, where it cannot
-
-	mend func() error
-}
-
-type verdict string
-
-const (
-	sound verdict = "ok"
-	noted verdict = "note"
-	fault verdict = "fault"
-	fixed verdict = "fixed"
+	"swarmbox/applets/internal/health"
 )
 
 // Doctor is `swarmbox doctor`.
@@ -39,12 +20,9 @@ func Doctor(env *cli.Env) error {
 		findings = mend(env, findings)
 	}
 	var err error
-	healthy := !slices.ContainsFunc(findings, func(f finding) bool { return f.Verdict == fault })
+	healthy := !slices.ContainsFunc(findings, func(f health.Finding) bool { return f.Level == health.Fault })
 	if *asJSON {
-		err = env.PrintJSON(struct {
-			Healthy  bool      `json:"healthy"`
-			Findings []finding `json:"findings"`
-		}{healthy, findings})
+		err = printFindingsJSON(env, healthy, findings)
 	} else {
 		err = printFindings(env, findings)
 	}
@@ -56,43 +34,65 @@ func Doctor(env *cli.Env) error {
 
 // mend makes the repairs, and then looks again: what it reports as left is what
 // is there, not what it expected.
-func mend(env *cli.Env, findings []finding) (report []finding) {
+func mend(env *cli.Env, findings []health.Finding) (report []health.Finding) {
 	refusals := map[string]string{}
 	for _, f := range findings {
-		if f.mend == nil {
-			continue
-		} else if err := f.mend(); err != nil {
-			refusals[f.Detail] = err.Error()
+		if f.Mend == nil {
 			continue
 		}
-		f.Verdict = fixed
+		if err := f.Mend(); err != nil {
+			refusals[f.Cause] = err.Error()
+			continue
+		}
+		f.Level = health.Fixed
 		report = append(report, f)
 	}
 	left := examine(env)
 	for i, f := range left {
-		if refusal, ok := refusals[f.Detail]; ok {
-			left[i].Fix, left[i].Advice = "", refusal
+		if refusal, ok := refusals[f.Cause]; ok {
+			left[i].Fix, left[i].Remedy = "", refusal
 		}
 	}
 	return append(report, left...)
 }
 
-func printFindings(env *cli.Env, findings []finding) error {
+func printFindings(env *cli.Env, findings []health.Finding) error {
 	room, _ := env.Size()
-	painter, colours := env.Painter(env.Stdout), map[verdict]cli.Colour{sound: cli.Green, noted: cli.Yellow, fault: cli.Red, fixed: cli.Cyan}
+	painter := env.Painter(env.Stdout)
+	colours := map[health.Level]cli.Colour{
+		health.Sound: cli.Green, health.Note: cli.Yellow, health.Fault: cli.Red, health.Fixed: cli.Cyan,
+	}
 	const indent = "       "
 	var lines []string
 	for _, f := range findings {
-		text := paragraph(indent, f.Subject+": "+f.Detail, room)
-		text[0] = painter.Paint(colours[f.Verdict], fmt.Sprintf("%-*s", len(indent), f.Verdict)) + text[0][len(indent):]
+		text := cli.Paragraph(indent, string(f.Kind)+": "+f.Text(), room)
+		text[0] = painter.Paint(colours[f.Level], fmt.Sprintf("%-*s", len(indent), f.Level)) + text[0][len(indent):]
 		lines = append(lines, text...)
-		if f.Verdict == fixed {
-			lines = append(lines, paragraph(indent+"done: ", f.Fix, room)...)
+		if f.Level == health.Fixed {
+			lines = append(lines, cli.Paragraph(indent+"done: ", f.Fix, room)...)
 		} else if f.Fix != "" {
-			lines = append(lines, paragraph(indent+"--fix would ", f.Fix, room)...)
-		} else if f.Advice != "" {
-			lines = append(lines, paragraph(indent, f.Advice, room)...)
+			lines = append(lines, cli.Paragraph(indent+"--fix would ", f.Fix, room)...)
+		} else if f.Remedy != "" {
+			lines = append(lines, cli.Paragraph(indent, f.Remedy, room)...)
 		}
 	}
-	return printLines(env, lines)
+	return env.PrintLines(lines)
+}
+
+func printFindingsJSON(env *cli.Env, healthy bool, findings []health.Finding) error {
+	type row struct {
+		Subject health.Kind `json:"subject"`
+		Verdict string      `json:"verdict"`
+		Detail  string      `json:"detail"`
+		Fix     string      `json:"fix,omitempty"`
+		Advice  string      `json:"advice,omitempty"`
+	}
+	var rows []row
+	for _, f := range findings {
+		rows = append(rows, row{Subject: f.Kind, Verdict: f.Level.String(), Detail: f.Text(), Fix: f.Fix, Advice: f.Remedy})
+	}
+	return env.PrintJSON(struct {
+		Healthy  bool  `json:"healthy"`
+		Findings []row `json:"findings"`
+	}{healthy, rows})
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/cli"
-	"swarmbox/protocol/queue"
+	"swarmbox/protocol/history"
 )
 
 // Prune is `swarmbox prune`.
@@ -17,11 +17,11 @@ func Prune(env *cli.Env) error {
 	} else if !flags.Given("older-than") {
 		return cli.Usagef("say what is old, such as --older-than 7d")
 	}
-	project, err := env.WholeProject("")
+	proj, err := env.WholeProject("")
 	if err != nil {
 		return err
 	}
-	job := &queue.Pruning{Before: env.Now().Add(-*olderThan), DryRun: *dryRun, Progress: func(string, int) {}}
+	job := &history.Pruning{Before: env.Now().Add(-*olderThan), DryRun: *dryRun, Progress: func(string, int) {}}
 	var shown time.Time
 	if cli.IsTerminal(env.Stderr) {
 		job.Progress = func(verb string, files int) {
@@ -31,7 +31,7 @@ func Prune(env *cli.Env) error {
 			}
 		}
 	}
-	err = project.Prune(job, env.Now())
+	err = history.Prune(proj, job, env.Now())
 	if !shown.IsZero() {
 		fmt.Fprint(env.Stderr, "\r\x1b[K")
 	}

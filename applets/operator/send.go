@@ -11,10 +11,11 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"swarmbox/applets/helpers"
+	"swarmbox/applets/internal/agent"
 	"swarmbox/applets/internal/cli"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
+	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 )
 
@@ -36,18 +37,18 @@ func Send(env *cli.Env) error {
 	if contents != 1 {
 		return cli.Usagef("give one of --message, --file and --commit")
 	}
-	project, err := env.WholeProject("")
+	proj, err := env.WholeProject("")
 	if err != nil {
 		return err
 	}
 	if !flags.Given("to") {
-		if *to, err = firstRole(project); err != nil {
+		if *to, err = firstRole(proj); err != nil {
 			return err
 		}
 	}
 	draft := &protocol.Draft{Type: protocol.Note}
 	set := func(name protocol.Header, value string) []string {
-		return draft.Set(name, strings.TrimSpace(value), project.Roles)
+		return draft.Set(name, strings.TrimSpace(value), proj.Roles.Names())
 	}
 	problems := append(set(protocol.To, *to), set(protocol.Priority, *priority)...)
 	if flags.Given("task") {
@@ -61,22 +62,22 @@ func Send(env *cli.Env) error {
 	case flags.Given("file"):
 		err = describe(env, draft, *file)
 	default:
-		err = attachCommit(env, project, draft, *revision)
+		err = attachCommit(env, proj, draft, *revision)
 	}
 	if err != nil {
 		return err
 	} else if len(problems) > 0 {
 		return &protocol.Refusal{Token: protocol.HandoffInvalid, Problem: "nothing was sent", Repair: "- " + strings.Join(problems, "\n- ")}
 	}
-	return post(env, project, draft, *asJSON)
+	return post(env, proj, draft, *asJSON)
 }
 
-func firstRole(project *queue.Project) (string, error) {
-	settings, err := project.Settings(project.Root)
+func firstRole(proj *project.Project) (string, error) {
+	settings, err := proj.Settings(proj.Root)
 	if err != nil {
 		return "", err
 	} else if settings.Chain.Roles == nil {
-		return "", cli.Usagef("no chain is declared, so say --to whom: %s", strings.Join(project.Roles.Names(), ", "))
+		return "", cli.Usagef("no chain is declared, so say --to whom: %s", strings.Join(proj.Roles.Names(), ", "))
 	}
 	return settings.Chain.Roles[0], nil
 }
@@ -110,9 +111,9 @@ func describe(env *cli.Env, draft *protocol.Draft, path string) error {
 	return nil
 }
 
-func attachCommit(env *cli.Env, project *queue.Project, draft *protocol.Draft, revision string) error {
+func attachCommit(env *cli.Env, proj *project.Project, draft *protocol.Draft, revision string) error {
 	// HEAD means the checkout that the user stands in, if it is of this repository.
-	repo := gitcli.Repo{Dir: project.Root}
+	repo := gitcli.Repo{Dir: proj.Root}
 	ours, _ := repo.Layout() // a failure shows below
 	if here, err := (gitcli.Repo{Dir: env.Dir}).Layout(); err == nil && here.Common == ours.Common {
 		repo.Dir = env.Dir
@@ -122,7 +123,7 @@ func attachCommit(env *cli.Env, project *queue.Project, draft *protocol.Draft, r
 	if err == nil {
 		draft.Type, draft.Commit = protocol.GitHandoff, id[:protocol.AbbreviationLength]
 		draft.Task = cmp.Or(draft.Task, "commit-"+draft.Commit)
-		problem, err = helpers.CheckCommit(repo, draft.Commit)
+		problem, err = agent.CheckCommit(repo, draft.Commit)
 	} else if errors.Is(err, gitcli.ErrMissing) || errors.Is(err, gitcli.ErrAmbiguous) {
 		err = nil
 	}
@@ -132,8 +133,8 @@ func attachCommit(env *cli.Env, project *queue.Project, draft *protocol.Draft, r
 	return err
 }
 
-func post(env *cli.Env, project *queue.Project, draft *protocol.Draft, asJSON bool) error {
-	q, err := project.Create(project.Root)
+func post(env *cli.Env, proj *project.Project, draft *protocol.Draft, asJSON bool) error {
+	q, err := queue.Create(proj, proj.Root)
 	if err != nil {
 		return err
 	}
@@ -143,10 +144,10 @@ func post(env *cli.Env, project *queue.Project, draft *protocol.Draft, asJSON bo
 		return err
 	}
 	defer out.Unlock()
-	if err := out.Send(protocol.Operator, draft, nil, env.Now(), func() error { return nil }); err != nil {
+	if err := out.Send(protocol.Operator, draft, nil, env.Now()); err != nil {
 		return err
 	}
-	helpers.WarnUnserved(env, project, out)
+	agent.WarnUnserved(env, proj, out)
 	id := protocol.IDOf(filepath.Base(out.Queued))
 	if asJSON {
 		return env.PrintJSON(struct {

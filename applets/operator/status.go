@@ -1,3 +1,5 @@
+// Package operator holds the commands with which a person sees and steers a
+// swarm. All work with the daemon down, and those that report change nothing.
 package operator
 
 import (
@@ -7,8 +9,8 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/health"
 	"swarmbox/applets/internal/pane"
-	"swarmbox/protocol"
 )
 
 // Status is `swarmbox status`.
@@ -19,21 +21,21 @@ func Status(env *cli.Env) error {
 		return err
 	}
 	show := func(print func([]string) error) (healthy bool, err error) {
-		project, err := env.Project("")
+		proj, err := env.Project("")
 		if err != nil {
 			return false, err
 		}
-		o := takeOverview(project, env.Now())
+		o := health.Take(proj, env.Now())
 		if *asJSON {
 			return o.Healthy, env.PrintJSON(o)
 		}
 		columns, _ := env.Size()
-		return o.Healthy, print(o.lines(columns, env.Painter(env.Stdout)))
+		return o.Healthy, print(statusLines(o, env.Now(), columns, env.Painter(env.Stdout)))
 	}
 	if *watch {
 		return watchStatus(env, !*asJSON && cli.IsTerminal(env.Stdout), show)
 	}
-	healthy, err := show(func(lines []string) error { return printLines(env, lines) })
+	healthy, err := show(func(lines []string) error { return env.PrintLines(lines) })
 	if err == nil && !healthy {
 		return &cli.Failure{Code: 1}
 	}
@@ -44,7 +46,7 @@ func Status(env *cli.Env) error {
 func watchStatus(env *cli.Env, repaint bool, show func(func([]string) error) (bool, error)) error {
 	ctx, stop := cli.UntilStopped()
 	defer stop()
-	print := func(lines []string) error { return printLines(env, append(lines, "")) }
+	print := func(lines []string) error { return env.PrintLines(append(lines, "")) }
 	if repaint {
 		// The alternate screen, without a cursor or wrapping: a long line must not scroll it.
 		fmt.Fprint(env.Stdout, "\x1b[?1049h\x1b[?25l\x1b[?7l")
@@ -69,19 +71,19 @@ func watchStatus(env *cli.Env, repaint bool, show func(func([]string) error) (bo
 	}
 }
 
-func (o *overview) lines(room int, painter cli.Painter) []string {
-	t := table{columns: []column{{title: "ROLE", least: 8}, {title: "AGENT"}, {title: "WAITING", right: true},
-		{title: "CURRENT", least: 10}, {title: "AGE", right: true}, {title: "DONE", right: true}, {title: "FAILED", right: true}}}
+func statusLines(o *health.Snapshot, now time.Time, room int, painter cli.Painter) []string {
+	t := cli.Table{Columns: []cli.Column{{Title: "ROLE", Least: 8}, {Title: "AGENT"}, {Title: "WAITING", Right: true},
+		{Title: "CURRENT", Least: 10}, {Title: "AGE", Right: true}, {Title: "DONE", Right: true}, {Title: "FAILED", Right: true}}}
 	var notes []string
 	for _, r := range o.Roles {
-		t.add(o.row(r)...)
+		t.Add(roleRow(r, now)...)
 		if r.Wake.Hold != "" {
-			notes = append(notes, fmt.Sprintf("%s: wake-up held for %s: %s", r.Role, o.age(r.Wake.Since), r.Wake.Hold))
+			notes = append(notes, fmt.Sprintf("%s: wake-up held for %s: %s", r.Role, cli.Age(now.Sub(r.Wake.Since)), r.Wake.Hold))
 		} else if r.Wake.Tries > 1 && !r.Wake.Stuck {
-			notes = append(notes, fmt.Sprintf("%s: woken %d times in %s, with no answer yet", r.Role, r.Wake.Tries, o.age(r.Wake.Since)))
+			notes = append(notes, fmt.Sprintf("%s: woken %d times in %s, with no answer yet", r.Role, r.Wake.Tries, cli.Age(now.Sub(r.Wake.Since))))
 		}
 	}
-	lines := append(t.lines(room, painter), "")
+	lines := append(t.Lines(room, painter), "")
 	for _, d := range o.Daemons {
 		notes = append(notes, fmt.Sprintf("%s is running: pid %d on %s, version %s", d.Name, d.PID, d.Host, d.Version))
 	}
@@ -89,7 +91,7 @@ func (o *overview) lines(room int, painter cli.Painter) []string {
 		notes = append(notes, "skipped a damaged file: "+damage)
 	}
 	for _, note := range notes {
-		lines = append(lines, paragraph("", note, room)...)
+		lines = append(lines, cli.Paragraph("", note, room)...)
 	}
 	if o.Healthy {
 		return append(lines, painter.Paint(cli.Green, "Nothing is stuck."))
@@ -98,32 +100,32 @@ func (o *overview) lines(room int, painter cli.Painter) []string {
 	}
 	lines = append(lines, painter.Paint(cli.Red, cli.Count(len(o.Stalls), "stall")+":"))
 	for _, s := range o.Stalls {
-		lines = append(lines, s.lines(o.now, room, painter)...)
+		lines = append(lines, s.Lines(now, room, painter)...)
 	}
 	return lines
 }
 
-func (o *overview) row(r *roleFact) []cell {
-	number := func(n int, colour cli.Colour) cell {
+func roleRow(r *health.Role, now time.Time) []cli.Cell {
+	number := func(n int, colour cli.Colour) cli.Cell {
 		if n == 0 {
 			colour = cli.Dim
 		}
-		return cell{text: strconv.Itoa(n), colour: colour}
+		return cli.Cell{Text: strconv.Itoa(n), Colour: colour}
 	}
-	current, age, done := cell{text: "-", colour: cli.Dim}, cell{text: "-", colour: cli.Dim}, number(r.Done, cli.Plain)
+	current, age, done := cli.Cell{Text: "-", Colour: cli.Dim}, cli.Cell{Text: "-", Colour: cli.Dim}, number(r.Done, cli.Plain)
 	if r.Current != nil {
-		current, age = plain(r.Current.Title), plain(o.age(r.Current.Since))
+		current, age = cli.Cell{Text: r.Current.Title}, cli.Cell{Text: cli.Age(now.Sub(r.Current.Since))}
 	}
 	if r.DoneAtLeast {
-		done.text += "+"
+		done.Text += "+"
 	}
-	return []cell{{text: r.Role, colour: cli.Bold}, {text: string(r.Agent), colour: stateColour(r.Agent)},
+	return []cli.Cell{{Text: r.Role, Colour: cli.Bold}, {Text: string(r.Agent), Colour: stateColour(r.Agent)},
 		number(r.Waiting, cli.Yellow), current, age, done, number(r.Failed, cli.Red)}
 }
 
 func stateColour(state pane.State) cli.Colour {
 	switch state {
-	case pane.Busy, headless:
+	case pane.Busy, health.Headless:
 		return cli.Green
 	case pane.Dead, pane.Missing, pane.Dialog, pane.Shell:
 		return cli.Red
@@ -131,16 +133,4 @@ func stateColour(state pane.State) cli.Colour {
 		return cli.Yellow
 	}
 	return cli.Plain
-}
-
-func (s stall) lines(now time.Time, room int, painter cli.Painter) []string {
-	text := s.Cause
-	if s.Role != "" {
-		text = s.Role + ": " + text
-	}
-	if !s.Since.IsZero() {
-		text += " (" + cli.Age(now.Sub(s.Since)) + ")"
-	}
-	// The command is never wrapped, so that it can be copied.
-	return append(paragraph("! ", text, room), "    "+painter.Paint(cli.Cyan, protocol.Printable(s.Remedy)))
 }

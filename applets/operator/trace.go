@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/health"
 	"swarmbox/protocol"
-	"swarmbox/protocol/queue"
+	"swarmbox/protocol/history"
+	"swarmbox/protocol/project"
 )
 
 // recentHops is how much `trace` shows when it is not asked for anything.
@@ -17,24 +19,24 @@ const recentHops = 20
 
 // A hopFact is one handoff's way to one role, with its times.
 type hopFact struct {
-	ID        string      `json:"id"`
-	From      string      `json:"from"`
-	To        string      `json:"to"`
-	Type      string      `json:"type"`
-	Title     string      `json:"title"`
-	Task      string      `json:"task,omitempty"`
-	Covers    []string    `json:"covers,omitempty"`
-	Commit    string      `json:"commit,omitempty"`
-	Stage     queue.Stage `json:"stage"`
-	Terminal  bool        `json:"terminal,omitempty"`
-	Reason    string      `json:"reason,omitempty"`
-	Path      string      `json:"path"`
-	Created   time.Time   `json:"created_at"`
-	Enqueued  time.Time   `json:"enqueued_at,omitzero"`
-	Dequeued  time.Time   `json:"dequeued_at,omitzero"`
-	Completed time.Time   `json:"completed_at,omitzero"`
-	WaitedMS  int64       `json:"waited_ms"`
-	WorkedMS  int64       `json:"worked_ms"`
+	ID        string        `json:"id"`
+	From      string        `json:"from"`
+	To        string        `json:"to"`
+	Type      string        `json:"type"`
+	Title     string        `json:"title"`
+	Task      string        `json:"task,omitempty"`
+	Covers    []string      `json:"covers,omitempty"`
+	Commit    string        `json:"commit,omitempty"`
+	Stage     history.Stage `json:"stage"`
+	Terminal  bool          `json:"terminal,omitempty"`
+	Reason    string        `json:"reason,omitempty"`
+	Path      string        `json:"path"`
+	Created   time.Time     `json:"created_at"`
+	Enqueued  time.Time     `json:"enqueued_at,omitzero"`
+	Dequeued  time.Time     `json:"dequeued_at,omitzero"`
+	Completed time.Time     `json:"completed_at,omitzero"`
+	WaitedMS  int64         `json:"waited_ms"`
+	WorkedMS  int64         `json:"worked_ms"`
 
 	waited, worked span
 }
@@ -61,11 +63,11 @@ func Trace(env *cli.Env) error {
 	} else if *asJSON && *mermaid {
 		return cli.Usagef("choose one of --json and --mermaid")
 	}
-	project, err := env.Project("")
+	proj, err := env.Project("")
 	if err != nil {
 		return err
 	}
-	t, err := readTrail(env, project, ref)
+	t, err := readTrail(env, proj, ref)
 	if err != nil {
 		return err
 	}
@@ -74,20 +76,20 @@ func Trace(env *cli.Env) error {
 	case *asJSON:
 		err = env.PrintJSON(t)
 	case *mermaid:
-		err = printLines(env, t.mermaid())
+		err = env.PrintLines(t.mermaid())
 	case len(t.Hops) > 0:
-		err = printLines(env, t.picture(columns, env.Painter(env.Stdout)))
+		err = env.PrintLines(t.picture(columns, env.Painter(env.Stdout)))
 	case ref == "":
 		env.Sayf("No handoff has been sent yet.")
 	}
 	if err == nil && ref != "" && len(t.Hops) == 0 {
-		return cli.Failf("%s", unknownTask(project, ref))
+		return cli.Failf("%s", unknownTask(proj, ref))
 	}
 	return err
 }
 
-func unknownTask(project *queue.Project, ref string) string {
-	hops, _, _ := project.Hops(queue.Query{Recent: recentHops}) // only for the hint
+func unknownTask(proj *project.Project, ref string) string {
+	hops, _, _ := history.Hops(proj, history.Query{Recent: recentHops}) // only for the hint
 	var tasks []string
 	for _, hop := range hops {
 		tasks = append(tasks, hop.Tasks()...)
@@ -99,12 +101,12 @@ func unknownTask(project *queue.Project, ref string) string {
 	return text
 }
 
-func readTrail(env *cli.Env, project *queue.Project, ref string) (*trail, error) {
-	query := queue.Query{Ref: ref}
+func readTrail(env *cli.Env, proj *project.Project, ref string) (*trail, error) {
+	query := history.Query{Ref: ref}
 	if ref == "" {
 		query.Recent = recentHops
 	}
-	hops, damaged, err := project.Hops(query)
+	hops, damaged, err := history.Hops(proj, query)
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +116,7 @@ func readTrail(env *cli.Env, project *queue.Project, ref string) (*trail, error)
 	if ref == "" {
 		hops = hops[max(0, len(hops)-recentHops):]
 	}
-	settings, _ := project.Settings(project.Worktrees()[0]) // without them, no hop is called terminal
+	settings, _ := proj.Settings(proj.Worktrees()[0]) // without them, no hop is called terminal
 	t, now := &trail{Query: ref, Hops: []hopFact{}}, env.Now()
 	for _, hop := range hops {
 		t.Hops = append(t.Hops, describeHop(hop, settings.Chain, now))
@@ -122,14 +124,14 @@ func readTrail(env *cli.Env, project *queue.Project, ref string) (*trail, error)
 			t.lanes = append(t.lanes, hop.Role)
 		}
 	}
-	names := project.Roles.Names()
+	names := proj.Roles.Names()
 	slices.SortStableFunc(t.lanes, func(a, b string) int { return slices.Index(names, a) - slices.Index(names, b) })
 	return t, nil
 }
 
-func describeHop(hop queue.Hop, chain protocol.Chain, now time.Time) hopFact {
+func describeHop(hop history.Hop, chain protocol.Chain, now time.Time) hopFact {
 	f := hopFact{ID: hop.Get(protocol.ID), From: hop.Get(protocol.From), To: hop.Role, Type: hop.Get(protocol.Type),
-		Title: title(hop.Handoff), Task: hop.Get(protocol.Task), Commit: hop.Get(protocol.Commit), Stage: hop.Stage,
+		Title: health.Title(hop.Handoff), Task: hop.Get(protocol.Task), Commit: hop.Get(protocol.Commit), Stage: hop.Stage,
 		Terminal: chain.IsTerminal(hop.Handoff), Path: hop.Path, Created: hop.Since(protocol.CreatedAt), Enqueued: hop.Time(protocol.EnqueuedAt)}
 	if tasks := hop.Tasks(); len(tasks) > 1 {
 		f.Covers = tasks[1:]
@@ -137,11 +139,11 @@ func describeHop(hop queue.Hop, chain protocol.Chain, now time.Time) hopFact {
 	// Where a file is counts for more than its stamps, which a retry leaves behind.
 	end := now
 	switch hop.Stage {
-	case queue.Undelivered:
+	case history.Undelivered:
 		end = f.Created
-	case queue.Working:
+	case history.Working:
 		f.Dequeued = hop.Since(protocol.DequeuedAt)
-	case queue.Completed, queue.GaveUp, queue.Cancelled:
+	case history.Completed, history.GaveUp, history.Cancelled:
 		f.Dequeued, f.Reason = hop.Time(protocol.DequeuedAt), hop.Get(protocol.FailedReason)
 		f.Completed = cmp.Or(hop.Time(protocol.CompletedAt), hop.Since(protocol.CancelledAt))
 		end = f.Completed
@@ -166,8 +168,8 @@ func (t *trail) ending() (last hopFact, open bool) {
 		}
 	}
 	for _, hop := range t.Hops {
-		failed := (hop.Stage == queue.GaveUp || hop.Stage == queue.Undelivered) && !hop.worked.to.Before(attempt)
-		if failed || hop.ID == last.ID && hop.Stage != queue.Completed {
+		failed := (hop.Stage == history.GaveUp || hop.Stage == history.Undelivered) && !hop.worked.to.Before(attempt)
+		if failed || hop.ID == last.ID && hop.Stage != history.Completed {
 			return hop, open
 		}
 	}

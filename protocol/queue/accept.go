@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"swarmbox/protocol"
+	"swarmbox/protocol/safedir"
 )
 
 // A Take says how much of the waiting mail is accepted at once.
@@ -20,108 +21,78 @@ const (
 	TakeAll                  // a batch of everything
 )
 
-// An intake is waiting work that has been chosen, with its stamped files written.
-// No reader can tell yet.
-type intake struct {
-	restamping
-	err error
-}
-
-func (in *Inbox) prepare(role string, take Take, taken []*Item, now time.Time) intake {
-	items, err := in.choose(role, take, taken)
-	next := restamping{in, items, "accept"}
-	if err == nil {
-		err = next.write(func(h *protocol.Handoff) {
-			h.Stamp(protocol.DequeuedAt, now)
-			Outcome{}.stamp(h)
-		})
-	}
-	return intake{next, err}
-}
-
-// Foresee does the slow half of the next Accept, listing and syncing, alongside
-// the completion that must come before it.
-func (in *Inbox) Foresee(role string, take Take, now time.Time) {
-	foreseen := make(chan intake, 1)
-	in.foreseen = foreseen
-	go func() { foreseen <- in.prepare(role, take, nil, now) }()
-}
-
 // Accept moves a role's next work into process, marked as not yet shown, and
 // returns it, or nil if nothing waits. Given the unseen work that an interrupted
 // call left, it finishes accepting that.
 func (in *Inbox) Accept(role string, take Take, unseen *Work, now time.Time) (*Work, error) {
+	if unseen != nil && !unseen.Batch {
+		return unseen, in.Dir.Sync(InProcessDir) // that call may have died before its sync
+	}
 	w := cmp.Or(unseen, &Work{Role: role, Batch: take != TakeOne, Unseen: true})
-	next := intake{restamping: restamping{in: in}}
-	if in.foreseen != nil {
-		next, in.foreseen = <-in.foreseen, nil
-	}
-	if next.err == nil && len(next.items) == 0 && (unseen == nil || w.Batch) {
-		next = in.prepare(role, take, w.Items, now)
-	}
-	items, err := next.items, next.err
-	if err != nil || unseen == nil && len(items) == 0 {
+	items, err := in.choose(role, take, w.Items)
+	if err != nil || len(items)+len(w.Items) == 0 {
 		return nil, err
 	}
-	if unseen == nil {
-		if err := in.begin(w, now); err != nil {
-			next.discard()
-			return nil, err
-		}
+	err = in.restamp(items, func(h *protocol.Handoff) {
+		h.Stamp(protocol.DequeuedAt, now)
+		Outcome{}.stamp(h)
+	})
+	if err == nil && unseen == nil {
+		err = in.begin(w, now)
 	}
-	dir := inProcessDir
-	if w.Batch {
-		dir = w.name
-	}
-	if err := next.advance(dir); err != nil {
-		if w.Batch && unseen == nil {
-			in.giveBack(items, w.name)
-		}
+	if err != nil {
 		return nil, err
 	}
 	w.Items = append(w.Items, items...)
-	if w.Batch {
-		slices.SortFunc(w.Items, func(a, b *Item) int { return strings.Compare(a.name, b.name) })
-		return w, in.sync(inProcessDir)
+	if !w.Batch {
+		if err := in.move(items, InProcessDir); err != nil {
+			return nil, err
+		}
+		w.File, w.Path = items[0].File, items[0].Path
+		return w, nil
 	}
-	w.name, w.Path = w.Items[0].name, w.Items[0].Path
-	return w, nil
+	if err := in.move(items, w.File); err != nil {
+		if unseen == nil {
+			in.giveBack(w)
+		}
+		return nil, err
+	}
+	slices.SortFunc(w.Items, func(a, b *Item) int { return strings.Compare(a.File, b.File) })
+	return w, in.Dir.Sync(InProcessDir)
 }
 
-// begin marks new work as unseen, before any of it is in process, and makes a
+// begin marks new work as unseen, before any of it is in process, and names a
 // batch's folder.
 func (in *Inbox) begin(w *Work, now time.Time) error {
-	in.sweepForwardMarks(w.Role)
-	if err := in.touch(roleFile(w.Role, unseenMark)); err != nil || !w.Batch {
+	in.sweepWorkMarks(w.Role)
+	if err := in.Dir.Touch(roleFile(w.Role, unseenMark)); err != nil || !w.Batch {
 		return err
 	}
-	for n := 1; w.name == ""; n++ {
+	for n := 1; ; n++ {
 		name := protocol.BatchName(now, n)
-		open, errOpen := in.exists(path.Join(inProcessDir, name))
-		done, errDone := in.exists(path.Join(completedDir, name))
+		open, errOpen := in.Dir.Exists(path.Join(InProcessDir, name))
+		done, errDone := in.Dir.Exists(path.Join(CompletedDir, name))
 		if err := errors.Join(errOpen, errDone); err != nil {
 			return err
-		} else if !open && !done {
-			w.name = path.Join(inProcessDir, name)
+		}
+		if !open && !done {
+			w.File = path.Join(InProcessDir, name)
+			w.Path = in.Dir.Path(w.File)
+			return nil
 		}
 	}
-	w.Path = in.abs(w.name)
-	return in.explain("make", w.name, in.within(w.name, func() error { return in.root.Mkdir(w.name, 0o777) }))
 }
 
 // giveBack undoes half a batch. If that fails too, the next call finishes it.
-func (in *Inbox) giveBack(items []*Item, batch string) {
-	for _, item := range items {
-		if path.Dir(item.name) == batch {
-			_ = in.move(item, newDir)
-		}
-	}
-	_ = in.remove(batch)
+func (in *Inbox) giveBack(w *Work) {
+	moved := slices.DeleteFunc(w.Items, func(item *Item) bool { return path.Dir(item.File) != w.File })
+	_ = in.move(moved, NewDir)
+	_ = in.Dir.Remove(w.File)
 }
 
 // choose picks the waiting files that join those already taken.
 func (in *Inbox) choose(role string, take Take, taken []*Item) (items []*Item, err error) {
-	names, err := in.handoffs(newDir)
+	names, err := in.Handoffs(NewDir)
 	if err != nil {
 		return nil, err
 	}
@@ -129,10 +100,11 @@ func (in *Inbox) choose(role string, take Take, taken []*Item) (items []*Item, e
 	if len(taken) > 0 {
 		priority = taken[0].Priority()
 	}
-	for item, err := range in.each(newDir, inOrder(names), in.setAside) {
+	for item, err := range in.each(NewDir, inOrder(names), in.setAside) {
 		if err != nil {
 			return nil, err
-		} else if in.owner(item.Handoff) != role {
+		}
+		if in.Owner(item.Handoff) != role {
 			continue
 		}
 		priority = cmp.Or(priority, item.Priority())
@@ -148,10 +120,10 @@ func (in *Inbox) choose(role string, take Take, taken []*Item) (items []*Item, e
 	return items, nil
 }
 
-func (in *Inbox) setAside(d *Damage) error {
-	to, err := in.reject(d.name, d.Cause)
+func (in *Inbox) setAside(file string, d *safedir.Damage) error {
+	to, err := in.Reject(file, d.Cause)
 	if err == nil {
-		in.Rejected = append(in.Rejected, &Damage{Path: to, Cause: d.Cause})
+		in.SetAside = append(in.SetAside, &safedir.Damage{Path: to, Cause: d.Cause})
 	}
 	return err
 }

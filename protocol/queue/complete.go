@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"time"
@@ -31,7 +32,7 @@ func (o Outcome) stamp(h *protocol.Handoff) {
 // Complete stamps work and moves it to inbox/completed in one rename, so that a
 // batch is never half completed. It updates the work's paths.
 func (in *Inbox) Complete(w *Work, outcome Outcome) error {
-	to, err := in.freeName(completedDir, w.Name())
+	to, err := in.freeName(CompletedDir, w.Name())
 	if err != nil {
 		return err
 	}
@@ -39,7 +40,7 @@ func (in *Inbox) Complete(w *Work, outcome Outcome) error {
 		return err
 	}
 	if w.Batch {
-		if err := in.sync(w.name); err != nil {
+		if err := in.Dir.Sync(w.File); err != nil {
 			return err
 		}
 	}
@@ -47,45 +48,44 @@ func (in *Inbox) Complete(w *Work, outcome Outcome) error {
 	// It counts only once the work is there, with its reason.
 	record := path.Join(gaveUpDir, path.Base(to))
 	if outcome.Failure == "" {
-		_ = in.remove(record) // an interrupted --fail's, which does no harm
-	} else if err := in.touch(record); err != nil {
-		return err
-	} else if err := in.sync(gaveUpDir); err != nil {
+		_ = in.Dir.Remove(record) // left by an interrupted --fail, and harmless
+	} else if err := cmp.Or(in.Dir.Touch(record), in.Dir.Sync(gaveUpDir)); err != nil {
 		return err
 	}
-	tally := in.Tally()
-	if err := in.rename(w.name, to); err != nil {
+	counts := in.Counts()
+	if err := in.Dir.Rename(w.File, to); err != nil {
 		return err
 	}
 	for _, item := range w.Items {
-		item.name = to + item.name[len(w.name):]
-		item.Path = in.abs(item.name)
+		item.File = to + item.File[len(w.File):]
+		item.Path = in.Dir.Path(item.File)
 	}
-	w.name, w.Path = to, in.abs(to)
-	tally.Done[w.Role] += len(w.Items)
-	in.storeTally(tally)
-	in.sweepForwardMarks(w.Role)
-	return in.sync(completedDir)
+	w.File, w.Path = to, in.Dir.Path(to)
+	counts.Done[w.Role] += len(w.Items)
+	in.storeCounts(counts)
+	in.sweepWorkMarks(w.Role)
+	return in.Dir.Sync(CompletedDir)
 }
 
 // Completed returns the role's completed work that ref names, or nil.
 func (q *Queue) Completed(role, ref string) (*Work, error) {
-	names, err := q.list(completedDir)
+	names, err := q.Dir.List(CompletedDir)
 	if err != nil {
 		return nil, err
 	}
 	// Newest batches first, and no file whose name says that it is another.
 	slices.Sort(names)
 	for _, name := range slices.Backward(names) {
-		if !isBatch(name) && !mayBe(name, ref) {
+		if !protocol.IsBatch(name) && !mayBe(name, ref) {
 			continue
 		}
-		w, err := q.loadWork(completedDir, name, ignoreDamage)
+		w, err := q.LoadWork(CompletedDir, name, IgnoreDamage)
 		if err != nil {
 			return nil, err
-		} else if w.Role == role && w.Is(ref) {
+		}
+		if w.Role == role && w.Is(ref) {
 			// The call that completed it may have died before its sync.
-			return w, q.sync(completedDir)
+			return w, q.Dir.Sync(CompletedDir)
 		}
 	}
 	return nil, nil

@@ -5,46 +5,39 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gofrs/flock"
-
 	"swarmbox/protocol"
+	"swarmbox/protocol/safedir"
 )
 
 // An Inbox is a worktree's inbox with its lock held. Every transition of a
 // recipient's copy is one of its methods.
 type Inbox struct {
 	*Queue
-	// Rejected are the damaged files that were moved to failed/ on the way.
-	Rejected []*Damage
-	lock     *flock.Flock
-	foreseen chan intake // nil unless Foresee is at work, or its result is unused
+	// SetAside are the damaged files that were moved to failed/ on the way.
+	SetAside []*safedir.Damage
+	lock     *safedir.Lock
 }
 
 // LockInbox waits for the inbox's lock. Roles that share a worktree share it.
 func (q *Queue) LockInbox() (*Inbox, error) {
-	lock, err := q.lock(inboxLockFile)
+	lock, err := q.Dir.Lock(inboxLockFile)
 	if err != nil {
 		return nil, err
 	}
-	// Only the lock's holder writes here, so whatever is left is a dead one's.
-	q.sweep(inboxTmpDir, func(string) bool { return true })
-	return &Inbox{Queue: q, lock: lock}, nil
+	in := &Inbox{Queue: q, lock: lock}
+	in.sweepTmp()
+	return in, nil
 }
 
 // Unlock releases the inbox. The queue stays open.
-func (in *Inbox) Unlock() {
-	if in.foreseen != nil {
-		(<-in.foreseen).discard()
-	}
-	in.lock.Close()
-}
+func (in *Inbox) Unlock() { in.lock.Close() }
 
 const seeDoctor = "Do not move queue files by hand. `swarmbox doctor` shows the repair, and `swarmbox doctor --fix` makes it."
 
 // Current returns a role's work in process, or nil. It refuses a state that no
 // helper could have left.
 func (in *Inbox) Current(role string) (*Work, error) {
-	all, err := in.inProcess(func(d *Damage) error {
+	all, err := in.inProcess(func(_ string, d *safedir.Damage) error {
 		return &protocol.Refusal{Token: protocol.AmbiguousTaskState, Problem: "a file in process is damaged: " + d.Error(), Repair: seeDoctor}
 	})
 	if err != nil {
@@ -54,9 +47,10 @@ func (in *Inbox) Current(role string) (*Work, error) {
 	var paths []string
 	for _, w := range all {
 		if len(w.Items) == 0 {
-			_ = in.remove(w.name) // the folder of a batch that was cut short; it does no harm
+			_ = in.Dir.Remove(w.File) // the folder of a batch that was cut short; it does no harm
 		} else if w.Role == role {
-			own, paths = append(own, w), append(paths, "\n- "+w.Path)
+			own = append(own, w)
+			paths = append(paths, "\n- "+w.Path)
 		}
 	}
 	switch len(own) {
@@ -75,19 +69,19 @@ func (in *Inbox) Shown(w *Work) error {
 	if !w.Unseen {
 		return nil
 	}
-	return in.remove(roleFile(w.Role, unseenMark))
+	return in.Dir.Remove(roleFile(w.Role, unseenMark))
 }
 
 // Requeue returns work in process to inbox/new, and counts that in a header.
 func (in *Inbox) Requeue(w *Work) error {
-	err := in.advance(w.Items, newDir, func(h *protocol.Handoff) {
+	err := in.advance(w.Items, NewDir, func(h *protocol.Handoff) {
 		times, _ := strconv.Atoi(h.Get(protocol.Requeued))
 		h.Set(protocol.Requeued, strconv.Itoa(times+1))
 		// The mark goes with the next accept, and the forward must not be doubled.
 		h.Set(protocol.Forwarded, cmp.Or(w.Forwarded, h.Get(protocol.Forwarded)))
 	})
 	if err == nil && w.Batch {
-		_ = in.remove(w.name) // an empty batch does no harm
+		_ = in.Dir.Remove(w.File) // an empty batch does no harm
 	}
 	return err
 }

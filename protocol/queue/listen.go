@@ -2,14 +2,11 @@ package queue
 
 import (
 	"context"
-	"errors"
 	"io"
 	"os"
-	"slices"
-	"syscall"
 	"time"
 
-	"github.com/gofrs/flock"
+	"swarmbox/protocol/safedir"
 )
 
 // lookEvery bounds the wait for mail that comes without a ring.
@@ -17,21 +14,22 @@ const lookEvery = 500 * time.Millisecond
 
 // A Listener waits for a role's mail, and spares the role its wake-ups meanwhile.
 type Listener struct {
-	lock     *flock.Flock
+	lock     *safedir.Lock
 	bell     io.Closer // nil where the file system has no FIFOs
 	rung     chan struct{}
-	inbox    *Watch
+	inbox    *safedir.Watch
 	worktree string
 }
 
 // Listen starts listening. Look at the inbox after this, and no mail is missed.
 func (q *Queue) Listen(role string) (*Listener, error) {
-	lock, err := q.acquire(roleFile(role, listeningFile), (*flock.Flock).RLock)
+	lock, err := q.Dir.LockShared(roleFile(role, listeningFile))
 	if err != nil {
 		return nil, err
 	}
-	l := &Listener{lock: lock, rung: make(chan struct{}, 1), inbox: WatchInbox(q.worktree), worktree: q.worktree}
-	l.bell, _ = q.listen(roleFile(role, roleBellFile), l.rung)
+	l := &Listener{lock: lock, rung: make(chan struct{}, 1), worktree: q.Worktree}
+	l.inbox = Watch([]string{q.Worktree}, NewDir, InProcessDir)
+	l.bell, _ = q.Dir.Listen(roleFile(role, roleBellFile), l.rung)
 	return l, nil
 }
 
@@ -50,18 +48,11 @@ func (l *Listener) Wait(ctx context.Context) error {
 				continue
 			}
 			// An inbox also looks changed when its mount is cut off, and again once it is back.
-			if _, err := os.Stat(queuePath(l.worktree, newDir)); !IsOutage(err) {
+			if _, err := os.Stat(Path(l.worktree, NewDir)); !safedir.IsUnreachable(err) {
 				return nil
 			}
 		}
 	}
-}
-
-// IsOutage reports whether an error is a network file system's way to say that
-// its server cannot be reached for now.
-func IsOutage(err error) bool {
-	errno, _ := errors.AsType[syscall.Errno](err)
-	return slices.Contains([]syscall.Errno{syscall.EIO, syscall.ETIMEDOUT, syscall.EHOSTDOWN, syscall.EHOSTUNREACH}, errno)
 }
 
 // Close stops listening.
@@ -74,16 +65,16 @@ func (l *Listener) Close() {
 
 // Listening reports whether a process on this machine waits for the role's mail.
 func (q *Queue) Listening(role string) bool {
-	probe := lockAt(q.abs(roleFile(role, listeningFile)))
-	defer probe.Close()
-	// Listeners share the lock, so the probe is exclusive, and the first try may
-	// have met only another probe.
-	if got, err := probe.TryLock(); got || err != nil {
-		return false
-	}
-	return !isHeld(probe.Path())
+	// A lock is probed by its path, so first see that no link leads that out of the queue.
+	inside, _ := q.Dir.Exists(roleFile(role, listeningFile))
+	return inside && safedir.IsShared(q.Dir.Path(roleFile(role, listeningFile)))
 }
 
-// Occupy makes the caller the role's one headless worker, or fails with ErrHeld.
-// Two would both be given the same current work.
-func (q *Queue) Occupy(role string) (io.Closer, error) { return q.hold(roleFile(role, workerFile)) }
+// Ring tells a role's listeners to look at its inbox.
+func (q *Queue) Ring(role string) { q.Dir.Ring(roleFile(role, roleBellFile)) }
+
+// LockWorker makes the caller the role's one headless worker, or fails with
+// safedir.ErrHeld. Two would both be given the same current work.
+func (q *Queue) LockWorker(role string) (*safedir.Lock, error) {
+	return q.Dir.TryLock(roleFile(role, workerFile))
+}

@@ -7,18 +7,18 @@ import (
 	"swarmbox/protocol"
 )
 
-// owner returns the role that a file in this inbox is for, or "" for none here.
-func (q *Queue) owner(h *protocol.Handoff) string {
-	if len(q.residents) == 1 {
-		return q.residents[0]
+// Owner returns the role that a file in this inbox is for, or "" for none here.
+func (q *Queue) Owner(h *protocol.Handoff) string {
+	if len(q.Residents) == 1 {
+		return q.Residents[0]
 	}
 	candidates := h.Recipients()
 	if recipient := h.Get(protocol.Recipient); recipient != "" {
 		candidates = []string{recipient}
 	} else if len(candidates) == 0 {
-		candidates = q.residents
+		candidates = q.Residents
 	}
-	if at := slices.IndexFunc(candidates, func(role string) bool { return slices.Contains(q.residents, role) }); at >= 0 {
+	if at := slices.IndexFunc(candidates, func(role string) bool { return slices.Contains(q.Residents, role) }); at >= 0 {
 		return candidates[at]
 	}
 	return ""
@@ -26,17 +26,17 @@ func (q *Queue) owner(h *protocol.Handoff) string {
 
 // waiting returns the names in inbox/new by role, with "" for nobody's. Only a
 // shared worktree's files have to be read for that.
-func (q *Queue) waiting(damaged func(*Damage) error) (map[string][]string, error) {
-	names, err := q.handoffs(newDir)
-	if len(q.residents) == 1 || err != nil {
-		return map[string][]string{strings.Join(q.residents, ""): names}, err
+func (q *Queue) waiting(damaged OnDamage) (map[string][]string, error) {
+	names, err := q.Handoffs(NewDir)
+	if len(q.Residents) == 1 || err != nil {
+		return map[string][]string{strings.Join(q.Residents, ""): names}, err
 	}
 	byRole := map[string][]string{}
-	for item, err := range q.each(newDir, slices.Values(names), damaged) {
+	for item, err := range q.each(NewDir, slices.Values(names), damaged) {
 		if err != nil {
 			return nil, err
 		}
-		role := q.owner(item.Handoff)
+		role := q.Owner(item.Handoff)
 		byRole[role] = append(byRole[role], item.Name())
 	}
 	return byRole, nil
@@ -44,13 +44,11 @@ func (q *Queue) waiting(damaged func(*Damage) error) (map[string][]string, error
 
 // Mail returns the state of a role's inbox, without taking the lock.
 func (q *Queue) Mail(role string) (protocol.Mail, error) {
-	waiting, err := q.waiting(ignoreDamage)
+	waiting, err := q.waiting(IgnoreDamage)
 	if err != nil {
 		return protocol.Mail{}, err
 	}
-	// A lock is probed by its path, so first see that no link leads that out of the queue.
-	inside, _ := q.exists(roleFile(role, listeningFile))
-	mail := protocol.Mail{Waiting: waiting[role], Listening: inside && q.Listening(role)}
+	mail := protocol.Mail{Waiting: waiting[role], Listening: q.Listening(role)}
 	w, err := q.Current(role)
 	if w != nil {
 		mail.Current, mail.Unseen = w.Name(), w.Unseen

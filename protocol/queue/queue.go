@@ -1,6 +1,5 @@
-// Package queue is the only code that knows where a project's runtime files
-// are. It finds the project, and keeps each handoff's state in the location of
-// its files:
+// Package queue is a worktree's queue and its transitions: send, accept,
+// complete, retry, cancel and repair. A handoff's state is where its files are:
 //
 //	state       original     a recipient's copy       after a crash
 //	written     outbox/tmp/  none                     the next send removes it
@@ -22,7 +21,6 @@ package queue
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"path"
 	"path/filepath"
@@ -31,95 +29,117 @@ import (
 	"strings"
 
 	"swarmbox/protocol"
+	"swarmbox/protocol/project"
+	"swarmbox/protocol/safedir"
 )
 
-// RuntimeDir is the folder, in the project root and in each worktree, that holds
-// everything that a running swarm writes.
-const RuntimeDir = ".swarmforge"
-
-// WorktreesDir is the folder in the project root that holds the roles' worktrees.
-const WorktreesDir = ".worktrees"
-
-const queueDir = "handoffs"
-
-// The folders and files of a queue.
+// The folders that handoffs pass through.
 const (
-	outboxDir    = "outbox"
+	OutboxDir    = "outbox"
+	SentDir      = "sent"
+	FailedDir    = "failed"
+	DismissedDir = "failed/dismissed"
+	StagedDir    = "inbox/staged"
+	NewDir       = "inbox/new"
+	InProcessDir = "inbox/in_process"
+	CompletedDir = "inbox/completed"
+)
+
+// The queue's own bookkeeping.
+const (
 	outboxTmpDir = "outbox/tmp"
-	sentDir      = "sent"
-	failedDir    = "failed"
-	dismissedDir = "failed/dismissed"
-	newDir       = "inbox/new"
-	inProcessDir = "inbox/in_process"
-	completedDir = "inbox/completed"
-	stagedDir    = "inbox/staged"
 	inboxTmpDir  = "inbox/tmp"
 	gaveUpDir    = "inbox/gave_up"
 	rolesDir     = "roles"
 
 	sequenceFile  = "sequence"
 	inboxLockFile = "inbox/lock"
-	tallyFile     = "inbox/tally"
-	claimFile     = "handoffd.lock"
-	heartbeatFile = "handoffd.json"
-	doorbellFile  = "doorbell"
+	countsFile    = "inbox/tally"
 )
+
+// DaemonBell is the FIFO through which a sender calls the outbox's daemon.
+const DaemonBell = "doorbell"
 
 // A Queue is the open queue of one worktree.
 type Queue struct {
-	folder
-	worktree  string
-	residents []string // the roles that work here
+	Dir       safedir.Dir
+	Worktree  string
+	Residents []string // the roles that work here
 }
 
 // Open opens a worktree's queue without changing anything. The error is
 // fs.ErrNotExist if nothing has made the queue yet.
-func (p *Project) Open(worktree string) (*Queue, error) { return p.open(worktree, false) }
+func Open(p *project.Project, worktree string) (*Queue, error) {
+	dir, err := project.OpenDir(worktree, project.QueueDir)
+	if err != nil {
+		return nil, err
+	}
+	return &Queue{dir, worktree, p.Residents(worktree)}, nil
+}
 
 // Create opens a worktree's queue, and makes it if it is missing.
-func (p *Project) Create(worktree string) (*Queue, error) { return p.open(worktree, true) }
-
-func (p *Project) open(worktree string, create bool) (*Queue, error) {
-	runtime, err := p.runtime(worktree, create)
+func Create(p *project.Project, worktree string) (*Queue, error) {
+	dir, isNew, err := p.MakeDir(worktree, project.QueueDir)
 	if err != nil {
 		return nil, err
 	}
-	defer runtime.Close()
-	f, err := runtime.sub(queueDir, false)
-	missing := create && errors.Is(err, fs.ErrNotExist)
-	if missing {
-		f, err = runtime.sub(queueDir, true)
-	}
-	if err != nil {
-		return nil, err
-	}
-	q := &Queue{f, worktree, p.Residents(worktree)}
-	if missing {
-		if err := q.Furnish(); err != nil {
-			q.Close()
-			return nil, err
-		}
+	q := &Queue{dir, worktree, p.Residents(worktree)}
+	if isNew {
+		_ = q.MakeDirs() // a step that needs one of them will report the fault
 	}
 	return q, nil
 }
 
-// Furnish makes the folders that people and scripts expect to find. Our own
+// Each calls do for each queue that exists, the root's first.
+func Each(p *project.Project, do func(*Queue) error) error {
+	for _, worktree := range p.Worktrees() {
+		q, err := Open(p, worktree)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		err = do(q)
+		q.Close()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close releases the queue.
+func (q *Queue) Close() { q.Dir.Close() }
+
+// MakeDirs makes the folders that people and scripts expect to find. Our own
 // steps do not need it, since each makes the folder that it lacks.
-func (q *Queue) Furnish() error {
-	dirs := []string{outboxTmpDir, sentDir, failedDir, newDir, inProcessDir, completedDir, stagedDir, inboxTmpDir}
-	for _, role := range q.residents {
+func (q *Queue) MakeDirs() error {
+	dirs := []string{outboxTmpDir, SentDir, FailedDir, NewDir, InProcessDir, CompletedDir, StagedDir, inboxTmpDir}
+	for _, role := range q.Residents {
 		dirs = append(dirs, roleFile(role, ""))
 	}
 	var errs []error
 	for _, dir := range dirs {
-		errs = append(errs, q.mkdir(dir))
+		errs = append(errs, q.Dir.MakeDir(dir))
 	}
 	return errors.Join(errs...)
 }
 
-// queuePath is for the calls that only look, and need no open queue.
-func queuePath(worktree, name string) string {
-	return filepath.Join(worktree, RuntimeDir, queueDir, name)
+// Path returns the absolute path of a name in a worktree's queue.
+func Path(worktree, name string) string {
+	return filepath.Join(worktree, project.RuntimeDir, project.QueueDir, name)
+}
+
+// Watch watches the same folders in each of some worktrees' queues.
+func Watch(worktrees []string, dirs ...string) *safedir.Watch {
+	var paths []string
+	for _, worktree := range worktrees {
+		for _, dir := range dirs {
+			paths = append(paths, Path(worktree, dir))
+		}
+	}
+	return safedir.NewWatch(paths...)
 }
 
 func roleFile(role, name string) string { return path.Join(rolesDir, role, name) }
@@ -129,50 +149,23 @@ func isHandoff(name string) bool {
 	return strings.HasSuffix(name, protocol.Extension) && name[0] != '.'
 }
 
-func isBatch(name string) bool {
-	return strings.HasPrefix(name, protocol.BatchPrefix) && !strings.HasSuffix(name, protocol.Extension)
-}
-
-// handoffs lists the handoff files in a folder, in no order.
-func (q *Queue) handoffs(dir string) ([]string, error) {
-	names, err := q.list(dir)
+// Handoffs lists the handoff files in a folder, in no order.
+func (q *Queue) Handoffs(dir string) ([]string, error) {
+	names, err := q.Dir.List(dir)
 	return slices.DeleteFunc(names, func(name string) bool { return !isHandoff(name) }), err
 }
 
 // freeName returns a path in dir for a file or batch that overwrites nothing.
 func (q *Queue) freeName(dir, name string) (string, error) {
 	for n, candidate := 2, name; ; n++ {
-		taken, err := q.exists(path.Join(dir, candidate))
+		taken, err := q.Dir.Exists(path.Join(dir, candidate))
 		if !taken || err != nil {
 			return path.Join(dir, candidate), err
 		}
-		if at := strings.LastIndex(name, "_"); isBatch(name) {
+		if at := strings.LastIndex(name, "_"); protocol.IsBatch(name) {
 			candidate = name[:at+1] + protocol.Sequence(n).String()
 		} else {
 			candidate = protocol.Suffixed(name, "_"+strconv.Itoa(n))
 		}
 	}
-}
-
-const errorExtension = ".error"
-
-// reject moves a file that can never be used to failed/, with the cause beside
-// it, and returns where it went.
-func (q *Queue) reject(file string, cause error) (string, error) {
-	name := path.Base(file)
-	if len(name+errorExtension) > 255 {
-		name = protocol.Suffixed(name, "")
-	}
-	to, err := q.freeName(failedDir, name)
-	if err != nil {
-		return "", err
-	}
-	// The cause goes first, so that no file is ever found there without one.
-	if err := q.write(to+errorExtension, fmt.Appendln(nil, cause), 0); err != nil {
-		return "", err
-	}
-	if err := q.rename(file, to); err != nil {
-		return "", err
-	}
-	return q.abs(to), q.sync(failedDir)
 }

@@ -3,51 +3,54 @@ package queue
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"time"
 
 	"swarmbox/protocol"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/safedir"
 )
 
-// A Tangle is a state of an inbox that the helpers refuse or never serve, and
-// the repair for it. No repair deletes a handoff.
-type Tangle struct {
+// A Repair mends a state of an inbox that the helpers refuse or never serve.
+// No repair deletes a handoff.
+type Repair struct {
 	Role    string // "" if it is no one role's
 	Problem string
-	Repair  string
+	Action  string
 	Since   time.Time
 	mend    func(*Inbox) error
 }
 
-// Tangles lists what is wrong in a state of this queue.
-func (q *Queue) Tangles(s *State, roles protocol.Roles) (tangles []Tangle) {
+// Repairs lists what must be mended in a state of this queue.
+func (q *Queue) Repairs(s *State, roles config.Roles) (repairs []Repair) {
 	setAside := func(problem, name string, cause error) {
-		tangles = append(tangles, Tangle{Problem: fmt.Sprintf("%s: %s (%v)", problem, q.abs(name), cause), Repair: "move it to failed/",
-			Since: q.modified(name), mend: func(in *Inbox) error { return in.setAside(in.damage(name, cause)) }})
+		repairs = append(repairs, Repair{Problem: fmt.Sprintf("%s: %s (%v)", problem, q.Dir.Path(name), cause), Action: "move it to failed/",
+			Since: q.modified(name), mend: func(in *Inbox) error { return in.setAside(name, &safedir.Damage{Cause: cause}) }})
 	}
-	for _, d := range s.Obstacles {
-		setAside("a file in process is damaged", d.name, d.Cause)
+	for _, file := range slices.Sorted(maps.Keys(s.damagedInProcess)) {
+		setAside("a file in process is damaged", file, s.damagedInProcess[file].Cause)
 	}
-	stranger := errors.New("its recipient does not work in this worktree")
+	notResident := errors.New("its recipient does not work in this worktree")
 	for _, name := range s.Waiting[""] {
-		setAside("mail waits for nobody", path.Join(newDir, name), stranger)
+		setAside("mail waits for nobody", path.Join(NewDir, name), notResident)
 	}
 	for _, w := range s.WorkOf("") {
 		for _, item := range w.Items {
-			setAside("work is in process for nobody", item.name, stranger)
+			setAside("work is in process for nobody", item.File, notResident)
 		}
 	}
-	for _, name := range q.residents {
+	for _, name := range q.Residents {
 		role, _ := roles.Find(name)
-		tangles = append(tangles, surplus(role, s.WorkOf(name))...)
+		repairs = append(repairs, surplus(role, s.WorkOf(name))...)
 	}
-	return tangles
+	return repairs
 }
 
 // surplus keeps the first piece of work that fits the role's mode.
-func surplus(role protocol.Role, works []*Work) (tangles []Tangle) {
-	fits := func(w *Work) bool { return w.Batch == (role.Mode == protocol.BatchMode) }
+func surplus(role config.Role, works []*Work) (repairs []Repair) {
+	fits := func(w *Work) bool { return w.Batch == (role.Mode == config.BatchMode) }
 	kept := slices.IndexFunc(works, fits)
 	for i, w := range works {
 		problem := fmt.Sprintf("%s: more than one piece of work is in process, among them %s", protocol.AmbiguousTaskState, w.Name())
@@ -57,24 +60,24 @@ func surplus(role protocol.Role, works []*Work) (tangles []Tangle) {
 			problem = fmt.Sprintf("%s: %s is in process, and the role takes batches", protocol.InProcessIsSingle, w.Name())
 		}
 		if i != kept {
-			tangles = append(tangles, Tangle{Role: role.Name, Problem: problem, Repair: "return it to inbox/new/",
+			repairs = append(repairs, Repair{Role: role.Name, Problem: problem, Action: "return it to inbox/new/",
 				Since: w.Items[0].Modified, mend: func(in *Inbox) error {
 					// The agent may have had this in mind, and must not complete the other for it.
-					return errors.Join(in.touch(roleFile(role.Name, unseenMark)), in.Requeue(w))
+					return errors.Join(in.Dir.Touch(roleFile(role.Name, unseenMark)), in.Requeue(w))
 				}})
 		}
 	}
-	return tangles
+	return repairs
 }
 
-// Untangle makes every repair, judging the inbox anew now that it is locked.
-func (in *Inbox) Untangle(roles protocol.Roles) error {
+// RepairAll makes every repair, judging the inbox anew now that it is locked.
+func (in *Inbox) RepairAll(roles config.Roles) error {
 	s, err := in.Inspect()
 	if err != nil {
 		return err
 	}
-	for _, tangle := range in.Tangles(s, roles) {
-		if err := tangle.mend(in); err != nil {
+	for _, repair := range in.Repairs(s, roles) {
+		if err := repair.mend(in); err != nil {
 			return err
 		}
 	}

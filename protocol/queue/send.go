@@ -1,19 +1,16 @@
 package queue
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"strings"
-	"syscall"
 	"time"
 
-	"github.com/gofrs/flock"
-
 	"swarmbox/protocol"
+	"swarmbox/protocol/safedir"
 )
 
 // A receipt is outbox/tmp/<the draft's key>.<the handoff's name>.receipt, and
@@ -24,7 +21,7 @@ const receiptExtension = ".receipt"
 // An Outbox is a worktree's outbox with its lock held.
 type Outbox struct {
 	*Queue
-	lock    *flock.Flock
+	lock    *safedir.Lock
 	draft   *DraftFile
 	receipt string
 	// Queued is the path at which the draft is queued, by Send or by an earlier
@@ -37,7 +34,7 @@ type Outbox struct {
 // LockOutbox waits for the outbox's lock, to send the given draft. The error is
 // fs.ErrNotExist if another call sent and deleted it meanwhile.
 func (q *Queue) LockOutbox(draft *DraftFile) (*Outbox, error) {
-	lock, err := q.lock(sequenceFile)
+	lock, err := q.Dir.Lock(sequenceFile)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +57,7 @@ func (out *Outbox) Unlock() { out.lock.Close() }
 
 // recover deals with what killed senders left in outbox/tmp.
 func (out *Outbox) recover() error {
-	names, err := out.list(outboxTmpDir)
+	names, err := out.Dir.List(outboxTmpDir)
 	if err != nil {
 		return err
 	}
@@ -69,7 +66,7 @@ func (out *Outbox) recover() error {
 		stem, isReceipt := strings.CutSuffix(name, receiptExtension)
 		if !isReceipt {
 			if out.abandoned(file) {
-				_ = out.remove(file) // litter never stops the mail
+				_ = out.Dir.Remove(file) // a leftover does no harm
 			}
 			continue
 		}
@@ -79,31 +76,32 @@ func (out *Outbox) recover() error {
 		case err != nil:
 			return err
 		case queued && key == out.draft.key:
-			out.receipt, out.Queued = file, out.abs(path.Join(outboxDir, handoff))
+			out.receipt = file
+			out.Queued = out.Dir.Path(path.Join(OutboxDir, handoff))
 			// The earlier call may have died before its sync.
-			if err := out.sync(outboxDir); err != nil {
+			if err := out.Dir.Sync(OutboxDir); err != nil {
 				return err
 			}
 		case !queued || out.outlived(file, key):
-			_ = out.remove(file)
+			_ = out.Dir.Remove(file)
 		}
 	}
 	return nil
 }
 
 // sendTmp is the one file that a sender writes at a time.
-const sendTmp = outboxTmpDir + "/send" + protocol.Extension + tmpExtension
+const sendTmp = outboxTmpDir + "/send" + protocol.Extension + safedir.TmpExtension
 
 // abandoned spares what another program, which knows nothing of our lock, may
 // still be writing.
 func (out *Outbox) abandoned(file string) bool {
-	info, err := out.root.Lstat(file)
-	return file == sendTmp || err == nil && strings.HasSuffix(file, tmpExtension) && time.Since(info.ModTime()) > time.Hour
+	info, err := out.Dir.Stat(file)
+	return file == sendTmp || err == nil && strings.HasSuffix(file, safedir.TmpExtension) && time.Since(info.ModTime()) > time.Hour
 }
 
 // outlived reports whether a receipt's draft is gone or has been written anew.
 func (out *Outbox) outlived(receipt, key string) bool {
-	path, _, err := out.read(receipt, maxCopy)
+	path, _, err := out.Dir.Read(receipt, MaxCopy)
 	if err != nil || len(path) == 0 {
 		return false
 	}
@@ -115,9 +113,8 @@ func (out *Outbox) outlived(receipt, key string) bool {
 }
 
 // Send queues a valid draft, durably. If the sender has shown work in process,
-// a git_handoff is marked as its forward. approve has the last word, once the
-// file is written, so that a slow check can run alongside.
-func (out *Outbox) Send(sender string, draft *protocol.Draft, current *Work, now time.Time, approve func() error) error {
+// a git_handoff is marked as its forward.
+func (out *Outbox) Send(sender string, draft *protocol.Draft, current *Work, now time.Time) error {
 	name, h, seq, err := out.compose(sender, draft, now)
 	if err != nil {
 		return err
@@ -126,20 +123,21 @@ func (out *Outbox) Send(sender string, draft *protocol.Draft, current *Work, now
 	if len(data) > protocol.MaxHandoff {
 		return fmt.Errorf("the handoff would have %d bytes, and the limit is 1 MiB; put the text in a file in the repository and refer to that", len(data))
 	}
-	err = out.write(sendTmp, data, 0)
-	if err = cmp.Or(approve(), err); err == nil {
+	err = out.Dir.Write(sendTmp, data, 0)
+	if err == nil {
 		err = out.record(sender, name, seq, draft.Type == protocol.GitHandoff, current)
 	}
-	file := path.Join(outboxDir, name)
+	file := path.Join(OutboxDir, name)
 	if err == nil {
-		err = out.rename(sendTmp, file)
+		err = out.Dir.Rename(sendTmp, file)
 	}
 	if err != nil {
 		_ = out.recover() // the first error is the one to report
 		return err
 	}
-	out.Queued, out.Served = out.abs(file), out.ring(doorbellFile)
-	if err := out.sync(outboxDir); err != nil {
+	out.Queued = out.Dir.Path(file)
+	out.Served = out.Dir.Ring(DaemonBell)
+	if err := out.Dir.Sync(OutboxDir); err != nil {
 		return fmt.Errorf("%w\nThe handoff is in the outbox, but may not survive a power cut. Sending the same draft file again is safe", err)
 	}
 	return nil
@@ -152,10 +150,10 @@ func (out *Outbox) record(sender, name string, seq protocol.Sequence, isCommit b
 	err := out.storeSequence(seq)
 	if err == nil && out.draft.key != "" {
 		out.receipt = path.Join(outboxTmpDir, out.draft.key+"."+name+receiptExtension)
-		err = out.jot(out.receipt, []byte(out.draft.Path))
+		err = out.Dir.WriteUnsynced(out.receipt, []byte(out.draft.Path))
 	}
 	if err == nil && isCommit && current != nil && !current.Unseen && current.Forwarded == "" {
-		err = out.touch(roleFile(sender, forwardPrefix(current)+name))
+		err = out.Dir.Touch(roleFile(sender, forwardPrefix(current)+name))
 	}
 	return err
 }
@@ -166,18 +164,13 @@ func (out *Outbox) record(sender, name string, seq protocol.Sequence, isCommit b
 func (out *Outbox) Finish(sender string, audited bool) error {
 	var errs []error
 	if audited {
-		errs = append(errs, out.remove(roleFile(sender, auditFile)))
+		errs = append(errs, out.Dir.Remove(roleFile(sender, auditFile)))
 	}
 	if out.draft.key != "" {
 		if err := os.Remove(out.draft.Path); !errors.Is(err, fs.ErrNotExist) {
 			errs = append(errs, err)
 		}
-		errs = append(errs, out.remove(out.receipt))
+		errs = append(errs, out.Dir.Remove(out.receipt))
 	}
 	return errors.Join(errs...)
-}
-
-// HasSent reports whether a worktree has all the files that a send would make.
-func HasSent(worktree string) bool {
-	return syscall.Access(queuePath(worktree, sequenceFile), 0) == nil
 }

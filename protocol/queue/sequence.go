@@ -11,7 +11,7 @@ import (
 // compose makes the handoff with the next unused number. The counter is not
 // synced, since what was sent can always tell it again.
 func (out *Outbox) compose(sender string, draft *protocol.Draft, now time.Time) (name string, h *protocol.Handoff, seq protocol.Sequence, err error) {
-	data, _, _ := out.read(sequenceFile, maxCopy) // unreadable is lost
+	data, _, _ := out.Dir.Read(sequenceFile, MaxCopy) // unreadable is lost
 	last, trusted := protocol.ParseSequence(strings.TrimSpace(string(data)))
 	if trusted {
 		name, h = draft.Compose(sender, now, last.Next())
@@ -20,8 +20,8 @@ func (out *Outbox) compose(sender string, draft *protocol.Draft, now time.Time) 
 		}
 	}
 	used := map[string]bool{}
-	for _, dir := range []string{outboxDir, sentDir, failedDir} {
-		names, err := out.handoffs(dir)
+	for _, dir := range []string{OutboxDir, SentDir, FailedDir} {
+		names, err := out.Handoffs(dir)
 		if err != nil {
 			return "", nil, 0, err
 		}
@@ -39,15 +39,17 @@ func (out *Outbox) compose(sender string, draft *protocol.Draft, now time.Time) 
 
 // storeSequence writes in place, because the file is also the outbox's lock.
 func (out *Outbox) storeSequence(seq protocol.Sequence) error {
-	file, err := out.root.OpenFile(sequenceFile, os.O_WRONLY, 0)
-	if err == nil {
-		defer file.Close()
-		text := seq.String() + "\n"
-		if _, err = file.WriteString(text); err == nil {
-			if info, statErr := file.Stat(); statErr == nil && info.Size() > int64(len(text)) {
-				err = file.Truncate(int64(len(text)))
-			}
-		}
+	file, err := out.Dir.OpenFile(sequenceFile, os.O_WRONLY)
+	if err != nil {
+		return err
 	}
-	return out.explain("write", sequenceFile, err)
+	defer file.Close()
+	text := seq.String() + "\n"
+	if _, err := file.WriteString(text); err != nil {
+		return err
+	}
+	if info, err := file.Stat(); err == nil && info.Size() > int64(len(text)) {
+		return file.Truncate(int64(len(text)))
+	}
+	return nil
 }

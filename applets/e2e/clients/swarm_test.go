@@ -17,6 +17,7 @@ import (
 
 	"swarmbox/applets/internal/pane"
 	"swarmbox/protocol"
+	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 	"swarmbox/tmuxcli"
 )
@@ -34,7 +35,7 @@ type swarm struct {
 	dir, root, worktree string
 	variant             string // ends the names of its captures
 	environment         []string
-	project             *queue.Project
+	proj                *project.Project
 	server              tmuxcli.Server
 
 	mu     sync.Mutex
@@ -109,10 +110,10 @@ func (s *swarm) up() {
 	})
 	s.run(s.root, "", "swarmbox", "up")
 	var err error
-	if s.project, err = queue.Load(s.root); err != nil {
+	if s.proj, err = project.Load(s.root); err != nil {
 		s.Fatal(err)
 	}
-	s.server = tmuxcli.Server{Socket: s.project.Socket()}
+	s.server = tmuxcli.Server{Socket: s.proj.Socket()}
 	s.resize(80)
 }
 
@@ -213,7 +214,7 @@ func (s *swarm) pane() pane.Status {
 }
 
 func (s *swarm) report() protocol.WakeReport {
-	q, err := s.project.Open(s.worktree)
+	q, err := queue.Open(s.proj, s.worktree)
 	if err != nil {
 		s.Fatal(err)
 	}

@@ -226,7 +226,8 @@ func (s *swarm) audit() {
 // expectedFiles matches the files that a runtime folder at rest may hold besides
 // handoffs. Each has one name, or one for each handoff that is kept.
 var expectedFiles = regexp.MustCompile(`/\.swarmforge/(` + strings.Join([]string{
-	`roles\.tsv|handoff\.conf|\.gitignore|archive/.*\.tar\.gz`,
+	`roles\.tsv|handoff\.conf|\.gitignore|archive/(.*\.tar\.gz|\.lock)|(daemon|archive)/\.git/HEAD`,
+	`handoffs/(published/(roles\.tsv|handoff\.conf|tmux-socket)|branch)`,
 	`daemon/(launch\.lock|handoffd\.(lock|log|log\.1))`,
 	`handoffs/(\.git(/.*)?|sequence|handoffd\.lock|failed/.*\.error)`,
 	`handoffs/inbox/(lock|tally|gave_up/.*)`,

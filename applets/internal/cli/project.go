@@ -6,7 +6,8 @@ import (
 	"path/filepath"
 
 	"swarmbox/protocol"
-	"swarmbox/protocol/queue"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/project"
 )
 
 // The environment variables that say who and where an applet is.
@@ -34,39 +35,39 @@ func (env *Env) Start(named string) (string, error) {
 	}
 	dir, err := filepath.EvalSymlinks(env.Abs(named))
 	if err != nil {
-		return "", Failf("%v: %v\nGive the project's folder, or unset %s.", queue.ErrNoProject, err, RootVariable)
+		return "", Failf("%v: %v\nGive the project's folder, or unset %s.", project.ErrNotFound, err, RootVariable)
 	}
 	return dir, nil
 }
 
 // Project finds the project, of which perhaps only one worktree can be reached.
-func (env *Env) Project(named string) (*queue.Project, error) {
+func (env *Env) Project(named string) (*project.Project, error) {
 	dir, err := env.Start(named)
 	if err != nil {
 		return nil, err
 	}
-	project, err := queue.Find(dir)
-	if errors.Is(err, queue.ErrNoProject) {
+	proj, err := project.Find(dir)
+	if errors.Is(err, project.ErrNotFound) {
 		return nil, Failf("%v: there is no .swarmforge/roles.tsv in or above %s.\n"+
 			"Go to the project or set %s. In a new project, run `swarmbox init` and `swarmbox up` first.", err, dir, RootVariable)
 	}
-	return project, err
+	return proj, err
 }
 
 // WholeProject is Project for the applets that need the root.
-func (env *Env) WholeProject(named string) (*queue.Project, error) {
-	project, err := env.Project(named)
-	if err == nil && project.Root == "" {
-		return nil, Failf("%v: only one of its worktrees is here.\nRun `%s` where the whole project is.", queue.ErrNoProject, env.Name)
+func (env *Env) WholeProject(named string) (*project.Project, error) {
+	proj, err := env.Project(named)
+	if err == nil && proj.Root == "" {
+		return nil, Failf("%v: only one of its worktrees is here.\nRun `%s` where the whole project is.", project.ErrNotFound, env.Name)
 	}
-	return project, err
+	return proj, err
 }
 
 // Role returns the role that a user named, or fails with the given words.
-func Role(project *queue.Project, name, unknown string) (protocol.Role, error) {
-	role, ok := project.Roles.Match(name)
+func Role(proj *project.Project, name, unknown string) (config.Role, error) {
+	role, ok := proj.Roles.Match(name)
 	if !ok {
-		return role, Failf("%s: %s\nThere is no such role; %s", unknown, name, protocol.Suggest(name, project.Roles.Names()))
+		return role, Failf("%s: %s\nThere is no such role; %s", unknown, name, protocol.Suggest(name, proj.Roles.Names()))
 	}
 	return role, nil
 }

@@ -5,12 +5,12 @@ import (
 	"path/filepath"
 	"strings"
 
-	"swarmbox/protocol/queue"
+	"swarmbox/protocol/project"
 )
 
 // branchFile names the branch that the root was on at the last launch. It lies
 // with the mail, which `git clean` spares.
-const branchFile = queue.RuntimeDir + "/handoffs/branch"
+const branchFile = project.RuntimeDir + "/handoffs/branch"
 
 // RecordBranch notes the branch that roles in the root merge on: "" for a
 // detached HEAD.
@@ -28,6 +28,6 @@ func RecordBranch(root, branch string) error {
 
 // RecordedBranch returns what RecordBranch noted. Other launchers note nothing.
 func RecordedBranch(root string) (branch string, known bool) {
-	data, err := queue.ReadConfig(filepath.Join(root, branchFile))
+	data, err := project.ReadConfig(filepath.Join(root, branchFile))
 	return strings.TrimSpace(string(data)), err == nil
 }

@@ -1,0 +1,174 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"swarmbox/protocol"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/queue"
+)
+
+// An Output shows an agent what the helpers have done for it.
+type Output interface {
+	Work(Job) error
+	Completed(*queue.Work) error
+	Queued(path string) error
+	AuditRequired(draft *protocol.Draft, uncommitted []string) error
+	Status(token string) error
+}
+
+const (
+	noTask      = "NO_TASK"
+	mailWaiting = "MAIL_WAITING"
+)
+
+// Forever is a time to wait for work that has no limit.
+const Forever = time.Duration(math.MaxInt64)
+
+// A Receiver takes a role's work from its inbox.
+type Receiver struct {
+	*Agent
+	batch bool
+	out   Output
+}
+
+// Receiver receives in the given mode, or for "" in the role's own.
+func (a *Agent) Receiver(mode config.Mode, out Output) (r *Receiver, err error) {
+	if mode == "" {
+		mode, err = a.Role.ReceiveMode()
+	}
+	return &Receiver{a, mode == config.BatchMode, out}, err
+}
+
+// Ready accepts or resumes work, waiting at most so long for some.
+func (r *Receiver) Ready(wait time.Duration) error {
+	if found, err := r.locked(r.offer); found || err != nil {
+		return err
+	}
+	return r.idle(wait, r.offer)
+}
+
+// A step runs with the inbox locked, and reports whether it found work to tell of.
+type step func(*queue.Inbox) (found bool, err error)
+
+func (r *Receiver) locked(do step) (bool, error) {
+	q, err := queue.Create(r.Project, r.Role.Path)
+	if err != nil {
+		return false, err
+	}
+	defer q.Close()
+	in, err := q.LockInbox()
+	if err != nil {
+		return false, err
+	}
+	found, err := do(in)
+	in.Unlock()
+	for _, damage := range in.SetAside {
+		r.Env.Warnf("a damaged file was moved to %v", damage)
+	}
+	return found, err
+}
+
+// offer accepts or resumes work, and prints it.
+func (r *Receiver) offer(in *queue.Inbox) (bool, error) {
+	work, err := r.next(in)
+	if work == nil || err != nil {
+		return false, err
+	}
+	if err := r.out.Work(r.describe(work)); err != nil {
+		return false, err
+	}
+	if err := in.Shown(work); err != nil {
+		r.Env.Warnf("done_with_current.sh will print this work once more: %v", err)
+	}
+	return true, nil
+}
+
+// next returns the work to do now, or nil.
+func (r *Receiver) next(in *queue.Inbox) (*queue.Work, error) {
+	work, err := r.current(in, protocol.InProcessIsBatch, protocol.InProcessIsSingle)
+	if err != nil {
+		return nil, err
+	}
+	now := r.Env.Now()
+	stale := r.Settings.Stale
+	if work != nil && stale > 0 && now.Sub(work.Items[0].Since(protocol.DequeuedAt)) >= stale {
+		if err := in.Requeue(work); err != nil {
+			return nil, err
+		}
+		r.Env.Notef("%s was in process for over %v, so it went back to the inbox.", work.Name(), stale)
+		work = nil
+	}
+	if work != nil && !work.Unseen {
+		return work, nil
+	}
+	return in.Accept(r.Role.Name, r.portion(), work, now)
+}
+
+func (r *Receiver) portion() queue.Take {
+	if !r.batch {
+		return queue.TakeOne
+	}
+	if r.Settings.BatchAll {
+		return queue.TakeAll
+	}
+	return queue.TakePriority
+}
+
+// current returns the work in process, and refuses work of the other mode.
+func (r *Receiver) current(in *queue.Inbox, isBatch, isSingle protocol.Token) (*queue.Work, error) {
+	work, err := in.Current(r.Role.Name)
+	if work == nil || work.Batch == r.batch {
+		return work, err
+	}
+	token, mode := isSingle, config.TaskMode
+	if work.Batch {
+		token, mode = isBatch, config.BatchMode
+	}
+	return nil, &protocol.Refusal{Token: token, Problem: work.Path,
+		Repair: "Print it with ready_for_next_" + string(mode) + ".sh and complete it with done_with_current_" + string(mode) + ".sh. " +
+			"If neither is right, see `swarmbox doctor`."}
+}
+
+// idle follows a look that found nothing. It prints NO_TASK unless a later one,
+// within the time to wait, does.
+func (r *Receiver) idle(wait time.Duration, look step) error {
+	if wait == 0 {
+		return r.out.Status(noTask)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), wait)
+	defer cancel()
+	listener, err := r.listen()
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	if err = r.await(ctx, listener, look); errors.Is(err, context.DeadlineExceeded) {
+		return r.out.Status(noTask)
+	}
+	return err
+}
+
+func (r *Receiver) listen() (*queue.Listener, error) {
+	q, err := queue.Create(r.Project, r.Role.Path)
+	if err != nil {
+		return nil, err
+	}
+	defer q.Close()
+	return q.Listen(r.Role.Name)
+}
+
+// await repeats a step until it finds work. The inbox is not locked in between.
+func (r *Receiver) await(ctx context.Context, listener *queue.Listener, look step) error {
+	for {
+		if found, err := r.locked(look); found || err != nil {
+			return err
+		}
+		if err := listener.Wait(ctx); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,72 @@
+package health
+
+import (
+	"time"
+
+	"swarmbox/applets/internal/cli"
+	"swarmbox/protocol"
+)
+
+// A Finding is one fact about a swarm's health. A stall is a finding that needs
+// a person.
+type Finding struct {
+	Kind   Kind      `json:"kind"`
+	Role   string    `json:"role,omitempty"`
+	Since  time.Time `json:"since,omitzero"`
+	Cause  string    `json:"cause"`
+	Remedy string    `json:"remedy"` // what the person should do
+
+	Level    Level        `json:"-"`
+	Worktree string       `json:"-"` // whose queue it holds up, if it is no one role's
+	Fix      string       `json:"-"` // what Mend does
+	Mend     func() error `json:"-"` // the repair that `doctor --fix` makes, if there is one
+}
+
+// A Level says how much a finding matters.
+type Level int
+
+const (
+	Fault Level = iota
+	Note
+	Sound
+	Fixed
+)
+
+func (l Level) String() string { return [...]string{"fault", "note", "ok", "fixed"}[l] }
+
+// A Kind says what a finding is about.
+type Kind string
+
+// The kinds of stall.
+const (
+	DaemonDown      Kind = "daemon_down"
+	DeliveryBlocked Kind = "delivery_blocked"
+	DeliveryFailed  Kind = "delivery_failed"
+	GaveUp          Kind = "gave_up"
+	RefusedState    Kind = "refused_state"
+	AgentGone       Kind = "agent_gone"
+	AtDialog        Kind = "dialog"
+	NeedsPerson     Kind = "needs_person"
+	WakeHeld        Kind = "wake_held"
+	WakeUpsUsedUp   Kind = "wake_ups_used_up"
+	IdleWithWork    Kind = "idle_with_work"
+	NotCompleted    Kind = "forwarded_not_completed"
+)
+
+// Text is the cause, with the role that it concerns.
+func (f Finding) Text() string {
+	if f.Role == "" {
+		return f.Cause
+	}
+	return f.Role + ": " + f.Cause
+}
+
+// Lines draws a stall with its remedy.
+func (f Finding) Lines(now time.Time, room int, painter cli.Painter) []string {
+	text := f.Text()
+	if !f.Since.IsZero() {
+		text += " (" + cli.Age(now.Sub(f.Since)) + ")"
+	}
+	// The command is never wrapped, so that it can be copied.
+	return append(cli.Paragraph("! ", text, room), "    "+painter.Paint(cli.Cyan, protocol.Printable(f.Remedy)))
+}

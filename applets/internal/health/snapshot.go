@@ -1,0 +1,208 @@
+// Package health finds what is wrong with a swarm, for status, wait and doctor.
+// It changes nothing.
+package health
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"strconv"
+	"sync"
+	"time"
+
+	"swarmbox/applets/internal/pane"
+	"swarmbox/protocol"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/project"
+	"swarmbox/protocol/queue"
+	"swarmbox/tmuxcli"
+)
+
+// A Snapshot is a swarm at one moment.
+type Snapshot struct {
+	Healthy bool      `json:"healthy"`
+	Root    string    `json:"root"`
+	Daemons []Daemon  `json:"daemons"`
+	Roles   []*Role   `json:"roles"`
+	Stalls  []Finding `json:"stalls"`
+	Damaged []string  `json:"damaged"`
+
+	proj *project.Project
+	now  time.Time
+}
+
+// A Daemon is a running handoffd.
+type Daemon struct {
+	Name    delivery.DaemonName `json:"name"`
+	Host    string              `json:"host"`
+	PID     int                 `json:"pid"`
+	Version string              `json:"version"`
+	Remote  bool                `json:"remote,omitempty"`
+}
+
+// A Role is how one role stands.
+type Role struct {
+	Role        string              `json:"role"`
+	Agent       pane.State          `json:"agent"`
+	Waiting     int                 `json:"waiting"`
+	Current     *Work               `json:"current"`
+	Done        int                 `json:"done"`
+	DoneAtLeast bool                `json:"done_at_least,omitempty"`
+	Failed      int                 `json:"failed"`
+	Wake        protocol.WakeReport `json:"wake,omitzero"`
+
+	role         config.Role
+	pane         pane.Status
+	work         *queue.Work
+	waitingSince time.Time
+	blocked      Finding // what its helper reported that only a person can clear
+}
+
+// Work is what a role has in process.
+type Work struct {
+	Title     string    `json:"title"`
+	Path      string    `json:"path"`
+	Count     int       `json:"count"`
+	Since     time.Time `json:"since"`
+	Unseen    bool      `json:"unseen,omitempty"`
+	Forwarded string    `json:"forwarded,omitempty"`
+}
+
+// The states of an agent that no pane on this machine shows.
+const (
+	Headless  pane.State = "headless"
+	remote    pane.State = "remote"
+	elsewhere pane.State = "unseen" // its worktree, or its machine, cannot be reached from here
+)
+
+// A queueState is what one worktree's queue says.
+type queueState struct {
+	worktree string
+	state    *queue.State
+	service  delivery.Service
+	repairs  []queue.Repair
+	err      error
+}
+
+// Take looks at every queue and pane.
+func Take(proj *project.Project, now time.Time) *Snapshot {
+	o := &Snapshot{Root: proj.Root, Daemons: []Daemon{}, Stalls: []Finding{}, Damaged: []string{}, proj: proj, now: now}
+	// tmux answers while the queues are read.
+	var panes map[string]pane.Status
+	var survey sync.WaitGroup
+	survey.Go(func() { panes = surveyPanes(proj) })
+
+	for _, role := range proj.Roles {
+		fact := &Role{Role: role.Name, role: role}
+		if role.Path == "" {
+			fact.Agent = elsewhere
+		}
+		o.Roles = append(o.Roles, fact)
+	}
+	var queues []queueState
+	for _, worktree := range proj.Worktrees() {
+		queues = append(queues, o.read(worktree))
+	}
+	if _, err := proj.Settings(proj.Worktrees()[0]); err != nil {
+		o.add(Finding{Kind: RefusedState, Cause: err.Error(), Remedy: "swarmbox doctor --fix"})
+	}
+	survey.Wait()
+
+	o.findDaemons(queues)
+	for _, h := range queues {
+		o.checkQueue(h)
+	}
+	for _, fact := range o.Roles {
+		if fact.Agent == "" {
+			fact.pane = panes[fact.Role]
+			fact.Agent = fact.pane.State
+		}
+		o.checkRole(fact)
+	}
+	o.Healthy = len(o.Stalls) == 0
+	return o
+}
+
+func surveyPanes(proj *project.Project) map[string]pane.Status {
+	var roles []pane.Role
+	for _, role := range proj.Roles {
+		roles = append(roles, pane.Role{Name: role.Name, Session: role.Session, Agent: role.Agent})
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	return pane.Survey(ctx, tmuxcli.Server{Socket: proj.Socket()}, roles)
+}
+
+func (o *Snapshot) read(worktree string) queueState {
+	h := queueState{worktree: worktree, state: &queue.State{}}
+	q, err := queue.Open(o.proj, worktree)
+	if errors.Is(err, fs.ErrNotExist) {
+		_, h.err = os.Stat(worktree) // a queue that was never made is only empty
+		return h
+	}
+	if err != nil {
+		h.err = err
+		return h
+	}
+	defer q.Close()
+	h.state, h.err = q.Inspect()
+	h.service = delivery.ServiceOf(o.proj, worktree)
+	h.repairs = q.Repairs(h.state, o.proj.Roles)
+	for _, damage := range h.state.Damaged {
+		o.Damaged = append(o.Damaged, damage.Error())
+	}
+	counts := q.Counts()
+	for _, fact := range o.Roles {
+		if fact.role.Path != worktree {
+			continue
+		}
+		fact.fill(h.state, counts)
+		fact.blocked.Cause, fact.blocked.Since = q.Blocked(fact.Role)
+		if h.service.Alive {
+			fact.Wake = q.WakeReport(fact.Role)
+		}
+		if h.service.Remote {
+			fact.Agent = remote
+		} else if q.Listening(fact.Role) {
+			fact.Agent = Headless
+		}
+	}
+	return h
+}
+
+func (fact *Role) fill(state *queue.State, counts queue.Counts) {
+	fact.Waiting, fact.waitingSince = len(state.Waiting[fact.Role]), state.WaitingFrom[fact.Role]
+	fact.Done, fact.DoneAtLeast = counts.Done[fact.Role], counts.AtLeast
+	if works := state.WorkOf(fact.Role); len(works) > 0 {
+		w := works[0]
+		fact.work = w
+		fact.Current = &Work{
+			Title: workTitle(w), Path: w.Path, Count: len(w.Items),
+			Since: w.Items[0].Since(protocol.DequeuedAt), Unseen: w.Unseen, Forwarded: w.ForwardedAs(),
+		}
+	}
+	for _, w := range state.GaveUp {
+		if w.Role == fact.Role {
+			fact.Failed, fact.Done = fact.Failed+len(w.Items), max(0, fact.Done-len(w.Items))
+		}
+	}
+}
+
+// Title is the few words by which a person knows a handoff.
+func Title(h *protocol.Handoff) string {
+	for _, header := range []protocol.Header{protocol.Task, protocol.Message} {
+		if text := h.Get(header); text != "" {
+			return text
+		}
+	}
+	return h.Get(protocol.Type) + " from " + h.Get(protocol.From)
+}
+
+func workTitle(w *queue.Work) string {
+	if len(w.Items) == 1 {
+		return Title(w.Items[0].Handoff)
+	}
+	return strconv.Itoa(len(w.Items)) + ": " + Title(w.Items[0].Handoff) + ", …"
+}

@@ -1,0 +1,80 @@
+package operator
+
+import (
+	"slices"
+
+	"swarmbox/applets/internal/cli"
+	"swarmbox/protocol"
+	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/history"
+	"swarmbox/protocol/project"
+	"swarmbox/protocol/queue"
+)
+
+// Retry is `swarmbox retry`.
+func Retry(env *cli.Env) error {
+	return changeAll(env, "RETRIED", false, func(in *queue.Inbox, ref string) ([]string, error) { return in.Retry(ref) })
+}
+
+// Cancel is `swarmbox cancel`.
+func Cancel(env *cli.Env) error {
+	return changeAll(env, "CANCELLED", true, func(in *queue.Inbox, ref string) ([]string, error) { return in.Cancel(ref, env.Now()) })
+}
+
+// changeAll applies a change to every copy of a handoff. pending says whether it is
+// for waiting and current work too, and not only for what has failed.
+func changeAll(env *cli.Env, verb string, pending bool, change func(*queue.Inbox, string) ([]string, error)) error {
+	operands, err := env.Flags().Operands(1, 1)
+	if err != nil {
+		return err
+	}
+	proj, err := env.Project("")
+	if err != nil {
+		return err
+	}
+	ref, changed := operands[0], 0
+	report := func(paths []string, err error) error {
+		for _, path := range paths {
+			env.Sayf("%s: %s", verb, path)
+		}
+		changed += len(paths)
+		return err
+	}
+	// The original first, so that no more copies are made of it.
+	err = queue.Each(proj, func(q *queue.Queue) error {
+		if service := delivery.ServiceOf(proj, q.Worktree); !pending || service.Alive && service.Blocked == "" {
+			return nil
+		}
+		return report(q.Withdraw(ref))
+	})
+	if err != nil {
+		return err
+	}
+	err = queue.Each(proj, func(q *queue.Queue) error {
+		// A queue that the handoff is not in is neither locked nor refused.
+		m, err := q.Match(ref)
+		if err != nil || len(m.Rejected)+len(m.GivenUp) == 0 && (!pending || len(m.Open) == 0) {
+			return err
+		}
+		return delivery.ChangeInbox(proj, q.Worktree, func(in *queue.Inbox) error { return report(change(in, ref)) })
+	})
+	if err != nil || changed > 0 {
+		return err
+	}
+	return untouched(proj, ref, pending)
+}
+
+func untouched(proj *project.Project, ref string, cancelling bool) error {
+	hops, _, err := history.Hops(proj, history.Query{Ref: ref})
+	switch {
+	case err != nil:
+		return err
+	case len(hops) == 0:
+		return cli.Failf("No handoff has the id %s.\n`swarmbox status` and `swarmbox trace` show ids.", protocol.Quote(ref))
+	case !slices.ContainsFunc(hops, func(hop history.Hop) bool { return hop.Is(ref) }):
+		return cli.Failf("%s is a task. Give the id of one of its handoffs; the latest is %s.", protocol.Quote(ref), hops[len(hops)-1].Get(protocol.ID))
+	case hops[0].Stage == history.Queued && cancelling:
+		return cli.Failf("%s is being delivered.\nTry again in a moment.", protocol.Quote(ref))
+	}
+	return cli.Failf("Nothing was changed: %s is %s.", protocol.Quote(ref), hops[0].Stage)
+}

@@ -1,0 +1,187 @@
+package delivery
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"time"
+
+	"swarmbox/protocol"
+	"swarmbox/protocol/queue"
+	"swarmbox/protocol/safedir"
+)
+
+var (
+	errUnfinished = errors.New("still being written")
+	errRepeated   = errors.New("already sent")
+)
+
+// admit reads an outboxFile and checks it and all its recipients, before anyone gets
+// a copy. It deals with one that cannot be delivered now, and returns nil for it.
+func (r *round) admit(p *outboxFile) *attempt {
+	from, err := r.open(p.outbox.worktree)
+	if err != nil {
+		r.settle(p, err)
+		return nil
+	}
+	l := &attempt{outboxFile: p, from: from}
+	file := path.Join(queue.OutboxDir, p.name)
+	if err = r.read(l, file); err == nil {
+		err = r.address(l)
+	}
+	if err == nil {
+		return l
+	}
+	p.outbox.swept = false
+	switch damage, damaged := errors.AsType[*safedir.Damage](err); {
+	case damaged:
+		if _, err = from.Reject(file, damage.Cause); err == nil {
+			r.Report(Event{Kind: Failed, Name: p.name, Err: damage.Cause})
+		}
+	case err == errUnfinished:
+		p.due = time.Now()
+		return nil
+	case err == errRepeated:
+		if err = from.Dir.Remove(file); err == nil {
+			r.Report(Event{Kind: Repeated, Name: p.name})
+		}
+	case errors.Is(err, fs.ErrNotExist):
+		err = nil // withdrawn since the listing
+	}
+	r.settle(p, err)
+	return nil
+}
+
+// undeliverable is the error for a file that no later try could deliver.
+func undeliverable(cause error) error { return &safedir.Damage{Cause: cause} }
+
+func (r *round) read(l *attempt, file string) error {
+	data, info, err := l.from.Dir.Read(file, protocol.MaxHandoff)
+	if err != nil {
+		return err
+	}
+	if sum := protocol.Digest(l.name, string(data)); sum != l.digest {
+		l.digest = sum
+		l.unchanged = time.Now()
+		l.delivered = map[string]bool{}
+	}
+	h, err := protocol.Parse(data)
+	if (err != nil || !bytes.HasSuffix(h.Body, []byte("\n"))) && time.Since(l.unchanged) < unfinishedFor {
+		return errUnfinished
+	}
+	if err == nil {
+		err = r.check(l, h)
+	}
+	if err != nil {
+		return undeliverable(err)
+	}
+	l.item = &queue.Item{Handoff: h, File: file, Mode: info.Mode().Perm()}
+
+	sent, _, err := l.from.Dir.Read(path.Join(queue.SentDir, l.name), protocol.MaxHandoff)
+	switch _, damaged := errors.AsType[*safedir.Damage](err); {
+	case err == nil && bytes.Equal(sent, data):
+		return errRepeated
+	case err == nil || damaged:
+		return undeliverable(errors.New("its name is taken by a different file in sent/"))
+	case !errors.Is(err, fs.ErrNotExist):
+		return err
+	}
+	// One that failed and was put back may have reached some recipients before.
+	if l.from.FailedBefore(l.name) {
+		r.doubt(l.outboxFile)
+	}
+	return nil
+}
+
+func (r *round) check(l *attempt, h *protocol.Handoff) error {
+	if protocol.Printable(l.name) != l.name {
+		return errors.New("its name holds a control character")
+	}
+	if err := h.Deliverable(); err != nil {
+		return err
+	}
+	if from := h.Get(protocol.From); !slices.Contains(r.Project.Senders(l.outbox.worktree), from) {
+		return fmt.Errorf("it is from %s, who does not work in this worktree", protocol.Quote(from))
+	}
+	for _, name := range h.Recipients() {
+		if _, ok := r.Project.Roles.Find(name); !ok {
+			return fmt.Errorf("unknown recipient %s; %s", protocol.Quote(name), protocol.Suggest(name, r.Project.Roles.Names()))
+		}
+	}
+	return nil
+}
+
+// address works out how far each copy has come. A passing fault at one recipient
+// holds back only that copy.
+func (r *round) address(l *attempt) error {
+	recipients := l.item.Recipients()
+	for _, name := range recipients {
+		role, _ := r.Project.Roles.Find(name)
+		to, err := r.open(role.Path)
+		if err == nil {
+			c := &inboxCopy{attempt: l, role: name, to: to, name: copyName(to, l.name, name, recipients),
+				staged: path.Join(queue.StagedDir, l.item.Get(protocol.From)+","+name+","+l.digest)}
+			if c.state, err = r.progress(c); err == nil {
+				l.copies = append(l.copies, c)
+			}
+		}
+		if _, permanent := errors.AsType[*safedir.Damage](err); permanent {
+			return err
+		}
+		if err != nil && !l.delivered[name] {
+			l.err = cmp.Or(l.err, fmt.Errorf("no copy for %s: %w", name, err))
+		}
+	}
+	return nil
+}
+
+// copyName is the original's, unless several recipients share this inbox.
+func copyName(q *queue.Queue, name, role string, recipients []string) string {
+	for _, other := range q.Residents {
+		if other != role && slices.Contains(recipients, other) {
+			return sharedName(name, role)
+		}
+	}
+	return name
+}
+
+func sharedName(name, role string) string { return protocol.Suffixed(name, "_for_"+role) }
+
+func (r *round) progress(c *inboxCopy) (copyState, error) {
+	if c.attempt.delivered[c.role] {
+		return published, nil
+	}
+	state := unsent
+	if recorded, err := c.to.Dir.Exists(c.staged + recordExtension); err != nil {
+		return state, err
+	} else if recorded {
+		if staged, err := c.to.Dir.Exists(c.staged); !staged || err != nil {
+			return published, err
+		}
+		state = committed
+	}
+	id := copyID{c.attempt.item.Get(protocol.ID), c.role}
+	if c.attempt.mayHaveCopies {
+		if found, err := r.search(c.to, id); err != nil {
+			return state, err
+		} else if found {
+			c.attempt.outbox.swept = false
+			return published, nil
+		}
+	}
+	other, err := c.to.Load(path.Join(queue.NewDir, c.name))
+	_, damaged := errors.AsType[*safedir.Damage](err)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return state, nil
+	case err != nil && !damaged:
+		return state, err
+	case err == nil && id == identify(c.to, other) && bytes.Equal(other.Body, c.attempt.item.Body):
+		return published, nil
+	}
+	return state, undeliverable(fmt.Errorf("its name is taken by a different file in the inbox of %s", c.role))
+}

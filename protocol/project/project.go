@@ -1,0 +1,131 @@
+// Package project finds a swarm's project and its worktrees, and keeps the
+// runtime files and git links that tie them together.
+package project
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"swarmbox/protocol"
+	"swarmbox/protocol/config"
+)
+
+// The folders that a swarm has in its project.
+const (
+	// ConfigDir, in the root, is where people describe their swarm.
+	ConfigDir = "swarmforge"
+	// WorktreesDir, in the root, holds the roles' worktrees.
+	WorktreesDir = ".worktrees"
+	// RuntimeDir, in the root and in each worktree, holds all that a swarm writes.
+	RuntimeDir = ".swarmforge"
+	// QueueDir, in RuntimeDir, holds the worktree's queue.
+	QueueDir = "handoffs"
+)
+
+// A Project is a swarm's roles and where their worktrees are, as seen from here.
+type Project struct {
+	Root  string       // "" if only one worktree can be reached
+	Roles config.Roles // Path is "" for a role that cannot be reached
+	Moved bool         // it is not where it was launched
+}
+
+// Worktrees returns each reachable worktree once, the root first. The root has
+// a queue even without a role, for the operator.
+func (p *Project) Worktrees() []string {
+	var all []string
+	if p.Root != "" {
+		all = append(all, p.Root)
+	}
+	for _, role := range p.Roles {
+		if role.Path != "" && !slices.Contains(all, role.Path) {
+			all = append(all, role.Path)
+		}
+	}
+	return all
+}
+
+// Residents returns the roles that work in a worktree.
+func (p *Project) Residents(worktree string) (names []string) {
+	for _, role := range p.Roles {
+		if role.Path == worktree {
+			names = append(names, role.Name)
+		}
+	}
+	return names
+}
+
+// Senders returns the names under which a worktree's outbox may send.
+func (p *Project) Senders(worktree string) []string {
+	if worktree == p.Root {
+		return append(p.Residents(worktree), protocol.Operator)
+	}
+	return p.Residents(worktree)
+}
+
+// Share returns the worktrees that a daemon for the named roles serves: all of
+// them, for no names.
+func (p *Project) Share(names []string) []string {
+	named := func(name string) bool { return slices.Contains(names, name) }
+	return slices.DeleteFunc(p.Worktrees(), func(worktree string) bool {
+		return names != nil && !slices.ContainsFunc(p.Senders(worktree), named)
+	})
+}
+
+// ParseShare reads the list given to --roles, and adds the roles that share a
+// worktree, and so a daemon, with one in it. It returns nil for no list.
+func (p *Project) ParseShare(list string) (names []string, err error) {
+	if list == "" {
+		return nil, nil
+	}
+	for word := range strings.SplitSeq(list, ",") {
+		word = strings.TrimSpace(word)
+		choices := append(p.Roles.Names(), protocol.Operator)
+		name, ok := protocol.MatchName(word, choices)
+		if !ok {
+			return nil, fmt.Errorf("unknown role %s in --roles; %s", protocol.Quote(word), protocol.Suggest(word, choices))
+		}
+		names = append(names, name)
+	}
+	var share []string
+	for _, worktree := range p.Share(names) {
+		if residents := p.Residents(worktree); len(residents) > 0 {
+			share = append(share, residents...)
+		} else {
+			share = append(share, protocol.Operator)
+		}
+	}
+	if share == nil {
+		return nil, errors.New("the worktrees of those roles cannot be reached from here")
+	}
+	return share, nil
+}
+
+// RoleAt returns the role whose own worktree holds dir. The root is nobody's
+// own, since people work there.
+func (p *Project) RoleAt(dir string) (found config.Role, ok bool) {
+	for _, role := range p.Roles {
+		if role.Path != p.Root && !role.InRoot() && Inside(dir, role.Path) && len(role.Path) > len(found.Path) {
+			found, ok = role, true
+		}
+	}
+	return found, ok
+}
+
+// ReadConfig reads a small file, and refuses a large one without reading it all.
+func ReadConfig(path string) ([]byte, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, protocol.MaxConfig+1))
+	if len(data) > protocol.MaxConfig {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, protocol.MaxConfig>>20)
+	}
+	return data, err
+}

@@ -1,0 +1,61 @@
+package queue
+
+import (
+	"path"
+	"time"
+
+	"swarmbox/protocol"
+)
+
+// Cancel completes waiting or current work as cancelled, and dismisses failures.
+// It returns the files' new paths.
+func (in *Inbox) Cancel(ref string, now time.Time) (paths []string, err error) {
+	m, err := in.Match(ref)
+	if err != nil {
+		return nil, err
+	}
+	counts := in.Counts()
+	for _, item := range m.Open {
+		was := item.File
+		if err := in.advance([]*Item{item}, CompletedDir, Outcome{At: now, Cancelled: true}.stamp); err != nil {
+			return paths, err
+		}
+		counts.Done[in.Owner(item.Handoff)]++
+		in.tidy(was)
+		in.storeCounts(counts)
+		paths = append(paths, item.Path)
+	}
+	for _, item := range m.GivenUp {
+		if err := in.restamp([]*Item{item}, func(h *protocol.Handoff) { h.Stamp(protocol.CancelledAt, now) }); err != nil {
+			return paths, err
+		}
+		if err := in.Dir.Sync(path.Dir(item.File)); err != nil {
+			return paths, err
+		}
+		in.tidy(item.File)
+		in.storeCounts(counts)
+		paths = append(paths, item.Path)
+	}
+	for _, r := range m.Rejected {
+		to, err := in.Dismiss(path.Join(FailedDir, path.Base(r.Path)))
+		if err != nil {
+			return paths, err
+		}
+		paths = append(paths, to)
+	}
+	return paths, nil
+}
+
+// Withdraw takes a handoff out of the outbox. A daemon that is at work on it may
+// still publish copies, so it is for mail that is not moving.
+func (q *Queue) Withdraw(ref string) (paths []string, err error) {
+	items, err := q.named(OutboxDir, ref)
+	for _, item := range items {
+		to, err := q.Dismiss(item.File)
+		if err != nil {
+			return paths, err
+		}
+		paths = append(paths, to)
+	}
+	return paths, err
+}

@@ -1,0 +1,173 @@
+package safedir
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"syscall"
+)
+
+// TmpExtension ends the name of a file that is still being written.
+const TmpExtension = ".tmp"
+
+// Fill makes a new file and has it written. It never writes through whatever
+// had the name before, and leaves no file if the writing fails.
+func (d Dir) Fill(name string, write func(*os.File) error) error {
+	var file *os.File
+	create := func() (err error) {
+		file, err = d.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+		return err
+	}
+	err := d.withParent(name, create)
+	if errors.Is(err, fs.ErrExist) {
+		if err = d.root.Remove(name); err == nil {
+			err = create()
+		}
+	}
+	if err != nil {
+		return d.explain("write", name, err)
+	}
+	if err = errors.Join(write(file), file.Close()); err != nil {
+		_ = d.Remove(name) // or else the next sweep does
+	}
+	return d.explain("write", name, err)
+}
+
+// Write writes and syncs a file that is then to be renamed into place. A mode of
+// 0 follows the umask.
+func (d Dir) Write(name string, data []byte, mode fs.FileMode) error {
+	return d.Fill(name, func(file *os.File) error {
+		if mode != 0 {
+			_ = file.Chmod(mode) // some shared file systems have no modes
+		}
+		if _, err := file.Write(data); err != nil {
+			return err
+		}
+		// Without this, a power cut could keep the rename and lose the bytes.
+		return file.Sync()
+	})
+}
+
+// WriteUnsynced writes a small file that a power cut may take without harm.
+func (d Dir) WriteUnsynced(name string, data []byte) error {
+	return d.Fill(name, func(file *os.File) error {
+		_, err := file.Write(data)
+		return err
+	})
+}
+
+// Replace swaps a file's content in one step, for readers that take no lock.
+func (d Dir) Replace(name string, data []byte) error {
+	// Processes that share no lock may be replacing the same file.
+	tmp := name + "." + strconv.Itoa(os.Getpid()) + TmpExtension
+	if err := d.Write(tmp, data, 0); err != nil {
+		return err
+	}
+	if err := d.Rename(tmp, name); err != nil {
+		return errors.Join(err, d.Remove(tmp))
+	}
+	return nil
+}
+
+// Touch makes an empty file, unless there is one of that name.
+func (d Dir) Touch(name string) error {
+	err := d.withParent(name, func() error {
+		file, err := d.OpenFile(name, os.O_RDONLY|os.O_CREATE|os.O_EXCL)
+		if err != nil {
+			return err
+		}
+		return file.Close()
+	})
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return d.explain("create", name, err)
+}
+
+// MakeDir makes a folder and its parents, durably, unless it is there.
+func (d Dir) MakeDir(dir string) error {
+	err := d.withParent(dir, func() error { return d.root.Mkdir(dir, 0o777) })
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	if err != nil {
+		return d.explain("make", dir, err)
+	}
+	return d.Sync(path.Dir(dir))
+}
+
+// withParent runs a step that creates name, making its folder if that is missing.
+func (d Dir) withParent(name string, step func() error) error {
+	err := step()
+	parent := path.Dir(name)
+	if parent == "." || !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := d.MakeDir(parent); err != nil {
+		return err
+	}
+	return step()
+}
+
+// Rename moves a file or a folder in one step.
+func (d Dir) Rename(from, to string) error {
+	return d.explain("move a file to", to, d.withParent(to, func() error { return d.root.Rename(from, to) }))
+}
+
+// Remove deletes a file or an empty folder, if it is there.
+func (d Dir) Remove(name string) error {
+	if err := d.root.Remove(name); !errors.Is(err, fs.ErrNotExist) {
+		return d.explain("remove", name, err)
+	}
+	return nil
+}
+
+// Sweep removes the leftover files in dir. It reports no error, since they do no
+// harm and the next sweep tries again.
+func (d Dir) Sweep(dir string, leftover func(name string) bool) {
+	names, _ := d.List(dir)
+	for _, name := range names {
+		if leftover(name) {
+			_ = d.Remove(path.Join(dir, name))
+		}
+	}
+}
+
+// Sync makes the names in a folder survive a power cut.
+func (d Dir) Sync(dir string) error {
+	file, err := d.openDir(dir)
+	if err == nil {
+		err = errors.Join(file.Sync(), file.Close())
+	}
+	// A file system that cannot sync a folder has nothing more to offer.
+	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return d.explain("sync", dir, err)
+}
+
+// Parallel calls do for each number below n, several at a time, and returns the
+// first error. A file system commits simultaneous syncs together, which saves
+// most of their cost.
+func Parallel(n int, do func(i int) error) error {
+	const most = 8
+	errs := make([]error, n)
+	var next atomic.Int64
+	work := func() {
+		for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+			errs[i] = do(i)
+		}
+	}
+	var others sync.WaitGroup
+	for range min(n, most) - 1 {
+		others.Go(work)
+	}
+	work()
+	others.Wait()
+	return cmp.Or(errs...)
+}
