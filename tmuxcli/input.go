@@ -61,7 +61,8 @@ func (s Server) Announce(ctx context.Context, pane, text string) error {
 		if strings.HasPrefix(version, "3.2") {
 			// Its -c takes no argument. A caller that seems to be in the pane reaches
 			// whoever was last active in that session.
-			_, err := s.runWith(ctx, timeout, []string{"TMUX_PANE=" + pane}, command{"display-message", literal(text)})
+			inPane := options{env: []string{"TMUX_PANE=" + pane}}
+			_, err := s.runWith(ctx, inPane, command{"display-message", literal(text)})
 			return err
 		}
 		commands = append(commands, command{"display-message", "-c", client, literal(text)})

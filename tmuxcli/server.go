@@ -4,6 +4,7 @@ package tmuxcli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -34,21 +35,27 @@ type command []string
 
 // run sends the commands in one client process and returns what they print.
 func (s Server) run(ctx context.Context, commands ...command) (string, error) {
-	return s.runWith(ctx, timeout, nil, commands...)
+	return s.runWith(ctx, options{}, commands...)
 }
 
-// runWith is run with a time limit of its own, and additions to the environment.
-func (s Server) runWith(ctx context.Context, limit time.Duration, env []string, commands ...command) (string, error) {
+// options are what few calls need.
+type options struct {
+	timeout time.Duration // in place of the usual one
+	flags   []string      // of tmux itself
+	env     []string      // additions to its environment
+}
+
+func (s Server) runWith(ctx context.Context, o options, commands ...command) (string, error) {
 	select {
 	case running <- struct{}{}:
 		defer func() { <-running }()
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(o.timeout, timeout))
 	defer cancel()
-	cmd := exec.CommandContext(ctx, "tmux", s.args(commands...)...)
-	cmd.Env = append(cmd.Environ(), env...)
+	cmd := exec.CommandContext(ctx, "tmux", append(o.flags, s.args(commands...)...)...)
+	cmd.Env = append(cmd.Environ(), o.env...)
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	// The client hands its pipes to the server, which may hold them for ever.

@@ -63,19 +63,23 @@ func (s Server) Start(ctx context.Context, p Start, slots []Slot) (started bool,
 	if slices.ContainsFunc(slots, func(slot Slot) bool { return slot.Session == p.Session }) {
 		launch = command{"new-window", "-t", target, "-n", literal(p.Title)}
 	}
+	config, err := s.writeConfig()
+	if err != nil {
+		return false, err
+	}
+	defer os.Remove(config)
 	// In one call, so that the options hold before the program can exit.
-	_, err = s.runWith(ctx, startTimeout, nil,
+	_, err = s.runWith(ctx, options{timeout: startTimeout, flags: []string{"-f", config}},
 		// The user's configuration is loaded, but for what would end a swarm that
 		// nobody watches, or put another pane in the way of the tag.
 		command{"start-server"},
 		command{"set-option", "-s", "exit-unattached", "off"},
 		command{"set-hook", "-g", "-u", "after-new-session"},
 		command{"set-hook", "-g", "-u", "after-new-window"},
-		// tmux-continuum would restore the user's own sessions into this server, and
-		// save the swarm's over them. A restore that it has already begun waits for a
-		// second, and then does nothing if it finds no script.
-		command{"set-option", "-g", "@continuum-restore", "off"},
+		// tmux-continuum would save the swarm's sessions over the user's own.
 		command{"set-option", "-g", "@continuum-save-interval", "0"},
+		// A restore that has begun in spite of writeConfig waits for a second, and
+		// then does nothing if it finds no script.
 		command{"set-option", "-g", "@resurrect-restore-script-path", ""},
 		append(launch, program...),
 		command{"set-option", "-p", "-t", target, "remain-on-exit", "on"},

@@ -3,6 +3,7 @@
 package clients_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -23,6 +24,9 @@ type turn struct {
 type reply struct {
 	tool  string
 	input map[string]any
+	text  string // in place of the usual answer
+
+	overloaded bool // the API fails with status 529
 
 	thinking <-chan struct{} // if set, nothing is sent until it closes
 	talking  <-chan struct{} // if set, the text stalls midway until it closes
@@ -64,6 +68,11 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if len(t.tools) > 0 {
 		next = m.answer(t)
 	}
+	if next.overloaded {
+		failure := object{"type": "error", "error": object{"type": "overloaded_error", "message": "Overloaded"}}
+		http.Error(w, encode(failure), 529)
+		return
+	}
 	if next.thinking != nil {
 		select {
 		case <-next.thinking:
@@ -92,7 +101,7 @@ func (s stream) send(event object) {
 
 // talk sends the reply's text piece by piece, and returns all of it.
 func (s stream) talk(r reply, send func(piece string)) string {
-	const piece = "Nothing to add.\n\n"
+	piece := cmp.Or(r.text, "Nothing to add.\n\n")
 	send(piece)
 	// A model may stall midway, and the screen then stands still while it is busy.
 	if r.talking != nil {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"swarmbox/applets/internal/clients"
 	"swarmbox/protocol"
@@ -47,10 +48,18 @@ func TestCapturedScreens(t *testing.T) {
 				}
 				c := readCapture(t, file)
 				// In a container, nothing but the screen tells which client it is.
-				for agent, front := range map[string][]process{client.Name: nil, "docker": {{args: []string{"docker"}, onTTY: true}}} {
-					v := Judge(Snapshot{agent: agent, Capture: c, screen: parseScreen(c), terminal: terminal{front: front}})
-					if want.state == "" && v.State == Idle ||
-						want.state != "" && (v.State != want.state || v.Entry != want.entry || !strings.HasSuffix(v.Detail, want.detail)) {
+				docker := []process{{args: []string{"docker"}, onTTY: true}}
+				for agent, front := range map[string][]process{client.Name: nil, "docker": docker} {
+					s := Snapshot{Capture: c, agent: agent, screen: parseScreen(c), terminal: terminal{front: front}}
+					if name == "idle-quoting" { // the others must not need to have stood still
+						s.Quiet = time.Minute
+					}
+					v := Judge(s)
+					matches := v.State == want.state && v.Entry == want.entry && strings.HasSuffix(v.Detail, want.detail)
+					if want.state == "" {
+						matches = v.State != Idle
+					}
+					if !matches {
 						t.Errorf("as %s: verdict %+v, want %+v", agent, v, want)
 					}
 				}
@@ -98,12 +107,14 @@ func TestJudge(t *testing.T) {
 	)
 	fullScreen := func(s Snapshot) Snapshot { s.Alternate = true; return s }
 	for name, c := range map[string]struct {
-		sight Snapshot
-		want  State
+		snapshot Snapshot
+		want     State
 	}{
 		"a reader at an empty line":          {drawn("cat", reading, "done\n@"), Idle},
 		"a reader after a space":             {drawn("cat", reading, " @"), Typing},
 		"a reader after a dollar":            {drawn("agent", reading, "$ @"), Typing},
+		"a poller at an empty line":          {drawn("agent", polling, "@"), Busy},
+		"a poller after a sign":              {drawn("agent", polling, "> @"), Idle},
 		"a script at work":                   {drawn("agent", running, "@"), Busy},
 		"a script with a line to read":       {drawn("agent", backlog, "@"), Busy},
 		"a client that is loading":           {drawn("claude", running, "@"), Starting},
@@ -137,8 +148,27 @@ func TestJudge(t *testing.T) {
 		"our text in the history":              {drawn("gemini", raw, "x\n\n > "+protocol.WakeText+"\n\n@"), Unknown},
 		"our text twice":                       {drawn("claude", raw, "──\n❯ "+protocol.WakeText+protocol.WakeText+"@\n──"), Idle},
 	} {
-		if v := Judge(c.sight); v.State != c.want {
+		if v := Judge(c.snapshot); v.State != c.want {
 			t.Errorf("%s: verdict %+v, want %s", name, v, c.want)
+		}
+	}
+}
+
+func TestFingerprint(t *testing.T) {
+	for name, c := range map[string]struct {
+		state         State
+		before, after string
+		same          bool
+	}{
+		"a clock":                   {Busy, "10:41\n❯ @", "10:42\n❯ @", true},
+		"a status line":             {Typing, "❯ @\ntick 1", "❯ @\ntick 2", true},
+		"progress under the prompt": {Busy, "❯ @\n■⬝⬝", "❯ @\n⬝■⬝", false},
+		"output":                    {Typing, "one\n❯ @", "two\n❯ @", false},
+	} {
+		before := drawn("agent", terminal{}, c.before).Fingerprint(c.state)
+		after := drawn("agent", terminal{}, c.after).Fingerprint(c.state)
+		if (before == after) != c.same {
+			t.Errorf("%s: %q, then %q", name, before, after)
 		}
 	}
 }

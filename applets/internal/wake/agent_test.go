@@ -131,6 +131,34 @@ func TestRemindWakesAnIdleAgent(t *testing.T) {
 	r.wantLog(wakeText)
 }
 
+func TestOnlyAScriptWithWorkMayStandStill(t *testing.T) {
+	for name, c := range map[string]struct {
+		program       []string
+		working, want bool
+	}{
+		"a script with work":    {[]string{"sleep", "600"}, true, false},
+		"a script without work": {[]string{"sleep", "600"}, false, true},
+		"a client with work":    {[]string{"sh", "-c", "stty raw; echo esc to interrupt; sleep 600"}, true, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.run(c.program...)
+			r.until("a busy pane", func() bool {
+				status := r.survey()
+				return status.State == pane.Busy && (status.Detail == "working") == (c.program[0] == "sh")
+			})
+			agent := paneAgent{role: Role{Session: "coder", Socket: func() string { return r.server.Socket }}}
+			var held hold
+			for range 2 {
+				_, held = agent.wake(t.Context(), attempt{working: c.working}, nil)
+			}
+			if (held.still > 0) != c.want {
+				t.Errorf("got the hold %+v", held)
+			}
+		})
+	}
+}
+
 func TestSurveyJudgesEachRole(t *testing.T) {
 	r := newRig(t)
 	r.session("a", 80, standin, "log")

@@ -2,6 +2,7 @@ package wake
 
 import (
 	"os/exec"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -116,7 +117,8 @@ func TestAShellIsShownTheTextAndRunsNothing(t *testing.T) {
 			r.write("agent", readLoop)
 			r.run(args...)
 			r.keys(`PATH=$PWD:$PATH PS1='> '; echo "set""tled"`, "Enter")
-			r.until("the new prompt", func() bool { return strings.HasSuffix(r.screen(), "settled\n>") })
+			newPrompt := regexp.MustCompile(`settled\s+>$`)
+			r.until("the new prompt", func() bool { return newPrompt.MatchString(r.screen()) })
 			r.send(Role{Agent: "claude"})
 			r.untilHeld("shell")
 			r.untilShown(wakeText)

@@ -1,0 +1,56 @@
+//go:build clients
+
+package clients_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"swarmbox/applets/internal/pane"
+)
+
+// TestMisleading wakes clients whose idle screens look half typed, or busy.
+func TestMisleading(t *testing.T) {
+	for _, c := range []struct {
+		client, capture string
+		env             string
+		reply           reply  // to what a person says
+		shown           string // on the screen after that
+	}{
+		{client: "claude", capture: "idle-hint-after-529", env: "CLAUDE_CODE_MAX_RETRIES=0",
+			reply: reply{overloaded: true}, shown: "529"},
+		{client: "claude", capture: "idle-suggestion", env: "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION=1",
+			shown: "run the tests"},
+		{client: "codex", capture: "idle-quoting",
+			reply: reply{text: "It shows Working (3s • esc to interrupt) meanwhile."}, shown: "meanwhile"},
+		{client: "gemini", capture: "idle-quoting",
+			reply: reply{text: "It shows (esc to cancel, 3s) meanwhile."}, shown: "meanwhile"},
+	} {
+		t.Run(c.client+"/"+c.capture, func(t *testing.T) {
+			all := subjects()
+			client := all[slices.IndexFunc(all, func(s subject) bool { return s.name == c.client })]
+			s := prepare(t, client, layout{folder: "project", worktree: "coder", trusted: true, env: strings.Fields(c.env)})
+			s.setModel(func(t turn) reply {
+				switch {
+				case strings.Contains(t.said, "SUGGESTION MODE"):
+					return reply{text: "run the tests"}
+				case strings.HasSuffix(strings.TrimSpace(t.said), "mislead me"):
+					return c.reply
+				}
+				return reply{}
+			})
+			s.up()
+			s.heard("constitution.prompt")
+			s.untilSettled()
+			s.keys("mislead me", "Enter")
+			s.until(c.shown+" on the screen", func() bool { return strings.Contains(s.tmux("capture-pane", "-p"), c.shown) })
+			s.untilSettled()
+			s.capture(c.capture)
+			before := len(s.wakes())
+			s.sendNote()
+			s.until("a wake-up", func() bool { return len(s.wakes()) > before })
+			s.untilState(pane.Idle)
+		})
+	}
+}
