@@ -17,7 +17,8 @@ func TestParseCaptureTakesRowsByCount(t *testing.T) {
 	// A row may look like a header.
 	const header = "%1 42 0 1 0 1 1 5 1 80 2 1700000000 /dev/pts/3 a title"
 	c, rest := parseCapture([]string{header, header, "", "next"})
-	if c.ID != "%1" || c.PID != 42 || !c.InMode || c.CursorX != 5 || c.Title != "a title" || len(c.Rows) != 2 || len(rest) != 1 {
+	if c.ID != "%1" || c.PID != 42 || !c.InMode || c.CursorX != 5 ||
+		c.Title != "a title" || len(c.Rows) != 2 || len(rest) != 1 {
 		t.Errorf("got %+v, leaving %q", c, rest)
 	}
 	// A missing pane leaves the fields empty.

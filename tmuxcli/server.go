@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"strings"
@@ -58,9 +59,10 @@ func (s Server) runWith(ctx context.Context, o options, commands ...command) (st
 	cmd.Env = append(cmd.Environ(), o.env...)
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	// The client hands its pipes to the server, which may hold them for ever.
-	cmd.WaitDelay = 100 * time.Millisecond
-	if err := cmd.Run(); err != nil {
+	// The client hands its pipes to the server, which closes them late if it is busy
+	// and never if it is stopped. A client that exited well has printed everything.
+	cmd.WaitDelay = 500 * time.Millisecond
+	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		if ctx.Err() != nil {
 			err = ctx.Err()
 		}

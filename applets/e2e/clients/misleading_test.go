@@ -30,7 +30,8 @@ func TestMisleading(t *testing.T) {
 		t.Run(c.client+"/"+c.capture, func(t *testing.T) {
 			all := subjects()
 			client := all[slices.IndexFunc(all, func(s subject) bool { return s.name == c.client })]
-			s := prepare(t, client, layout{folder: "project", worktree: "coder", trusted: true, env: strings.Fields(c.env)})
+			l := layout{folder: "project", worktree: "coder", trusted: true, env: strings.Fields(c.env)}
+			s := prepare(t, client, l)
 			s.setModel(func(t turn) reply {
 				switch {
 				case strings.Contains(t.said, "SUGGESTION MODE"):
@@ -44,7 +45,9 @@ func TestMisleading(t *testing.T) {
 			s.heard("constitution.prompt")
 			s.untilSettled()
 			s.keys("mislead me", "Enter")
-			s.until(c.shown+" on the screen", func() bool { return strings.Contains(s.tmux("capture-pane", "-p"), c.shown) })
+			s.until(c.shown+" on the screen", func() bool {
+				return strings.Contains(s.tmux("capture-pane", "-p"), c.shown)
+			})
 			s.untilSettled()
 			s.capture(c.capture)
 			before := len(s.wakes())

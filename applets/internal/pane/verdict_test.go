@@ -55,7 +55,8 @@ func TestCapturedScreens(t *testing.T) {
 						s.Quiet = time.Minute
 					}
 					v := Judge(s)
-					matches := v.State == want.state && v.Entry == want.entry && strings.HasSuffix(v.Detail, want.detail)
+					matches := v.State == want.state && v.Entry == want.entry &&
+						strings.HasSuffix(v.Detail, want.detail)
 					if want.state == "" {
 						matches = v.State != Idle
 					}
@@ -94,6 +95,7 @@ func drawn(agent string, t terminal, text string) Snapshot {
 }
 
 func TestJudge(t *testing.T) {
+	const ours = protocol.WakeText
 	var (
 		raw     = terminal{}
 		reading = terminal{lineMode: true, echo: true, reader: reads}
@@ -101,7 +103,7 @@ func TestJudge(t *testing.T) {
 		running = terminal{lineMode: true, echo: true}
 		backlog = terminal{lineMode: true, echo: true, reader: mayRead, unread: true}
 		ssh     = terminal{front: []process{{args: []string{"ssh", "host"}, onTTY: true}}}
-		loading = terminal{front: []process{{args: []string{"docker", "run", "-it", "image", "/bin/codex"}, onTTY: true}}}
+		loading = terminal{front: []process{{args: strings.Fields("docker run -it image /bin/codex"), onTTY: true}}}
 		shell   = terminal{front: []process{{args: []string{"-zsh"}, onTTY: true}}}
 		piped   = terminal{front: []process{{args: []string{"claude"}, onTTY: true}, {args: []string{"bash"}}}}
 	)
@@ -128,7 +130,7 @@ func TestJudge(t *testing.T) {
 		"a line editor at work":           {drawn("agent", raw, "Esc to interrupt\n> @"), Busy},
 		"a line editor under a question":  {drawn("agent", raw, "Do you want to proceed?\n> @"), Dialog},
 		"a menu":                          {drawn("agent", raw, "❯ @1. Yes\n  2. No"), Dialog},
-		"our text just submitted":         {drawn("agent", raw, "> "+protocol.WakeText+"\n@"), Unknown},
+		"our text just submitted":         {drawn("agent", raw, "> "+ours+"\n@"), Unknown},
 		"a key to press":                  {drawn("agent", raw, "Press a key\n@"), Unknown},
 		"an old prompt":                   {drawn("agent", raw, "> \n@"), Unknown},
 		"a field in a known client":       {fullScreen(drawn("opencode", raw, "Your answer\n┃ @")), Unknown},
@@ -139,14 +141,14 @@ func TestJudge(t *testing.T) {
 
 		"a shell under a client's last screen": {drawn("claude", shell, "──\n❯ @\n──"), Shell},
 		"a client with a shell on a pipe":      {drawn("claude", piped, "──\n❯ @\n──"), Idle},
-		"talk of the busy mark":                {drawn("claude", raw, "● It says esc to interrupt…\n──\n❯ @\n──"), Idle},
+		"talk of the busy mark":                {drawn("claude", raw, "● See esc to interrupt…\n──\n❯ @\n──"), Idle},
 		"talk of a dialog":                     {drawn("claude", raw, "● Do you want to proceed?\n──\n❯ @\n──"), Idle},
 		"a dialog shaped like the prompt":      {drawn("claude", raw, "──\n❯ @\n──\nEnter to confirm"), Dialog},
 		"a draft of empty lines":               {drawn("claude", raw, "──\n❯ @\n\n──"), Typing},
-		"our text after a person's":            {drawn("claude", raw, "──\n❯ fix "+protocol.WakeText+"@\n──"), Typing},
-		"our text and a new line":              {drawn("gemini", raw, "x\n\n > "+protocol.WakeText+"\n   @\n\nfooter"), Idle},
-		"our text in the history":              {drawn("gemini", raw, "x\n\n > "+protocol.WakeText+"\n\n@"), Unknown},
-		"our text twice":                       {drawn("claude", raw, "──\n❯ "+protocol.WakeText+protocol.WakeText+"@\n──"), Idle},
+		"our text after a person's":            {drawn("claude", raw, "──\n❯ fix "+ours+"@\n──"), Typing},
+		"our text and a new line":              {drawn("gemini", raw, "x\n\n > "+ours+"\n   @\n\nfooter"), Idle},
+		"our text in the history":              {drawn("gemini", raw, "x\n\n > "+ours+"\n\n@"), Unknown},
+		"our text twice":                       {drawn("claude", raw, "──\n❯ "+ours+ours+"@\n──"), Idle},
 	} {
 		if v := Judge(c.snapshot); v.State != c.want {
 			t.Errorf("%s: verdict %+v, want %s", name, v, c.want)

@@ -164,10 +164,14 @@ func TestSurveyJudgesEachRole(t *testing.T) {
 	r.session("a", 80, standin, "log")
 	r.session("b b", 80, "sh")
 	r.session("c", 80, "true")
-	roles := []pane.Role{{Name: "a", Session: "a"}, {Name: "gone", Session: "b"}, {Name: "b", Session: "b b"}, {Name: "c", Session: "c"}}
+	roles := []pane.Role{
+		{Name: "a", Session: "a"}, {Name: "gone", Session: "b"},
+		{Name: "b", Session: "b b"}, {Name: "c", Session: "c"},
+	}
 	r.until("every state", func() bool {
 		p := pane.Survey(t.Context(), r.server, roles)
-		return p["a"].State == pane.Idle && p["gone"].State == pane.Missing && p["b"].State == pane.Shell && p["c"].State == pane.Dead
+		return p["a"].State == pane.Idle && p["gone"].State == pane.Missing &&
+			p["b"].State == pane.Shell && p["c"].State == pane.Dead
 	})
 	if got := pane.Survey(t.Context(), tmuxcli.Server{}, roles)["a"].State; got != pane.NoTmux {
 		t.Errorf("without a socket the state is %s", got)

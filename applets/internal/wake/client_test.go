@@ -41,7 +41,7 @@ func TestAClientIsHeldUntilItIsIdle(t *testing.T) {
 	}{
 		"busy":                   {[]string{"/busy", "Enter"}, []string{"C-g"}, pane.Busy, nil},
 		"in a dialog":            {[]string{"/dialog", "Enter"}, []string{"C-g"}, pane.Dialog, nil},
-		"half typed":             {[]string{"fix the"}, []string{" bug", "Enter"}, pane.Typing, []string{"fix the bug"}},
+		"half typed":             {[]string{"fix"}, []string{" it", "Enter"}, pane.Typing, []string{"fix it"}},
 		"at the start of a text": {[]string{"bug", "C-a"}, []string{"a ", "Enter"}, pane.Typing, []string{"a bug"}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -25,8 +25,9 @@ func TestALineReaderIsWoken(t *testing.T) {
 		"polls at a sign": {"perl", "-e", pollLoop},
 		"busybox":         {"busybox", "sh", "./agent"},
 		"unshare":         {"unshare", "-Urpf", "sh", "./agent"},
-		"bwrap":           {"bwrap", "--dev-bind", "/", "/", "--unshare-pid", "--new-session", "--die-with-parent", "sh", "./agent"},
-		"on another tty":  {"script", "-qc", "sh ./agent", "/dev/null"},
+		"bwrap": {"bwrap", "--dev-bind", "/", "/", "--unshare-pid", "--new-session",
+			"--die-with-parent", "sh", "./agent"},
+		"on another tty": {"script", "-qc", "sh ./agent", "/dev/null"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)

@@ -26,7 +26,8 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(dir)
 	standin = filepath.Join(dir, "standin")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", standin, "../../e2e/standin").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", standin, "../../e2e/standin")
+	if out, err := build.CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("%v: %s", err, out))
 	}
 	m.Run()
@@ -150,7 +151,8 @@ func (r *rig) until(what string, done func() bool) {
 	r.Helper()
 	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			r.Fatalf("waited in vain for %s\nreport: %+v\npane: %+v\nlog: %q\n%s", what, r.reported(), r.survey(), r.lines("log"), r.screen())
+			r.Fatalf("waited in vain for %s\nreport: %+v\npane: %+v\nlog: %q\n%s",
+				what, r.reported(), r.survey(), r.lines("log"), r.screen())
 		}
 	}
 }
