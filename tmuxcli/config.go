@@ -10,8 +10,8 @@ import (
 // user's own configuration, after one setting that has to come first.
 //
 // tmux-continuum restores the user's sessions into any server that it finds newly
-// started, and `swarmbox down` would end them. It may have done so before a slow
-// configuration has loaded, so it is told beforehand that no server is new enough.
+// started, and `swarmbox down` would end them. It does so while the configuration
+// loads, so it is told beforehand that no server is new enough.
 func (s Server) writeConfig() (path string, err error) {
 	files := "/etc/tmux.conf ~/.tmux.conf" // where tmux itself looks, in its order
 	if xdg := os.Getenv("XDG_CONFIG_HOME"); xdg != "" && filepath.Clean(xdg) != os.ExpandEnv("$HOME/.config") {

@@ -78,9 +78,6 @@ func (s Server) Start(ctx context.Context, p Start, slots []Slot) (started bool,
 		command{"set-hook", "-g", "-u", "after-new-window"},
 		// tmux-continuum would save the swarm's sessions over the user's own.
 		command{"set-option", "-g", "@continuum-save-interval", "0"},
-		// A restore that has begun in spite of writeConfig waits for a second, and
-		// then does nothing if it finds no script.
-		command{"set-option", "-g", "@resurrect-restore-script-path", ""},
 		append(launch, program...),
 		command{"set-option", "-p", "-t", target, "remain-on-exit", "on"},
 		command{"set-option", "-p", "-t", target, RoleOption, p.Role},
