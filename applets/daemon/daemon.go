@@ -27,10 +27,6 @@ const (
 	quickRescan = 200 * time.Millisecond
 )
 
-// RestartVariable is set for a daemon that follows one that crashed. It keeps to
-// the published settings, since the edited ones may be half finished.
-const RestartVariable = "SWARMBOX_RESTART"
-
 // A daemon is the state of a running handoffd. Only its loop touches it.
 type daemon struct {
 	env     *cli.Env
@@ -115,7 +111,7 @@ func fromArguments(env *cli.Env) (*daemon, error) {
 
 func (d *daemon) run(ctx context.Context) (err error) {
 	settings, _, err := project.ReadSettings(d.proj.Root, d.proj.Roles.Names())
-	restarted := d.env.Getenv(RestartVariable) != ""
+	restarted := d.env.Getenv(process.RestartVariable) != ""
 	if err != nil && !restarted {
 		return err
 	}

@@ -25,7 +25,7 @@ import (
 	"swarmbox/protocol/project"
 )
 
-const patience = time.Minute
+const timeout = time.Minute
 
 func tasks() []string { return []string{"login", "search", "export"} }
 
@@ -63,9 +63,11 @@ func Run(env *cli.Env) (err error) {
 		return err
 	}
 	err = d.play(ctx)
-	if err = errors.Join(err, d.swarmbox("down")); ctx.Err() != nil {
+	err = errors.Join(err, d.swarmbox("down"))
+	if ctx.Err() != nil {
 		return &cli.Failure{Code: 130, Message: "Interrupted. The demo's swarm and files are gone."}
-	} else if err == nil {
+	}
+	if err == nil {
 		env.Sayf("\nThe demo's swarm and files are gone. For a swarm of your own: swarmbox init two-pack")
 	}
 	return err
@@ -76,12 +78,14 @@ func Run(env *cli.Env) (err error) {
 func isolate(home string) {
 	for _, variable := range os.Environ() {
 		name, _, _ := strings.Cut(variable, "=")
-		if strings.HasPrefix(name, "GIT_") && name != "GIT_EXEC_PATH" || strings.HasPrefix(name, "SWARMFORGE_") || strings.HasPrefix(name, "TMUX") {
+		isGits := strings.HasPrefix(name, "GIT_") && name != "GIT_EXEC_PATH"
+		if isGits || strings.HasPrefix(name, "SWARMFORGE_") || strings.HasPrefix(name, "TMUX") {
 			os.Unsetenv(name)
 		}
 	}
 	for name, value := range map[string]string{
-		"HOME": home, "XDG_CONFIG_HOME": home, "TMUX_TMPDIR": home, "SWARMFORGE_PREVENT_SLEEP": "0", "GIT_CONFIG_NOSYSTEM": "1",
+		"HOME": home, "XDG_CONFIG_HOME": home, "XDG_STATE_HOME": home, "TMUX_TMPDIR": home,
+		"SWARMFORGE_PREVENT_SLEEP": "0", "GIT_CONFIG_NOSYSTEM": "1",
 		"GIT_AUTHOR_NAME": "swarmbox demo", "GIT_AUTHOR_EMAIL": "demo@example.invalid",
 		"GIT_COMMITTER_NAME": "swarmbox demo", "GIT_COMMITTER_EMAIL": "demo@example.invalid",
 	} {
@@ -114,7 +118,9 @@ func (d *demo) swarmbox(args ...string) error {
 	d.show(strings.Join(words, " "))
 	var output bytes.Buffer
 	cmd := exec.Command(self, args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = d.root, &output, &output, &syscall.SysProcAttr{Setpgid: true}
+	cmd.Dir = d.root
+	cmd.Stdout, cmd.Stderr = &output, &output
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("swarmbox %s: %w\n%s", args[0], err, &output)
 	}
@@ -126,7 +132,8 @@ func (d *demo) show(command string) {
 }
 
 func (d *demo) play(ctx context.Context) error {
-	d.env.Sayf("Three scripted agents, each in its own git worktree and tmux pane:\nplanner -> builder -> reviewer, which takes batches and hands back to both.\n")
+	d.env.Sayf("Three scripted agents, each in its own git worktree and tmux pane:\n" +
+		"planner -> builder -> reviewer, which takes batches and hands back to both.\n")
 	steps := [][]string{{"init", launcher.DemoPack}, {"up"}}
 	for _, task := range tasks() {
 		steps = append(steps, []string{"send", "--task", task, "--message", "Add " + task + "."})
@@ -148,7 +155,8 @@ func (d *demo) play(ctx context.Context) error {
 	if err := verify(proj, hops); err != nil {
 		return err
 	}
-	d.env.Sayf("\nChecked: all %s are on all %d branches, in %s.\n", cli.Count(len(tasks()), "task"), len(proj.Roles), cli.Age(time.Since(d.began)))
+	d.env.Sayf("\nChecked: all %s are on all %d branches, in %s.\n",
+		cli.Count(len(tasks()), "task"), len(proj.Roles), cli.Age(time.Since(d.began)))
 	d.show("trace")
 	trace := *d.env
 	trace.Dir, trace.Args = d.root, nil
@@ -158,26 +166,30 @@ func (d *demo) play(ctx context.Context) error {
 
 // follow tells of each hop as it is taken up, until every task has come back.
 func (d *demo) follow(ctx context.Context, proj *project.Project) ([]history.Hop, error) {
-	told, quiet := map[string]bool{}, 0
-	for deadline := time.Now().Add(patience); ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+	told := map[string]bool{}
+	quiet := 0
+	for deadline := time.Now().Add(timeout); ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 		hops, _, err := history.Hops(proj, history.Query{})
 		if err != nil {
 			return nil, err
 		}
 		for _, hop := range hops {
-			if key := hop.Get(protocol.ID) + hop.Role; !told[key] && hop.Stage != history.Queued && hop.Stage != history.Waiting {
+			key := hop.Get(protocol.ID) + hop.Role
+			if !told[key] && hop.Stage != history.Queued && hop.Stage != history.Waiting {
 				told[key] = true
 				d.tell(hop)
 			}
 		}
 		// The queues are not read at one instant, so one quiet look proves nothing.
-		if quiet++; slices.ContainsFunc(hops, func(hop history.Hop) bool { return hop.Stage.Open() }) {
+		quiet++
+		if slices.ContainsFunc(hops, func(hop history.Hop) bool { return hop.Stage.Open() }) {
 			quiet = 0
 		}
 		if quiet == 3 {
 			return hops, nil
-		} else if time.Now().After(deadline) {
-			return nil, errors.Join(fmt.Errorf("the swarm has not finished after %v", patience), d.swarmbox("status"))
+		}
+		if time.Now().After(deadline) {
+			return nil, errors.Join(fmt.Errorf("the swarm has not finished after %v", timeout), d.swarmbox("status"))
 		}
 	}
 	return nil, ctx.Err()

@@ -88,7 +88,8 @@ func (m *merge) resolve() (string, error) {
 	switch {
 	case errors.Is(err, gitcli.ErrMissing), errors.Is(err, gitcli.ErrAmbiguous), errors.Is(err, gitcli.ErrOnlyRef):
 		return "", cli.Failf("Cannot merge %s: it is %v.\n"+
-			"Copy the line from the PAYLOAD. If you did, run: done_with_current.sh --fail 'unknown commit'", m.commit, err)
+			"Copy the line from the PAYLOAD. If you did, run: done_with_current.sh --fail 'unknown commit'",
+			m.commit, err)
 	case err != nil:
 		return "", m.ExplainGit(err)
 	case object.Type != "commit":
@@ -109,9 +110,10 @@ func (m *merge) explain(err error) error {
 		case len(files.Ignored) > 0:
 			return m.askPerson(err, "Move those files away")
 		case m.inRoot():
-			return m.askPerson(err, "Commit them, or put them aside with `git stash -u`")
+			return m.askPerson(err, "Commit them, or put them aside with `"+stashCommand(files.Uncommitted)+"`")
 		}
-		return m.askAgent("Nothing was merged or discarded: %v.\n`git add` and `git commit` them, and %s.", err, m.again())
+		return m.askAgent("Nothing was merged or discarded: %v.\n`git add` and `git commit` them, and %s.",
+			err, m.again())
 	}
 	if locked, ok := errors.AsType[*gitcli.LockedError](err); ok {
 		return m.askPerson(err, "Let that git end or, if none runs, remove "+locked.File)
@@ -129,6 +131,16 @@ func (m *merge) explain(err error) error {
 		return m.askAgent("Cannot merge %s: %v.\nRun: done_with_current.sh --fail 'unrelated commit'", m.commit, err)
 	}
 	return m.askPerson(err, "Mend that")
+}
+
+// stashCommand names the files, since a bare `git stash -u` would also take a
+// swarmforge/ folder that is not committed.
+func stashCommand(files []string) string {
+	command := "git stash push -u --"
+	for _, file := range files[:min(len(files), 10)] {
+		command += " " + config.ShellWord(file)
+	}
+	return command
 }
 
 func (m *merge) explainUnfinished(open *gitcli.UnfinishedError) error {

@@ -29,7 +29,8 @@ func (l *launch) atRest() bool {
 	busy := slices.ContainsFunc(l.slots, func(slot tmuxcli.Slot) bool { return isTagged(slot) && !slot.Dead })
 	err := queue.Each(l.Project, func(q *queue.Queue) error {
 		state, err := q.Inspect()
-		busy = busy || state.Open() || delivery.ServiceOf(l.Project, q.Worktree).Alive || slices.ContainsFunc(l.Residents(q.Worktree), q.Listening)
+		busy = busy || state.Open() || delivery.ServiceOf(l.Project, q.Worktree).Alive ||
+			slices.ContainsFunc(l.Residents(q.Worktree), q.Listening)
 		return err
 	})
 	return !busy && err == nil
@@ -45,26 +46,32 @@ func (l *launch) planRestart(keep, fresh bool) (r *restart, err error) {
 		}
 		return nil, nil
 	}
-	r, repo := &restart{}, gitcli.Repo{Dir: l.Root}
+	r = &restart{}
+	repo := gitcli.Repo{Dir: l.Root}
 	if r.head, err = repo.Commit("HEAD"); err != nil {
 		return nil, err
-	} else if r.tips, err = repo.Branches(); err != nil {
+	}
+	if r.tips, err = repo.Branches(); err != nil {
 		return nil, err
 	}
 	if r.heads, err = repo.Heads(); err != nil {
 		return nil, err
 	}
 	var branches []string
-	for _, role := range l.ownRoles() {
+	for _, role := range l.LocalRoles() {
 		// An agent may have left its worktree on another branch, or on none.
 		head := r.heads[role.Path]
 		for _, tip := range []gitcli.Head{{Commit: r.tips[role.Branch()], Branch: role.Branch()}, head} {
 			if role.InRoot() || tip.Commit == "" || tip.Commit == r.head || slices.Contains(r.diverged, role) {
 				continue
-			} else if contained, err := repo.Contains(r.head, tip.Commit); err != nil {
+			}
+			contained, err := repo.Contains(r.head, tip.Commit)
+			if err != nil {
 				return nil, err
-			} else if !contained {
-				r.diverged, branches = append(r.diverged, role), append(branches, cmp.Or(tip.Branch, tip.Commit))
+			}
+			if !contained {
+				r.diverged = append(r.diverged, role)
+				branches = append(branches, cmp.Or(tip.Branch, tip.Commit))
 			}
 		}
 	}
@@ -72,21 +79,22 @@ func (l *launch) planRestart(keep, fresh bool) (r *restart, err error) {
 		return nil, cli.Failf("No mail is open, but there are commits that HEAD lacks on %s.\n"+
 			"New work would be built on them. Look with `git log HEAD..%s`, then choose:\n"+
 			"  swarmbox up --keep     go on with them\n"+
-			"  swarmbox up --fresh    start from HEAD, and save them under refs/swarmbox/backup/", strings.Join(branches, ", "), branches[0])
+			"  swarmbox up --fresh    start from HEAD, and save them under refs/swarmbox/backup/",
+			strings.Join(branches, ", "), branches[0])
 	}
 	return r, nil
 }
 
-// levelBranches brings the roles' branches to the root's HEAD.
-func (l *launch) levelBranches(r *restart, fresh bool) error {
-	for _, role := range l.ownRoles() {
+// updateBranches brings the roles' branches to the root's HEAD.
+func (l *launch) updateBranches(r *restart, fresh bool) error {
+	for _, role := range l.LocalRoles() {
 		var err error
 		switch {
 		case role.InRoot(), r.tips[role.Branch()] == "": // a branch that was just made is there already
 		case fresh:
 			err = l.startOver(r, role)
 		case !slices.Contains(r.diverged, role):
-			err = l.level(r, role)
+			err = l.fastForward(r, role)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", role.Branch(), err)
@@ -95,8 +103,8 @@ func (l *launch) levelBranches(r *restart, fresh bool) error {
 	return nil
 }
 
-// level fast-forwards a role's branch, or says why it stays behind.
-func (l *launch) level(r *restart, role config.Role) error {
+// fastForward moves a role's branch on, or says why it stays behind.
+func (l *launch) fastForward(r *restart, role config.Role) error {
 	if head, existed := r.heads[role.Path]; existed && head.Branch != role.Branch() {
 		l.env.Warnf("%s is not on %s, and was left as it is.", role.Path, role.Branch())
 		return nil

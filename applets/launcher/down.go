@@ -9,6 +9,7 @@ import (
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/process"
+	"swarmbox/applets/internal/setup"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/project"
@@ -30,7 +31,7 @@ func Down(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	roles := slices.DeleteFunc(slices.Clone(proj.Roles), func(r config.Role) bool { return share != nil && !slices.Contains(share, r.Name) })
+	roles := (&setup.Plan{Project: proj, Local: share}).LocalRoles()
 	daemons, errDaemon := process.StopDaemons(proj, share)
 	sessions, err := endSessions(proj, roles, share == nil)
 	if err := errors.Join(errDaemon, err); err != nil {
@@ -39,7 +40,8 @@ func Down(env *cli.Env) error {
 	if daemons+sessions == 0 {
 		env.Sayf("Nothing was running.")
 	} else {
-		env.Sayf("Stopped %s and %s. Queues, worktrees and branches stay.", cli.Count(daemons, "daemon"), cli.Count(sessions, "session"))
+		env.Sayf("Stopped %s and %s. Queues, worktrees and branches stay.",
+			cli.Count(daemons, "daemon"), cli.Count(sessions, "session"))
 	}
 	return nil
 }
@@ -48,11 +50,11 @@ func Down(env *cli.Env) error {
 // and does not reach past a nearer project to an outer one.
 func projectToStop(env *cli.Env) (*project.Project, error) {
 	proj, err := env.WholeProject("")
-	root, noRoot := FindRoot(env)
+	root, noRoot := setup.FindRoot(env)
 	if noRoot != nil || err == nil && project.Inside(proj.Root, root) {
 		return proj, err
 	}
-	plan, _, err := readWindows(root)
+	plan, err := setup.ReadRoles(root)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +63,8 @@ func projectToStop(env *cli.Env) (*project.Project, error) {
 		service := delivery.ServiceOf(plan.Project, worktree)
 		return service.Alive && !service.Remote && len(process.Daemons(plan.Project)) == 0
 	}
-	for deadline := time.Now().Add(2 * delivery.BeatEvery); slices.ContainsFunc(plan.Worktrees(), lost) && time.Now().Before(deadline); {
+	deadline := time.Now().Add(2 * delivery.BeatEvery)
+	for slices.ContainsFunc(plan.Worktrees(), lost) && time.Now().Before(deadline) {
 		time.Sleep(20 * time.Millisecond)
 	}
 	return plan.Project, nil
@@ -69,12 +72,14 @@ func projectToStop(env *cli.Env) (*project.Project, error) {
 
 // endSessions returns once the roles' agents are gone.
 func endSessions(proj *project.Project, roles config.Roles, all bool) (int, error) {
-	ctx, server := context.Background(), tmuxcli.Server{Socket: proj.Socket()}
+	ctx := context.Background()
+	server := tmuxcli.Server{Socket: proj.Socket()}
 	slots, err := server.Slots(ctx)
 	if err != nil {
 		return 0, err
 	}
-	sessions, names := sessionsOf(roles, slots), roles.Names()
+	sessions := sessionsOf(roles, slots)
+	names := roles.Names()
 	// Our own server may hold roles that have since left the configuration. Any
 	// other may hold sessions that are not the swarm's.
 	ours := all && (server.Socket == project.OwnSocket(proj.Root) || slices.ContainsFunc(slots, isTagged))
@@ -89,7 +94,7 @@ func endSessions(proj *project.Project, roles config.Roles, all bool) (int, erro
 	if err != nil {
 		return 0, err
 	}
-	deadline := time.Now().Add(2 * hangUpPatience)
+	deadline := time.Now().Add(2 * process.HangUpTimeout)
 	for _, name := range names {
 		role, _ := proj.Roles.Find(name)
 		launched, running := process.Agent(proj, name)
@@ -98,7 +103,8 @@ func endSessions(proj *project.Project, roles config.Roles, all bool) (int, erro
 		}
 		for ; running; _, running = process.Agent(proj, name) {
 			if time.Now().After(deadline) {
-				return 0, cli.Failf("The agent of %s still runs, outside the tmux server that this project knows.", name)
+				return 0, cli.Failf("The agent of %s still runs, outside the tmux server that this project knows.",
+					name)
 			}
 			time.Sleep(2 * time.Millisecond)
 		}

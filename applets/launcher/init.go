@@ -14,6 +14,7 @@ import (
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/clients"
+	"swarmbox/applets/internal/setup"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/config"
@@ -38,10 +39,11 @@ const demoAgent = "demo-agent.sh"
 
 func packs() []pack {
 	return []pack{
-		{"two-pack", []string{"coder", "cleaner"}, 1, false},
-		{"four-pack", []string{"specifier", "coder", "refactorer", "architect"}, 3, false},
-		{"six-pack", []string{"specifier", "coder", "cleaner", "architect", "hardender", "QA"}, 2, true},
-		{DemoPack, []string{"planner", "builder", "reviewer"}, 2, true},
+		{name: "two-pack", chain: []string{"coder", "cleaner"}, tasks: 1},
+		{name: "four-pack", chain: []string{"specifier", "coder", "refactorer", "architect"}, tasks: 3},
+		{name: "six-pack", chain: []string{"specifier", "coder", "cleaner", "architect", "hardender", "QA"},
+			tasks: 2, returnAll: true},
+		{name: DemoPack, chain: []string{"planner", "builder", "reviewer"}, tasks: 2, returnAll: true},
 	}
 }
 
@@ -64,9 +66,11 @@ func Init(env *cli.Env) error {
 	at := slices.Index(PackNames(), name)
 	if name == "" {
 		return cli.Usagef("name a pack: %s", strings.Join(PackNames(), ", "))
-	} else if at < 0 {
+	}
+	if at < 0 {
 		return cli.Usagef("unknown pack %s; %s", protocol.Quote(name), protocol.Suggest(name, PackNames()))
-	} else if err := protocol.CheckLine(*agent, 4096); flags.Given("agent") && err != nil {
+	}
+	if err := protocol.CheckLine(*agent, 4096); flags.Given("agent") && err != nil {
 		return cli.Usagef("the agent %v", err)
 	}
 	root := env.Dir
@@ -81,8 +85,9 @@ func Init(env *cli.Env) error {
 	if err := writePack(env, root, p.files(*agent)); err != nil {
 		return err
 	}
-	env.Sayf("Wrote the %s to %s: %s, played by %s.", name, configPath(root, ""), strings.Join(p.chain, " -> "), *agent)
-	if _, err := findProgram(root, *agent); err != nil {
+	env.Sayf("Wrote the %s to %s: %s, played by %s.",
+		name, setup.ConfigPath(root, ""), strings.Join(p.chain, " -> "), *agent)
+	if _, err := setup.FindProgram(root, *agent); err != nil {
 		env.Warnf("%s is not installed here; `swarmbox up` will need it.", *agent)
 	}
 	next := "swarmbox up"
@@ -99,7 +104,8 @@ func Init(env *cli.Env) error {
 func chooseAgent(pack, asked string) (string, error) {
 	if pack == DemoPack {
 		return cmp.Or(asked, project.ConfigDir+"/"+demoAgent), nil
-	} else if asked != "" {
+	}
+	if asked != "" {
 		return asked, nil
 	}
 	for _, name := range clients.Names() {
@@ -107,7 +113,8 @@ func chooseAgent(pack, asked string) (string, error) {
 			return name, nil
 		}
 	}
-	return "", cli.Failf("No agent client is on PATH (looked for %s).\nInstall one, or name a program with --agent. `swarmbox demo` needs none.",
+	return "", cli.Failf("No agent client is on PATH (looked for %s).\n"+
+		"Install one, or name a program with --agent. `swarmbox demo` needs none.",
 		strings.Join(clients.Names(), ", "))
 }
 
@@ -120,7 +127,7 @@ func (p pack) files(agent string) map[string]string {
 		}
 		return string(data)
 	}
-	windows, back := embedded(windowsFile), "first"
+	windows := embedded(setup.RolesFile)
 	for i, role := range p.chain {
 		worktree, mode := role, config.TaskMode
 		if i == 0 {
@@ -130,18 +137,20 @@ func (p pack) files(agent string) map[string]string {
 		}
 		windows += "window " + role + " " + config.ShellWord(agent) + " " + worktree + " " + string(mode) + "\n"
 	}
+	back := "first"
 	if p.returnAll {
 		back = "all"
 	}
+	settings := strings.NewReplacer("CHAIN", strings.Join(p.chain, " "), "RETURN", back)
 	files := map[string]string{
-		windowsFile:          windows,
-		project.SettingsFile: strings.NewReplacer("CHAIN", strings.Join(p.chain, " "), "RETURN", back).Replace(embedded(project.SettingsFile)),
+		setup.RolesFile:      windows,
+		project.SettingsFile: settings.Replace(embedded(project.SettingsFile)),
 	}
 	names := []string{demoAgent}
 	if p.name != DemoPack {
-		names = []string{constitutionFile}
+		names = []string{setup.ConstitutionFile}
 		for _, role := range p.chain {
-			names = append(names, rolePromptFile(role))
+			names = append(names, setup.RolePromptFile(role))
 		}
 	}
 	for _, name := range names {
@@ -152,19 +161,28 @@ func (p pack) files(agent string) map[string]string {
 
 // writePack keeps prompts that are there, and refuses to mix two configurations.
 func writePack(env *cli.Env, root string, files map[string]string) error {
-	for _, name := range []string{windowsFile, project.SettingsFile} {
-		if old, err := project.ReadConfig(configPath(root, name)); !errors.Is(err, fs.ErrNotExist) && string(old) != files[name] {
-			return cli.Failf("Nothing was written: %s already exists.\nEdit it, or move it away and run init again.", configPath(root, name))
+	for _, name := range []string{setup.RolesFile, project.SettingsFile} {
+		path := setup.ConfigPath(root, name)
+		old, err := project.ReadConfig(path)
+		if !errors.Is(err, fs.ErrNotExist) && string(old) != files[name] {
+			return cli.Failf("Nothing was written: %s already exists.\n"+
+				"Edit it, or move it away and run init again.", path)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		path, mode := configPath(root, name), fs.FileMode(0o666)
+		path := setup.ConfigPath(root, name)
+		if _, err := os.Lstat(path); err == nil {
+			env.Sayf("Kept your %s.", path)
+			continue
+		}
+		mode := fs.FileMode(0o666)
 		if name == demoAgent {
 			mode = 0o777
 		}
-		if _, err := os.Lstat(path); err == nil {
-			env.Sayf("Kept your %s.", path)
-		} else if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, []byte(files[name]), mode)); err != nil {
+		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+			return err
+		}
+		if err := os.WriteFile(path, []byte(files[name]), mode); err != nil {
 			return err
 		}
 	}

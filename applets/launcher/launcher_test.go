@@ -6,6 +6,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"swarmbox/applets/internal/setup"
 )
 
 func TestOnlyACrashOfAProvenAgentIsRestarted(t *testing.T) {
@@ -28,8 +30,9 @@ func TestOnlyACrashOfAProvenAgentIsRestarted(t *testing.T) {
 
 // The constitution is all that an agent is told, whatever the settings are.
 func TestTheConstitutionCoversWhatTheHelpersPrint(t *testing.T) {
-	text := packs()[0].files("cat")[constitutionFile]
-	wanted := []string{"NO_TASK", "BATCH_ITEM", "MAIL_WAITING", "AUDIT_REQUIRED", "FORWARD_TO", "MERGE_ONLY", "--fail", draftsDir}
+	text := packs()[0].files("cat")[setup.ConstitutionFile]
+	wanted := []string{"NO_TASK", "BATCH_ITEM", "MAIL_WAITING", "AUDIT_REQUIRED", "FORWARD_TO", "MERGE_ONLY", "--fail",
+		setup.DraftsDir}
 	for rule := 1; rule <= 12; rule++ {
 		wanted = append(wanted, "\n"+strconv.Itoa(rule)+". ")
 	}

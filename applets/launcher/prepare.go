@@ -1,3 +1,5 @@
+// Package launcher sets a swarm up and runs it: init, install, prepare, up,
+// attach, down and work, and the two processes that restart what crashes.
 package launcher
 
 import (
@@ -45,7 +47,8 @@ func Prepare(env *cli.Env) error {
 
 // A launch is a plan being carried out.
 type launch struct {
-	*Plan
+	*setup.Plan
+	layout gitcli.Layout
 	env    *cli.Env
 	server tmuxcli.Server
 	slots  []tmuxcli.Slot // its panes before anything is started
@@ -54,19 +57,45 @@ type launch struct {
 }
 
 func newLaunch(env *cli.Env, roles string) (*launch, error) {
-	root, err := FindRoot(env)
+	root, err := setup.FindRoot(env)
 	if err != nil {
 		return nil, err
 	}
-	plan, err := ReadConfiguration(root, roles)
-	if err == nil {
-		err = plan.checkRepository()
-	}
+	plan, err := setup.ReadConfiguration(root, roles)
 	if err != nil {
 		return nil, err
 	}
 	l := &launch{Plan: plan, env: env}
+	if err := l.checkRepository(); err != nil {
+		return nil, err
+	}
 	return l, l.findServer()
+}
+
+func (l *launch) checkRepository() (err error) {
+	const firstCommit = "git add -A && git commit --allow-empty -m 'First commit'"
+	repo := gitcli.Repo{Dir: l.Root}
+	l.layout, err = repo.Layout()
+	if failed, ok := errors.AsType[*gitcli.Error](err); ok && strings.Contains(failed.Output, "not a git repository") {
+		return fmt.Errorf("%s is not a git repository.\nRun: git init && %s", l.Root, firstCommit)
+	}
+	if err != nil {
+		return err
+	}
+	if l.layout.Top != l.Root {
+		return fmt.Errorf("%s/ must be at the top of the repository, %s; move it there",
+			project.ConfigDir, l.layout.Top)
+	}
+	if _, err := repo.Commit("HEAD"); errors.Is(err, gitcli.ErrMissing) {
+		return fmt.Errorf("the repository has no commit yet for the roles' branches to start from.\n"+
+			"Run: %s", firstCommit)
+	}
+	for _, worktree := range l.Worktrees() {
+		if err := l.CheckLink(worktree); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // lock shuts other launchers out, and looks again at what one may have started.
@@ -75,12 +104,14 @@ func (l *launch) lock() (io.Closer, error) {
 		return nil, err
 	}
 	lock, err := process.LockLaunch(l.Project)
-	if err == nil {
-		if err = l.findServer(); err != nil {
-			lock.Close()
-		}
+	if err != nil {
+		return nil, err
 	}
-	return lock, err
+	if err := l.findServer(); err != nil {
+		lock.Close()
+		return nil, err
+	}
+	return lock, nil
 }
 
 // findServer keeps to the tmux server that already runs this swarm.
@@ -133,22 +164,30 @@ func (l *launch) checkChanges() error {
 		now, _ := l.Roles.Find(was.Name)
 		if isLive(l.slots, was.Name) && (now.Path != was.Path || now.Agent != was.Agent || earlier.Moved) {
 			return cli.Failf("The agent of %s is running, and its line in %s, or the project's place, has changed.\n"+
-				"Run `swarmbox down` first; queues and branches stay.", was.Name, windowsFile)
+				"Run `swarmbox down` first; queues and branches stay.", was.Name, setup.RolesFile)
 		}
 		// A role that is only renamed keeps its worktree, and the mail in it.
 		renamed := len(earlier.Residents(was.Path)) == 1 && len(l.Residents(was.Path)) == 1
 		if now.Path == was.Path || renamed {
 			continue
-		} else if q, err := queue.Open(earlier, was.Path); err == nil {
-			state, _ := q.Inspect() // as much as can be read
-			q.Close()
-			if len(state.Waiting[was.Name])+len(state.WorkOf(was.Name))+state.Outbox > 0 {
-				return cli.Failf("%s has been moved or dropped in %s, but still has open mail in %s.\n"+
-					"Put its line back until that is done, or `swarmbox cancel` it; `swarmbox trace` shows the ids.", was.Name, windowsFile, was.Path)
-			}
+		}
+		if hasOpenMail(earlier, was) {
+			return cli.Failf("%s has been moved or dropped in %s, but still has open mail in %s.\n"+
+				"Put its line back until that is done, or `swarmbox cancel` it; `swarmbox trace` shows the ids.",
+				was.Name, setup.RolesFile, was.Path)
 		}
 	}
 	return nil
+}
+
+func hasOpenMail(p *project.Project, role config.Role) bool {
+	q, err := queue.Open(p, role.Path)
+	if err != nil {
+		return false
+	}
+	defer q.Close()
+	state, _ := q.Inspect() // as much as can be read
+	return len(state.Waiting[role.Name])+len(state.WorkOf(role.Name))+state.Outbox > 0
 }
 
 func (l *launch) prepare() error {
@@ -161,27 +200,13 @@ func (l *launch) prepare() error {
 	if err := l.HideWorktrees(); err != nil {
 		return err
 	}
-	prompts, err := readPrompts(l.Root)
+	prompts, err := setup.ReadPrompts(l.Root)
 	if err != nil {
 		return err
 	}
-	own := l.Share(l.share)
 	// The root last: its roles.tsv is what a running daemon follows.
 	for _, worktree := range slices.Backward(l.Worktrees()) {
-		q, err := queue.Create(l.Project, worktree)
-		if err != nil {
-			return err
-		}
-		err = q.MakeDirs()
-		q.Close()
-		// Another machine's links lead to its own binary.
-		if slices.Contains(own, worktree) {
-			err = errors.Join(err, LinkHelpers(worktree), os.MkdirAll(filepath.Join(worktree, draftsDir), 0o777))
-		}
-		if worktree != l.Root {
-			err = errors.Join(err, writeFiles(worktree, prompts, promptsDir+"/"+project.ConfigDir))
-		}
-		if err := errors.Join(err, l.Publish(worktree, l.server.Socket, l.Settings)); err != nil {
+		if err := l.prepareWorktree(worktree, prompts); err != nil {
 			return err
 		}
 	}
@@ -190,6 +215,26 @@ func (l *launch) prepare() error {
 		return err
 	}
 	return setup.RecordBranch(l.Root, branch)
+}
+
+func (l *launch) prepareWorktree(worktree string, prompts setup.Files) error {
+	q, err := queue.Create(l.Project, worktree)
+	if err != nil {
+		return err
+	}
+	defer q.Close()
+	if err := q.MakeDirs(); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Join(worktree, setup.DraftsDir), 0o777); err != nil {
+		return err
+	}
+	if worktree != l.Root {
+		if err := setup.CopyPrompts(worktree, prompts); err != nil {
+			return err
+		}
+	}
+	return l.Publish(worktree, l.server.Socket, l.Settings)
 }
 
 func (l *launch) addWorktrees() (err error) {
@@ -205,7 +250,8 @@ func (l *launch) addWorktrees() (err error) {
 			}
 		}
 		if err := repo.AddWorktree(role.Path, role.Branch(), branches[role.Branch()] == ""); err != nil {
-			return fmt.Errorf("cannot make the worktree of %s: %w\nMove away whatever is at %s, and check %s out nowhere else", role.Name, err, role.Path, role.Branch())
+			return fmt.Errorf("cannot make the worktree of %s: %w\n"+
+				"Move away whatever is at %s, and check %s out nowhere else", role.Name, err, role.Path, role.Branch())
 		}
 	}
 	return nil

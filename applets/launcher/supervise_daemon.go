@@ -11,9 +11,9 @@ import (
 	"syscall"
 	"time"
 
-	"swarmbox/applets/daemon"
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/process"
+	"swarmbox/applets/internal/setup"
 	"swarmbox/protocol"
 	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/project"
@@ -39,10 +39,10 @@ func SuperviseDaemon(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	name := delivery.DaemonFor(roles)
 	ctx, stop := cli.UntilStopped()
 	defer stop()
-	lock, err := (process.Daemon{Project: proj, Name: name}).LockSupervisor()
+	daemon := process.Daemon{Project: proj, Name: delivery.DaemonFor(roles)}
+	lock, err := daemon.LockSupervisor()
 	if err != nil {
 		return err
 	}
@@ -50,43 +50,54 @@ func SuperviseDaemon(env *cli.Env) error {
 	if env.Getenv("SWARMFORGE_PREVENT_SLEEP") != "0" {
 		defer keepAwake()()
 	}
-	// In the root, out of other worktrees' reach, and apart from other machines' links.
-	links := helperDir(proj.Root)
-	if roles != nil {
-		links += "-" + string(name)
-	}
-	for pause, first := time.Duration(0), true; ; first = false {
-		_ = linkAll(proj.Root, links) // each time, since `git clean` takes them; if it fails, the start says why
+	return keepDaemonRunning(ctx, env, daemon, roles)
+}
+
+func keepDaemonRunning(ctx context.Context, env *cli.Env, daemon process.Daemon, roles []string) error {
+	root := daemon.Project.Root
+	links := setup.Links{Root: root, Worktree: root, Owner: string(daemon.Name)}
+	var pause time.Duration
+	for first := true; ; first = false {
+		dir, err := links.Make()
+		if err != nil {
+			return err
+		}
 		var output bytes.Buffer
-		cmd := exec.CommandContext(ctx, filepath.Join(links, daemonLink), daemonArguments(proj.Root, roles)...)
+		cmd := exec.CommandContext(ctx, filepath.Join(dir, setup.DaemonLink), daemonArguments(root, roles)...)
 		cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-		if cmd.Stderr = &output; !first {
-			cmd.Env = append(cmd.Environ(), daemon.RestartVariable+"=1")
+		cmd.Stderr = &output
+		if !first {
+			cmd.Env = append(cmd.Environ(), process.RestartVariable+"=1")
 		}
 		began := time.Now()
-		err := cmd.Run()
+		err = cmd.Run()
 		if err == nil || ctx.Err() != nil {
 			return nil
-		} else if first && (cmd.ProcessState == nil || cmd.ProcessState.ExitCode() == 1) {
+		}
+		if first && (cmd.ProcessState == nil || cmd.ProcessState.ExitCode() == 1) {
 			return cli.Failf("%s(%v)", &output, err) // it refused to start, and `up` is listening
 		}
-		// At once the first time, then slower, in case the cause lasts.
-		if pause = min(2*pause+50*time.Millisecond, 5*time.Second); time.Since(began) > 2*time.Second {
+		// At once after a good run, then slower, in case the cause lasts.
+		pause = min(2*pause+50*time.Millisecond, 5*time.Second)
+		if time.Since(began) > 2*time.Second {
 			pause = 0
 		}
-		_ = (process.Daemon{Project: proj, Name: name}).Log(fmt.Appendf(nil, "%s crashed (%v); starting again\n%s", protocol.Timestamp(env.Now()), err, &output))
-		if !rest(ctx, proj, name, pause) {
+		entry := fmt.Appendf(nil, "%s crashed (%v); starting again\n%s", protocol.Timestamp(env.Now()), err, &output)
+		_ = daemon.Log(entry) // there is nobody else to tell
+		if !waitToRestart(ctx, daemon, pause) {
 			return nil
 		}
 	}
 }
 
-// rest waits between starts, and reports whether there should be another.
-func rest(ctx context.Context, proj *project.Project, name delivery.DaemonName, pause time.Duration) bool {
+// waitToRestart waits between starts, and reports whether there should be another.
+func waitToRestart(ctx context.Context, daemon process.Daemon, pause time.Duration) bool {
 	for until := time.Now().Add(pause); ; time.Sleep(20 * time.Millisecond) {
-		if _, err := project.Load(proj.Root); ctx.Err() != nil || (process.Daemon{Project: proj, Name: name}).StopAsked() || errors.Is(err, fs.ErrNotExist) {
+		_, err := project.Load(daemon.Project.Root)
+		if ctx.Err() != nil || daemon.StopAsked() || errors.Is(err, fs.ErrNotExist) {
 			return false
-		} else if time.Now().After(until) {
+		}
+		if time.Now().After(until) {
 			return true
 		}
 	}

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -13,23 +14,28 @@ import (
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/process"
+	"swarmbox/applets/internal/setup"
 	"swarmbox/gitcli"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 	"swarmbox/tmuxcli"
 )
 
-// startPatience covers a daemon that must outwait another machine's heartbeat.
-const startPatience = 20 * time.Second
+// startTimeout covers a daemon that must wait for another machine's heartbeat to expire.
+const startTimeout = 20 * time.Second
 
 // Up is `swarmbox up`.
 func Up(env *cli.Env) error {
 	flags := env.Flags()
-	roles, keep, fresh := flags.Roles(), flags.Bool("keep", false, ""), flags.Bool("fresh", false, "")
+	roles := flags.Roles()
+	keep := flags.Bool("keep", false, "")
+	fresh := flags.Bool("fresh", false, "")
 	if err := flags.None(); err != nil {
 		return err
-	} else if *keep && *fresh {
+	}
+	if *keep && *fresh {
 		return cli.Usagef("choose one of --keep and --fresh")
 	}
 	// The tmux server and the daemon would keep these for as long as they run.
@@ -49,37 +55,61 @@ func Up(env *cli.Env) error {
 	}
 	defer lock.Close()
 	restart, err := l.planRestart(*keep, *fresh)
-	if err == nil {
-		err = l.prepare()
+	if err != nil {
+		return err
 	}
-	if err == nil && restart != nil {
-		err = l.levelBranches(restart, *fresh)
+	if err := l.prepare(); err != nil {
+		return err
 	}
-	if err == nil {
-		err = l.startAgents()
+	if restart != nil {
+		if err := l.updateBranches(restart, *fresh); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		err = l.startDaemon()
+	if err := l.startAgents(); err != nil {
+		return err
 	}
-	if err == nil {
-		err = l.announce()
+	if err := l.startDaemon(); err != nil {
+		return err
 	}
-	return err
+	if err := l.awaitAgents(); err != nil {
+		return err
+	}
+	l.announce()
+	return nil
 }
 
 func (l *launch) checkMachine() error {
 	if _, err := exec.LookPath("tmux"); err != nil {
-		return cli.Failf("tmux is not installed, or not on PATH.\nInstall it, or run without it: `swarmbox prepare`, `handoffd` and `swarmbox work`.")
+		return cli.Failf("tmux is not installed, or not on PATH.\n" +
+			"Install it, or run without it: `swarmbox prepare`, `handoffd` and `swarmbox work`.")
 	}
-	if strings.ContainsRune(l.Root, filepath.ListSeparator) {
-		return cli.Failf("The project's path has a colon, so its helpers cannot be put on PATH: %s\nRename the folder.", l.Root)
-	}
-	for _, worktree := range l.Share(l.share) {
-		if service := delivery.ServiceOf(l.Project, worktree); service.Remote && service.Daemon != delivery.WholeDaemon {
-			return cli.Failf("%s is served from %s.\nName only this machine's roles: swarmbox up --roles a,b", worktree, service.Host)
+	for _, worktree := range l.Share(l.Local) {
+		service := delivery.ServiceOf(l.Project, worktree)
+		if service.Remote && service.Daemon != delivery.WholeDaemon {
+			return cli.Failf("%s is served from %s.\nName only this machine's roles: swarmbox up --roles a,b",
+				worktree, service.Host)
+		}
+		// Also for agents that already run, whose binary may have moved.
+		if _, err := (setup.Links{Root: l.Root, Worktree: worktree}).Make(); err != nil {
+			return err
 		}
 	}
+	warnOfPath(l.env, l.Root)
 	return privateDir(filepath.Dir(l.server.Socket))
+}
+
+// warnOfPath names the folders that the person has on PATH, and agents will not.
+func warnOfPath(env *cli.Env, worktrees ...string) {
+	_, writable := setup.SplitPath(worktrees...)
+	// The agents have the binary by way of their links.
+	self, _ := cli.Self()
+	writable = slices.DeleteFunc(writable, func(dir string) bool {
+		return dir == "" || project.SameFile(filepath.Join(dir, setup.BinaryName), self)
+	})
+	if len(writable) > 0 {
+		env.Warnf("agents can write to these folders, so their PATH leaves them out: %s", strings.Join(writable, ", "))
+	}
 }
 
 // privateDir makes the socket's folder. Whoever can write there can type into
@@ -92,7 +122,8 @@ func privateDir(dir string) error {
 	if err != nil {
 		return err
 	}
-	if stat, ok := info.Sys().(*syscall.Stat_t); !ok || !info.IsDir() || int(stat.Uid) != os.Getuid() || info.Mode().Perm()&0o077 != 0 {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	if !ok || !info.IsDir() || int(stat.Uid) != os.Getuid() || info.Mode().Perm()&0o077 != 0 {
 		return fmt.Errorf("%s must be a folder that is yours alone; remove it, or set TMUX_TMPDIR", dir)
 	}
 	return nil
@@ -103,7 +134,7 @@ func (l *launch) startAgents() error {
 	if err != nil {
 		return err
 	}
-	for _, role := range l.ownRoles() {
+	for _, role := range l.LocalRoles() {
 		if l.isHeadless(role) {
 			l.env.Sayf("running %s (headless)", role.Name)
 			continue
@@ -143,14 +174,15 @@ func verb(started bool) string {
 	return "running"
 }
 
-// announce returns once every agent has been run, and says what to do next.
-func (l *launch) announce() error {
+// awaitAgents returns once every agent has been run.
+func (l *launch) awaitAgents() error {
 	pending := l.started
-	for deadline := time.Now().Add(startPatience); len(pending) > 0; time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(startTimeout); len(pending) > 0; time.Sleep(2 * time.Millisecond) {
 		slots, err := l.server.Slots(context.Background())
 		if err != nil {
 			return err
-		} else if time.Now().After(deadline) {
+		}
+		if time.Now().After(deadline) {
 			return cli.Failf("The agent of %s has not started. See: swarmbox attach %[1]s", pending[0].Name)
 		}
 		pending = slices.DeleteFunc(pending, func(role config.Role) bool {
@@ -162,15 +194,15 @@ func (l *launch) announce() error {
 			return running
 		})
 	}
+	return nil
+}
+
+// announce says where the work will go, and what to do next.
+func (l *launch) announce() {
 	if inRoot := l.Residents(l.Root); len(inRoot) > 0 {
-		branch, err := gitcli.Repo{Dir: l.Root}.Branch()
-		if err != nil {
-			return err
-		} else if branch == "" {
-			branch = "a detached HEAD"
-		}
-		l.env.Sayf("\nIn the project root, %s will commit and merge on %s.", strings.Join(inRoot, " and "), branch)
+		branch, _ := setup.RecordedBranch(l.Root)
+		l.env.Sayf("\nIn the project root, %s will commit and merge on %s.",
+			strings.Join(inRoot, " and "), cmp.Or(branch, "a detached HEAD"))
 	}
 	l.env.Sayf("Next: `swarmbox send --task NAME --file FILE`, `swarmbox attach` or `swarmbox status`.")
-	return nil
 }

@@ -15,42 +15,48 @@ import (
 
 // served reports whether every outbox of this machine has a daemon that is ready.
 func (l *launch) served() bool {
-	return !slices.ContainsFunc(l.Share(l.share), func(worktree string) bool {
+	return !slices.ContainsFunc(l.Share(l.Local), func(worktree string) bool {
 		service := delivery.ServiceOf(l.Project, worktree)
 		return !service.Alive || service.Remote || !process.Announced(l.Project, service.Heartbeat)
 	})
 }
 
 func (l *launch) startDaemon() error {
-	for _, worktree := range l.Share(l.share) {
-		if service := delivery.ServiceOf(l.Project, worktree); service.Alive && !service.Remote && service.Version != "" && service.Version != l.env.Version {
+	for _, worktree := range l.Share(l.Local) {
+		service := delivery.ServiceOf(l.Project, worktree)
+		otherVersion := service.Version != "" && service.Version != l.env.Version
+		if service.Alive && !service.Remote && otherVersion {
 			l.env.Sayf("stopping handoffd %s", service.Version)
-			if err := (process.Daemon{Project: l.Project, Name: service.Daemon}).Stop(); err != nil {
+			old := process.Daemon{Project: l.Project, Name: service.Daemon}
+			if err := old.Stop(); err != nil {
 				return err
 			}
 		}
 	}
-	name := delivery.DaemonFor(l.share)
-	ended, started := make(chan error, 1), !l.served() && !(process.Daemon{Project: l.Project, Name: name}).Running()
+	daemon := process.Daemon{Project: l.Project, Name: delivery.DaemonFor(l.Local)}
+	ended := make(chan error, 1)
+	started := !l.served() && !daemon.Running()
 	var complaint bytes.Buffer
 	if started {
 		self, err := cli.Self()
 		if err != nil {
 			return err
 		}
-		cmd := exec.Command(self, append([]string{SuperviseDaemonName}, daemonArguments(l.Root, l.share)...)...)
-		// A session of its own, so that it outlives this terminal.
-		cmd.Dir, cmd.Stderr, cmd.SysProcAttr = "/", &complaint, &syscall.SysProcAttr{Setsid: true}
+		cmd := exec.Command(self, append([]string{SuperviseDaemonName}, daemonArguments(l.Root, l.Local)...)...)
+		cmd.Dir = "/"
+		cmd.Stderr = &complaint
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // so that it outlives this terminal
 		if err := cmd.Start(); err != nil {
 			return err
 		}
 		go func() { ended <- cmd.Wait() }()
 	}
-	for deadline := time.Now().Add(startPatience); !l.served(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(startTimeout); !l.served(); time.Sleep(2 * time.Millisecond) {
 		if len(ended) > 0 {
 			return cli.Failf("handoffd did not start.\n%s", strings.TrimSpace(complaint.String()))
-		} else if time.Now().After(deadline) {
-			return cli.Failf("handoffd does not serve every role after %v. See %s", startPatience, (process.Daemon{Project: l.Project, Name: name}).LogPath())
+		}
+		if time.Now().After(deadline) {
+			return cli.Failf("handoffd does not serve every role after %v. See %s", startTimeout, daemon.LogPath())
 		}
 	}
 	l.env.Sayf("%s handoffd", verb(started))

@@ -14,7 +14,7 @@ import (
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/health"
 	"swarmbox/applets/internal/process"
-	"swarmbox/applets/launcher"
+	"swarmbox/applets/internal/setup"
 	"swarmbox/gitcli"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/delivery"
@@ -45,7 +45,7 @@ func examine(env *cli.Env) []health.Finding {
 	e.checkTool("tmux", tmuxcli.Version, 3, 1, health.Note, "`swarmbox up` needs tmux 3.1 or later; headless agents need none.")
 	var noProject error
 	e.proj, noProject = env.Project("")
-	root, noConfig := launcher.FindRoot(env)
+	root, noConfig := setup.FindRoot(env)
 	if _, unprepared := errors.AsType[*cli.Failure](noProject); unprepared && noConfig == nil {
 		e.add(health.Finding{Kind: "runtime files", Level: health.Note, Cause: "there are none yet", Remedy: "`swarmbox up` or `swarmbox prepare` writes them."})
 	} else if noProject != nil {
@@ -78,7 +78,7 @@ func (e *examination) checkTool(name health.Kind, version func() (string, error)
 }
 
 func (e *examination) checkConfiguration(subject health.Kind, root string) {
-	plan, err := launcher.ReadConfiguration(root, "")
+	plan, err := setup.ReadConfiguration(root, "")
 	if err != nil {
 		e.add(health.Finding{Kind: subject, Cause: err.Error()})
 		return
@@ -111,9 +111,13 @@ func (e *examination) checkWorktrees(subject health.Kind) {
 		} else if err != nil {
 			e.add(health.Finding{Kind: subject, Cause: err.Error()})
 		}
-		if broken := launcher.BrokenLinks(worktree); len(broken) > 0 && e.proj.Root != "" && !delivery.ServiceOf(e.proj, worktree).Remote {
-			e.add(health.Finding{Kind: subject, Cause: fmt.Sprintf("links that lead nowhere in %s: %s", worktree, strings.Join(broken, ", ")),
-				Fix: "point them at this binary", Mend: func() error { return launcher.LinkHelpers(worktree) }})
+		links := setup.Links{Root: e.proj.Root, Worktree: worktree}
+		if broken := links.Broken(); len(broken) > 0 && e.proj.Root != "" && !delivery.ServiceOf(e.proj, worktree).Remote {
+			e.add(health.Finding{Kind: subject, Cause: fmt.Sprintf("links that lead nowhere for %s: %s", worktree, strings.Join(broken, ", ")),
+				Fix: "point them at this binary", Mend: func() error {
+					_, err := links.Make()
+					return err
+				}})
 		}
 	}
 }

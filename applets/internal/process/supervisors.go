@@ -46,3 +46,7 @@ func Agent(p *project.Project, role string) (launched, running bool) {
 func ForgetAgent(p *project.Project, role string) error {
 	return inDaemonDir(p, func(dir safedir.Dir) error { return dir.Remove(project.AgentLockFile(role)) })
 }
+
+// RestartVariable is set for a daemon that follows one that crashed. It keeps to
+// the published settings, since the edited ones may be half finished.
+const RestartVariable = "SWARMBOX_RESTART"

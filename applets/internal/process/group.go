@@ -1,0 +1,144 @@
+package process
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// How long a group has to leave before it is killed.
+const (
+	termTimeout   = 5 * time.Second // a container is usually given ten seconds
+	HangUpTimeout = 3 * time.Second
+)
+
+// RunGroup runs a command in a process group of its own, and returns its status
+// once nothing of that group is left. What outlives the command or the context
+// gets TERM, and later KILL. If the context ended, the error is the context's.
+//
+// The group has no terminal. So Ctrl-C reaches only us, and a command that would
+// ask a question there fails instead of being stopped.
+func RunGroup(ctx context.Context, cmd *exec.Cmd) (syscall.WaitStatus, error) {
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	return runGroup(ctx, cmd, syscall.SIGTERM, termTimeout)
+}
+
+// RunForeground is RunGroup for a command that is given the terminal on its stdin,
+// as by a shell. It is ended by a hang-up.
+func RunForeground(ctx context.Context, cmd *exec.Cmd) (syscall.WaitStatus, error) {
+	cmd.SysProcAttr = &syscall.SysProcAttr{Foreground: true}
+	return runGroup(ctx, cmd, syscall.SIGHUP, HangUpTimeout)
+}
+
+func runGroup(ctx context.Context, cmd *exec.Cmd, ask syscall.Signal, wait time.Duration) (syscall.WaitStatus, error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	cmd.WaitDelay = time.Second // for a process that left the group with one of the pipes
+	if err := leaders.start(cmd); err != nil {
+		return 0, err
+	}
+	leader := cmd.Process.Pid
+	defer leaders.forget(leader)
+	end := sync.OnceFunc(func() { endGroup(leader, ask, wait) })
+	defer context.AfterFunc(ctx, end)()
+	status, err := waitFor(leader, cmd.SysProcAttr.Foreground)
+	if ctx.Err() != nil {
+		err = ctx.Err()
+	}
+	end()
+	_ = cmd.Wait() // only to drain its pipes: the status has been taken
+	return status, err
+}
+
+func waitFor(leader int, foreground bool) (status syscall.WaitStatus, err error) {
+	options := 0
+	if foreground {
+		options = syscall.WUNTRACED
+	}
+	for {
+		_, err := syscall.Wait4(leader, &status, options, nil)
+		switch {
+		case err == syscall.EINTR:
+		case err == nil && status.Stopped():
+			_ = syscall.Kill(-leader, syscall.SIGCONT) // after Ctrl-Z there is no shell to say fg to
+		default:
+			return status, err
+		}
+	}
+}
+
+// endGroup returns when the group is empty, or has been killed.
+func endGroup(leader int, ask syscall.Signal, timeout time.Duration) {
+	deadline := time.Now().Add(timeout)
+	// A signal to an empty group fails.
+	for err := syscall.Kill(-leader, ask); err == nil; err = syscall.Kill(-leader, 0) {
+		if time.Now().After(deadline) {
+			_ = syscall.Kill(-leader, syscall.SIGKILL)
+			return
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+// leaders are the commands whose status runGroup is waiting to take.
+var leaders = leaderSet{pids: map[int]bool{}}
+
+type leaderSet struct {
+	sync.Mutex
+	pids   map[int]bool
+	reaper sync.Once
+}
+
+func (s *leaderSet) start(cmd *exec.Cmd) error {
+	if os.Getpid() == 1 {
+		s.reaper.Do(s.startReaper)
+	}
+	s.Lock()
+	defer s.Unlock()
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	s.pids[cmd.Process.Pid] = true
+	return nil
+}
+
+func (s *leaderSet) forget(pid int) {
+	s.Lock()
+	defer s.Unlock()
+	delete(s.pids, pid)
+}
+
+// startReaper is for a container's first process, which inherits every orphan. As
+// zombies they would keep their group alive, and hang a script that waits for one.
+func (s *leaderSet) startReaper() {
+	exits := make(chan os.Signal, 1)
+	signal.Notify(exits, syscall.SIGCHLD)
+	go func() {
+		for range exits {
+			s.reapOrphans()
+		}
+	}()
+}
+
+// reapOrphans spares the children that other code waits for: the leaders, and
+// commands such as git that run in our own group.
+func (s *leaderSet) reapOrphans() {
+	s.Lock()
+	defer s.Unlock()
+	entries, _ := os.ReadDir("/proc") // the binary cannot even find itself without it
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil || s.pids[pid] {
+			continue
+		}
+		if group, err := syscall.Getpgid(pid); err == nil && group != syscall.Getpgrp() {
+			_, _ = syscall.Wait4(pid, nil, syscall.WNOHANG, nil) // fails for another's child
+		}
+	}
+}

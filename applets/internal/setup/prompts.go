@@ -1,0 +1,129 @@
+package setup
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"swarmbox/protocol"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/project"
+)
+
+// The prompts reach a worktree as a copy under its runtime folder. At their own
+// paths they would be missing until committed, and as untracked files there
+// they would break the merge that brings them.
+const promptsDir = project.RuntimeDir + "/prompts"
+
+// DraftsDir is where, in its worktree, an agent is told to write its drafts.
+const DraftsDir = project.RuntimeDir + "/drafts"
+
+// Files are contents by their paths from the top of a worktree.
+type Files map[string][]byte
+
+// ReadPrompts returns the files under swarmforge/ that an agent may be sent to
+// read, by the paths that their copies have.
+func ReadPrompts(root string) (Files, error) {
+	files := Files{}
+	// The slash follows a swarmforge that is itself a link.
+	err := filepath.WalkDir(ConfigPath(root, "")+"/", func(path string, _ fs.DirEntry, err error) error {
+		if err == nil && isPrompt(path) {
+			files[promptsDir+strings.TrimPrefix(path, root)], err = os.ReadFile(path)
+		}
+		return err
+	})
+	return files, err
+}
+
+func isPrompt(path string) bool {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() || info.Size() > protocol.MaxConfig {
+		return false
+	}
+	isExecutable := info.Mode()&0o111 != 0
+	return !isExecutable || filepath.Ext(path) == ".prompt" || filepath.Ext(path) == ".md"
+}
+
+// CopyPrompts makes a worktree's copy of the prompts the same as the given ones.
+func CopyPrompts(worktree string, prompts Files) error {
+	top, err := os.OpenRoot(worktree)
+	if err != nil {
+		return err
+	}
+	defer top.Close()
+	if err := prompts.write(top); err != nil {
+		return err
+	}
+	return fs.WalkDir(top.FS(), ConfigPath(promptsDir, ""), func(name string, entry fs.DirEntry, err error) error {
+		if _, wanted := prompts[name]; err != nil || wanted || entry.IsDir() {
+			return err
+		}
+		return top.Remove(name)
+	})
+}
+
+// write follows no link that an agent has planted to lead out of the worktree.
+func (files Files) write(top *os.Root) error {
+	for name, data := range files {
+		if holds(top, name, data) {
+			continue
+		}
+		err := errors.Join(
+			top.RemoveAll(name),
+			top.MkdirAll(filepath.Dir(name), 0o777),
+			top.WriteFile(name, data, 0o666))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func holds(top *os.Root, name string, data []byte) bool {
+	if info, err := top.Lstat(name); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	old, err := top.ReadFile(name)
+	return err == nil && slices.Equal(old, data)
+}
+
+// firstMessage sends a known client to its prompts, and then to its inbox.
+func firstMessage(role config.Role) string {
+	dir, whereCopies := project.ConfigDir+"/", ""
+	if !role.InRoot() {
+		whereCopies = " Where they name a path under " + dir +
+			", the current file is under " + promptsDir + "/" + dir + "."
+		dir = promptsDir + "/" + dir
+	}
+	return "You are the " + role.Name + " of a swarm. Read " + dir + ConstitutionFile + " and " +
+		dir + RolePromptFile(role.Name) + ", with every file that they refer to, and follow them." + whereCopies +
+		" Then run ready_for_next.sh and act on what it prints."
+}
+
+const headlessRules = "You are running headless, for this one piece of work. " +
+	"It has been accepted for you, and it is completed when you exit.\n" +
+	"So do not run ready_for_next.sh or done_with_current.sh, and do not wait for an answer from anyone.\n" +
+	"Merge, commit and hand on as usual. If you cannot do the work, run: done_with_current.sh --fail 'the reason'\n"
+
+// HeadlessPrompt is what a headless command reads before its work. Where the root
+// is out of reach, and so "", the worktree's copy of the prompts serves.
+func HeadlessPrompt(root string, role config.Role) (string, error) {
+	if root == "" {
+		root = filepath.Join(role.Path, promptsDir)
+	}
+	text := "You are the " + role.Name + " of a swarm.\n\n"
+	for _, name := range []string{ConstitutionFile, RolePromptFile(role.Name)} {
+		data, err := project.ReadConfig(ConfigPath(root, name))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return "", err
+		}
+		text += strings.TrimRight(string(data), "\n") + "\n\n"
+	}
+	return text + headlessRules + "\n", nil
+}

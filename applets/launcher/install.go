@@ -1,0 +1,81 @@
+package launcher
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/setup"
+	"swarmbox/gitcli"
+	"swarmbox/protocol/project"
+)
+
+// Install is `swarmbox install`.
+func Install(env *cli.Env) error {
+	flags := env.Flags()
+	force := flags.Bool("force", false, "")
+	operands, err := flags.Operands(1, 1)
+	if err != nil {
+		return err
+	}
+	self, err := cli.Self()
+	if err != nil {
+		return err
+	}
+	dir := env.Abs(operands[0])
+	names := setup.LinkNames()
+	// SwarmForge's launcher starts the daemon by this name, and runs the other
+	// .bb files with Babashka.
+	if _, err := os.Lstat(filepath.Join(dir, setup.DaemonLink+".bb")); err == nil && *force {
+		names = append(names, setup.DaemonLink+".bb")
+	}
+	var others []string
+	for _, name := range names {
+		path := filepath.Join(dir, name)
+		if info, err := os.Lstat(path); err == nil && (info.IsDir() || !*force && !isOurs(path, self)) {
+			others = append(others, name)
+		}
+	}
+	if len(others) > 0 {
+		return cli.Failf("Nothing was changed: %s already has %s.\n"+
+			"`swarmbox install --force` replaces files (but no folder).", dir, strings.Join(others, ", "))
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	if err := setup.Link(dir, self, names); err != nil {
+		return err
+	}
+	env.Sayf("Linked %s in %s to %s.", cli.Count(len(names), "name"), dir, self)
+	return hide(env, dir, names)
+}
+
+// isOurs recognises a link to this binary, or to one in an earlier place.
+func isOurs(path, self string) bool {
+	target, _ := os.Readlink(path)
+	return filepath.Base(target) == setup.BinaryName || project.SameFile(path, self)
+}
+
+// hide keeps links that are made inside a repository out of its commits.
+func hide(env *cli.Env, dir string, names []string) error {
+	dir, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		return err
+	}
+	repo := gitcli.Repo{Dir: dir}
+	layout, err := repo.Layout()
+	if err != nil {
+		return nil // no repository, or no git to commit them with
+	}
+	paths := make([]string, len(names))
+	for i, name := range names {
+		paths[i] = strings.TrimPrefix(filepath.Join(dir, name), layout.Top+"/")
+	}
+	if tracked, _ := repo.Tracked(names...); len(tracked) > 0 {
+		env.Warnf("git tracks %s here, so the links show as changes that an agent could commit.\n"+
+			"Untrack them in that folder, and commit: git rm --cached %s",
+			cli.Count(len(tracked), "file"), strings.Join(tracked, " "))
+	}
+	return layout.Exclude(paths...)
+}
