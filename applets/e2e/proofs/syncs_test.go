@@ -22,11 +22,11 @@ import (
 // disposable matches the files that no promise rests on, or that are documented to
 // have no sync of their own. Every other file in a runtime folder obeys the rules.
 var disposable = regexp.MustCompile(`/\.swarmforge/(` + strings.Join([]string{
-	`\.gitignore`, `handoffs/\.git(/.*)?`, // they keep git away, and are made again
+	`\.gitignore`, `[^/]+/\.git(/.*)?`, `handoffs/published(/.*)?`, // against git clean; they are made again
 	`daemon/.*`, `.*(/lock|\.lock|/doorbell)`, `handoffs/handoffd\.json`, // they end with their process
 	`handoffs/(sequence|inbox/tally)`, // they can be counted again
 	`handoffs/outbox/tmp/.*\.receipt`,
-	`handoffs/roles/[^/]+/(unseen|forwarded\..*|audit|wake\.json)`,
+	`handoffs/roles/[^/]+/(unseen|forwarded\..*|audit|blocked|wake\.json)`,
 }, "|") + `)$`)
 
 // temporary matches the names that a file has only until it is renamed into place.
@@ -139,8 +139,7 @@ func (c *syncChecker) requireSynced(before string, excused func(step) bool) {
 
 func (c *syncChecker) requireInheritedSynced(printing step) {
 	for _, s := range c.inherited {
-		restsOnIt := func(path string) bool { return strings.HasPrefix(path, s.target) }
-		if slices.ContainsFunc(promisesIn(printing.text), restsOnIt) {
+		if strings.Contains(printing.text, s.target) {
 			c.faults = append(c.faults, fmt.Sprintf("not synced: a killed call's %v\n    before: %v", s, printing))
 		}
 	}
