@@ -147,7 +147,7 @@ func (s *swarm) open(role string) (n int) {
 func (s *swarm) allHandoffs() []stored {
 	all := map[string]stored{}
 	s.walk(filepath.Join(s.runtime(lead), "archive"), func(path string, entry fs.DirEntry) {
-		if !entry.IsDir() {
+		if strings.HasSuffix(path, ".tar.gz") {
 			s.unpack(path, all)
 		}
 	})

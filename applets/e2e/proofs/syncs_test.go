@@ -23,6 +23,7 @@ import (
 // have no sync of their own. Every other file in a runtime folder obeys the rules.
 var disposable = regexp.MustCompile(`/\.swarmforge/(` + strings.Join([]string{
 	`\.gitignore`, `[^/]+/\.git(/.*)?`, `handoffs/published(/.*)?`, // against git clean; they are made again
+	`handoffs/published(/.*)?`,                                           // spare copies, which the next start writes again
 	`daemon/.*`, `.*(/lock|\.lock|/doorbell)`, `handoffs/handoffd\.json`, // they end with their process
 	`handoffs/(sequence|inbox/tally)`, // they can be counted again
 	`handoffs/outbox/tmp/.*\.receipt`,
