@@ -39,7 +39,9 @@ func TestRoles(t *testing.T) {
 }
 
 func TestSettings(t *testing.T) {
-	want := Settings{true, true, true, 48 * time.Hour, 90 * time.Second, protocol.Chain{Roles: []string{"a", "b"}, ReturnAll: true}, map[string]protocol.WakeMode{"": protocol.WakeBell, "b": protocol.WakeOff}}
+	want := Settings{Audit: true, DoneReport: true, BatchAll: true, Stale: 48 * time.Hour, Remind: 90 * time.Second,
+		Chain: protocol.Chain{Roles: []string{"a", "b"}, ReturnAll: true},
+		wake:  map[string]protocol.WakeMode{"": protocol.WakeBell, "b": protocol.WakeOff}}
 	for _, text := range asSaved("Audit ON\ndone report # why\nbatch\tall\nstale 2d\nremind 1m30s\nchain a b\nreturn all\nwake bell\nwake b off\n") {
 		if got, faults := ParseSettings([]byte(text), []string{"a", "b"}); len(faults) > 0 || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q: got %+v\n%s", text, got, faults)
@@ -89,7 +91,7 @@ func TestConfigurationFaults(t *testing.T) {
 		{settings("remind -1m"), "not a duration"},
 		{settings("wake c off"), "unknown role `c`"},
 		{settings("wake a of"), "did you mean `off`"},
-		{settings("chain a"), "from 2 to"},
+		{settings("chain a"), "at least 2"},
 		{settings("chain a b a"), "twice"},
 	} {
 		if len(c.faults) != 1 || !strings.Contains(c.faults.String(), c.want) {

@@ -18,6 +18,15 @@ type Settings struct {
 	Stale      time.Duration // work in process this long is queued again
 	Remind     time.Duration // a role idle this long with work in process is woken
 	Chain      protocol.Chain
+	Approve    []string // the roles whose pass waits for a person
+
+	Land    string        // the branch that finished tasks are put on, or ""
+	Check   string        // the shell command that must pass before that
+	Protect []string      // pathspecs that a task may not change unapproved
+	Timeout time.Duration // the limit for a check, and for a piece of work
+	Setup   string        // the shell command that readies a new worktree
+
+	rounds int // one more than the setting, so that zero is the default
 
 	wake map[string]protocol.WakeMode // by role; "" is for the rest
 }
@@ -27,19 +36,19 @@ func (s Settings) Wake(role string) protocol.WakeMode {
 	return cmp.Or(s.wake[role], s.wake[""], protocol.WakeType)
 }
 
+// Rounds returns how often a task may come back before a person is asked.
+func (s Settings) Rounds() int { return cmp.Or(s.rounds, 4) - 1 }
+
 // ParseSettings reads handoff.conf. The roles that it names are checked against
 // roles, unless that is nil.
 func ParseSettings(data []byte, roles []string) (s Settings, faults protocol.Faults) {
 	seen := map[string]int{}
 	for number, line := range protocol.Lines(data, &faults) {
-		words, err := splitWords(line)
+		words, err := settingWords(line)
 		if err == nil && len(words) > 0 {
-			name := strings.ToLower(words[0])
-			key := name
-			if name == "wake" && len(words) == 3 {
-				key += " " + words[1]
-			}
-			if err = s.set(name, words[1:], roles); err == nil && seen[key] != 0 {
+			key := settingKey(words)
+			err = s.set(words[0], words[1:], roles)
+			if err == nil && seen[key] != 0 {
 				err = fmt.Errorf("%s is repeated from line %d; keep one", protocol.Quote(key), seen[key])
 			}
 			seen[key] = number
@@ -48,7 +57,53 @@ func ParseSettings(data []byte, roles []string) (s Settings, faults protocol.Fau
 			faults.Add(number, "%v", err)
 		}
 	}
+	if len(faults) == 0 {
+		s.checkTogether(seen, &faults)
+	}
 	return s, faults
+}
+
+// settingWords splits a line into a setting's name, in lower case, and its
+// values. A command is one value: its quotes and comments are the shell's.
+func settingWords(line string) ([]string, error) {
+	name := strings.Fields(line)[0]
+	if lower := strings.ToLower(name); lower == "check" || lower == "setup" {
+		return []string{lower, strings.TrimSpace(line[len(name):])}, nil
+	}
+	words, err := splitWords(line)
+	if len(words) > 0 {
+		words[0] = strings.ToLower(words[0])
+	}
+	return words, err
+}
+
+// settingKey tells the lines apart that may stand only once in the file.
+func settingKey(words []string) string {
+	switch name := words[0]; {
+	case name == "wake" && len(words) == 3:
+		return name + " " + words[1]
+	case name == "approve", name == "protect":
+		return strings.Join(words, " ")
+	}
+	return words[0]
+}
+
+// checkTogether finds the settings that mean nothing without another.
+func (s Settings) checkTogether(lines map[string]int, faults *protocol.Faults) {
+	if s.Land != "" && s.Chain.Roles == nil {
+		faults.Add(lines["land"], "`land` needs a `chain` line, which may name just one role")
+	}
+	if s.Land == "" && len(s.Chain.Roles) == 1 {
+		faults.Add(lines["chain"], "`chain` takes at least 2 roles, unless there is a `land` line")
+	}
+	if s.Land == "" && (s.Check != "" || s.Protect != nil) {
+		faults.Add(lines["check"], "`check` and `protect` apply only with a `land BRANCH` line")
+	}
+	for _, role := range s.Approve {
+		if !slices.Contains(s.Chain.Roles, role) {
+			faults.Add(lines["approve "+role], "`approve` names %s, which is not in the `chain`", protocol.Quote(role))
+		}
+	}
 }
 
 func (s *Settings) set(name string, values, roles []string) (err error) {
@@ -69,44 +124,37 @@ func (s *Settings) set(name string, values, roles []string) (err error) {
 		err = s.setWake(values, roles)
 	case "chain":
 		s.Chain.Roles, err = values, checkChain(values, roles)
+	case "approve", "protect":
+		err = s.addTo(name, values)
+	case "rounds":
+		s.rounds, err = number(name, values, 0, 1000)
+		s.rounds++
+	case "land":
+		s.Land, err = branchName(values)
+	case "check":
+		s.Check, err = shellCommand(name, values[0])
+	case "setup":
+		s.Setup, err = shellCommand(name, values[0])
+	case "timeout":
+		s.Timeout, err = period(name, values)
 	default:
-		names := []string{"audit", "done", "batch", "stale", "wake", "remind", "chain", "return"}
+		names := []string{"audit", "done", "batch", "stale", "wake", "remind", "chain", "return",
+			"approve", "rounds", "land", "check", "protect", "timeout", "setup"}
 		err = fmt.Errorf("unknown setting %s; %s", protocol.Quote(name), protocol.Suggest(name, names))
 	}
 	return err
 }
 
-func choose(name string, values []string, choices ...string) (string, error) {
-	if len(values) != 1 {
-		return "", fmt.Errorf("`%s` takes one value; write `%s %s`", name, name, strings.Join(choices, "|"))
+func (s *Settings) addTo(name string, values []string) error {
+	if len(values) == 0 || slices.Contains(values, "") {
+		return fmt.Errorf("`%s` needs at least one value", name)
 	}
-	value := strings.ToLower(values[0])
-	if !slices.Contains(choices, value) {
-		return "", fmt.Errorf("%s is no value of `%s`; %s", protocol.Quote(values[0]), name, protocol.Suggest(value, choices))
+	if name == "approve" {
+		s.Approve = append(s.Approve, values...)
+	} else {
+		s.Protect = append(s.Protect, values...)
 	}
-	return value, nil
-}
-
-func either(name string, values []string, usual, other string) (bool, error) {
-	value, err := choose(name, values, usual, other)
-	return value == other, err
-}
-
-func period(name string, values []string) (time.Duration, error) {
-	if len(values) != 1 {
-		return 0, fmt.Errorf("`%s` takes one value; write `%s off` or, say, `%s 30m`", name, name, name)
-	}
-	value := strings.ToLower(values[0])
-	if value == "off" {
-		return 0, nil
-	}
-	d, err := protocol.ParseDuration(value)
-	if err != nil {
-		return 0, fmt.Errorf("%w, or `off`", err)
-	} else if d == 0 {
-		return 0, fmt.Errorf("`%s` needs a duration above zero, or `off`", name)
-	}
-	return d, nil
+	return nil
 }
 
 func (s *Settings) setWake(values, roles []string) error {
@@ -126,8 +174,8 @@ func (s *Settings) setWake(values, roles []string) error {
 }
 
 func checkChain(chain, roles []string) error {
-	if len(chain) < 2 || len(chain) > protocol.MaxRoles {
-		return fmt.Errorf("`chain` takes from 2 to %d roles, in order and separated by spaces", protocol.MaxRoles)
+	if len(chain) == 0 || len(chain) > protocol.MaxRoles {
+		return fmt.Errorf("`chain` takes up to %d roles, in order and separated by spaces", protocol.MaxRoles)
 	}
 	for i, role := range chain {
 		if err := checkRole(role, roles); err != nil {
