@@ -41,7 +41,7 @@ func mustLast(path string) bool {
 type syncChecker struct {
 	written   []string // temporary files with unsynced bytes
 	unsynced  []step   // other writes, and the steps that made names
-	inherited []step   // renames that a killed call left unsynced
+	inherited []step   // steps that a killed call left unsynced
 	syncs     int
 	faults    []string
 }
@@ -140,7 +140,9 @@ func (c *syncChecker) requireSynced(before string, excused func(step) bool) {
 
 func (c *syncChecker) requireInheritedSynced(printing step) {
 	for _, s := range c.inherited {
-		if strings.Contains(printing.text, s.target) {
+		reported := s.action == renames && strings.Contains(printing.text, s.target) ||
+			s.action == makesFolder && strings.Contains(printing.text, s.path+"\n")
+		if reported {
 			c.faults = append(c.faults, fmt.Sprintf("not synced: a killed call's %v\n    before: %v", s, printing))
 		}
 	}
@@ -180,12 +182,12 @@ func TestSyncOrderAfterAKill(t *testing.T) {
 			tr := sc.trial(newSwarm(t, memoryDir(t), sc.settings...))
 			for n := 1; !tr.delivers(); n++ { // the daemon reports nothing
 				tr.reset()
-				renamed, killed := tr.killAtSync(n)
+				unsynced, killed := tr.killAtSync(n)
 				if !killed {
 					return
 				}
 				tr.doing = fmt.Sprint("repeated after a kill at sync ", n)
-				checker := syncChecker{inherited: renamed}
+				checker := syncChecker{inherited: unsynced}
 				tr.run(checker.watch)
 				checker.report(tr)
 			}
@@ -193,8 +195,8 @@ func TestSyncOrderAfterAKill(t *testing.T) {
 	}
 }
 
-// killAtSync kills the call before its nth sync, and returns its unsynced renames.
-func (tr *trial) killAtSync(n int) (renamed []step, killed bool) {
+// killAtSync kills the call before its nth sync, and returns what it left unsynced.
+func (tr *trial) killAtSync(n int) (unsynced []step, killed bool) {
 	var checker syncChecker
 	p := tr.run(func(s step) fate {
 		if s.kind == syncs {
@@ -205,5 +207,5 @@ func (tr *trial) killAtSync(n int) (renamed []step, killed bool) {
 		}
 		return checker.watch(s)
 	})
-	return slices.DeleteFunc(checker.unsynced, func(s step) bool { return s.action != renames }), p.killed()
+	return checker.unsynced, p.killed()
 }
