@@ -1,6 +1,7 @@
 package gitcli
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -103,4 +104,21 @@ func (r Repo) commandInProgress(gitDir string) string {
 		return "cherry-pick"
 	}
 	return ""
+}
+
+// Matching returns the untracked files that a file of gitignore patterns names.
+func (r Repo) Matching(patternFile string) ([]string, error) {
+	return r.list("ls-files", "--others", "--ignored", "--exclude-from="+patternFile, "-z")
+}
+
+// Ignored returns those of the files that git ignores. They need not exist.
+func (r Repo) Ignored(files []string) ([]string, error) {
+	if len(files) == 0 {
+		return nil, nil
+	}
+	out, err := r.run(joinNUL(files), "check-ignore", "--stdin", "-z")
+	if failed, ok := errors.AsType[*Error](err); ok && failed.Code == 1 {
+		return nil, nil
+	}
+	return splitNUL(out), err
 }

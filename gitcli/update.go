@@ -89,8 +89,7 @@ func (u update) check(edited []string) error {
 	edited = append(edited, u.among(unstaged)...)
 	var ignored []string
 	if untracked := u.untracked(); len(untracked) > 0 {
-		out, _ := u.repo.run(joinNUL(untracked), "check-ignore", "--stdin", "-z") // fails if none is
-		ignored = splitNUL(out)
+		ignored, _ = u.repo.Ignored(untracked) // or else they count as new
 		isIgnored := setOf(ignored)
 		edited = append(edited, slices.DeleteFunc(untracked, func(file string) bool { return isIgnored[file] })...)
 	}

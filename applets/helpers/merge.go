@@ -66,7 +66,19 @@ func (m *merge) run() error {
 	}
 	// git's own subject, which the hooks that check messages let pass.
 	subject := fmt.Sprintf("Merge commit '%s' into %s", m.commit, cmp.Or(branch, "HEAD"))
-	if err := m.repo.Merge(id, subject+"\n\nFrom "+m.sender+", "+signature); err != nil {
+	before := ""
+	if m.inRoot() {
+		before, _ = m.repo.Commit("HEAD") // the merge fails without one
+	}
+	err = m.repo.Merge(id, subject+"\n\nFrom "+m.sender+", "+signature)
+	// Also beside a conflict: `git add -A` would move the pin of one that stayed behind back.
+	if _, open := errors.AsType[*gitcli.UnfinishedError](err); open || err == nil {
+		if err := m.repo.UpdateSubmodulesSince(before); err != nil {
+			return m.askPerson(fmt.Errorf("a submodule cannot follow the merge (%w)", err),
+				"Mend that, and run `git submodule update --init --recursive` there")
+		}
+	}
+	if err != nil {
 		return m.explain(err)
 	}
 	m.report("")
@@ -189,7 +201,7 @@ func (m *merge) askAgent(format string, args ...any) error {
 func (m *merge) askPerson(cause error, remedy string) error {
 	m.report(fmt.Sprintf("cannot merge %s in %s: %v. %s.", m.commit, m.Role.Path, cause, remedy))
 	return cli.Failf("MERGE_BLOCKED: in %s, %v.\n"+
-		"Nothing was merged or discarded. Only a person may clear this, and `swarmbox status` tells them how.\n"+
+		"Nothing was discarded. Only a person may clear this, and `swarmbox status` tells them how.\n"+
 		"Change nothing, and do not complete the work: stop and wait. When you are woken or told to go on, %s.",
 		m.Role.Path, cause, m.again())
 }

@@ -124,6 +124,8 @@ func (l *launch) fastForward(r *restart, role config.Role) error {
 			leftover += behind
 		} else if err := repo.FastForward(r.head); err != nil {
 			leftover = fmt.Sprintf("cannot be updated (%v)%s", err, behind)
+		} else if err := repo.UpdateSubmodules(); err != nil {
+			return err
 		}
 	}
 	if leftover != "" {
@@ -158,5 +160,8 @@ func (l *launch) startOver(r *restart, role config.Role) error {
 	if open, ok := errors.AsType[*gitcli.UnfinishedError](err); ok {
 		return fmt.Errorf("%w in %s.\nRun `%s` there, and try again", err, role.Path, open.Abort())
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return repo.UpdateSubmodules()
 }

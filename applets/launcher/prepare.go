@@ -200,6 +200,9 @@ func (l *launch) prepare() error {
 	if err := l.HideWorktrees(); err != nil {
 		return err
 	}
+	if err := l.readyWorktrees(); err != nil {
+		return err
+	}
 	prompts, err := setup.ReadPrompts(l.Root)
 	if err != nil {
 		return err
@@ -215,6 +218,17 @@ func (l *launch) prepare() error {
 		return err
 	}
 	return setup.RecordBranch(l.Root, branch)
+}
+
+func (l *launch) readyWorktrees() error {
+	ctx, stop := cli.UntilStopped()
+	defer stop()
+	for _, role := range l.LocalRoles() {
+		if err := setup.ReadyWorktree(ctx, l.Root, role.Path, l.Parsed.Setup, l.env.Stderr); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (l *launch) prepareWorktree(worktree string, prompts setup.Files) error {

@@ -67,7 +67,7 @@ func SuperviseAgent(env *cli.Env) error {
 		if err != nil && ctx.Err() == nil {
 			return err
 		}
-		code := exitCode(status)
+		code := process.ExitCode(status)
 		if ctx.Err() != nil || !shouldRestart(code, time.Since(began)) {
 			return &cli.Failure{Code: code}
 		}
@@ -81,12 +81,4 @@ func SuperviseAgent(env *cli.Env) error {
 func shouldRestart(code int, ran time.Duration) bool {
 	asked := []int{0, 128 + int(syscall.SIGHUP), 128 + int(syscall.SIGINT), 128 + int(syscall.SIGTERM)}
 	return ran >= minRunForRestart && !slices.Contains(asked, code)
-}
-
-// exitCode gives a status as a shell would.
-func exitCode(status syscall.WaitStatus) int {
-	if status.Signaled() {
-		return 128 + int(status.Signal())
-	}
-	return status.ExitStatus()
 }

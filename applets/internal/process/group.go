@@ -142,3 +142,11 @@ func (s *leaderSet) reapOrphans() {
 		}
 	}
 }
+
+// ExitCode gives a status as a shell would.
+func ExitCode(status syscall.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
+}

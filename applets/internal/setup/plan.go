@@ -33,8 +33,9 @@ func ConfigPath(root, name string) string { return filepath.Join(root, project.C
 // A Plan is the swarm that a project's configuration describes.
 type Plan struct {
 	*project.Project
-	Settings []byte   // handoff.conf, or nil
-	Local    []string // the roles that run on this machine; nil for all
+	Settings []byte          // handoff.conf, or nil
+	Parsed   config.Settings // what that says
+	Local    []string        // the roles that run on this machine; nil for all
 
 	windows []config.Window // one for each role, in order
 }
@@ -116,7 +117,7 @@ func ReadConfiguration(root, roles string) (*Plan, error) {
 		}
 	}
 	slices.SortStableFunc(faults, func(a, b protocol.Fault) int { return a.Line - b.Line })
-	plan.Settings, _, err = project.ReadSettings(root, names)
+	plan.Settings, plan.Parsed, err = project.ReadSettings(root, names)
 	if err := errors.Join(faults.In(ConfigPath(root, RolesFile)), err); err != nil {
 		return nil, err
 	}

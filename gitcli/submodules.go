@@ -1,0 +1,71 @@
+package gitcli
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// UpdateSubmodules brings the checkout's submodules to the commits that its index
+// pins, and clones those that it lacks. Without a .gitmodules it runs no git.
+func (r Repo) UpdateSubmodules() error { return r.UpdateSubmodulesSince("") }
+
+// UpdateSubmodulesSince leaves alone the submodules that a commit pins as the
+// index does: in a person's checkout, they may be elsewhere on purpose.
+func (r Repo) UpdateSubmodulesSince(commit string) error {
+	if _, err := os.Lstat(filepath.Join(r.Dir, ".gitmodules")); err != nil {
+		return nil
+	}
+	// It fails for a file that is empty, or has conflicts.
+	entries, _ := r.list("config", "--file", ".gitmodules", "-z", "--get-regexp", `^submodule\..*\.path$`)
+	var failures []error
+	for _, entry := range entries {
+		key, path, _ := strings.Cut(entry, "\n")
+		pin, _ := r.run("", "--literal-pathspecs", "ls-files", "--stage", "--", path)
+		fields := strings.Fields(pin) // mode, commit, stage, path
+		if len(fields) < 3 || fields[0] != "160000" || fields[2] != "0" {
+			continue
+		}
+		if commit != "" {
+			if before, _ := r.run("", "rev-parse", commit+":"+path); before == fields[1] {
+				continue
+			}
+		}
+		failures = append(failures, r.updateSubmodule(strings.TrimSuffix(key, ".path"), path))
+	}
+	return errors.Join(failures...)
+}
+
+// updateSubmodule takes the section of the settings that describes the submodule.
+func (r Repo) updateSubmodule(section, path string) error {
+	mode, err := r.run("", "config", section+".update")
+	if err != nil {
+		mode, _ = r.run("", "config", "--file", ".gitmodules", section+".update") // fails if it is not set
+	}
+	if mode == "none" {
+		return nil
+	}
+	layout, err := r.Layout()
+	if err != nil {
+		return err
+	}
+	update := []string{"-c", "core.hooksPath=/dev/null", "--literal-pathspecs",
+		"submodule", "--quiet", "update", "--init", "--checkout"}
+	// The main checkout's clone needs no network, and has commits that were never pushed.
+	name := strings.TrimPrefix(section, "submodule.")
+	clone := filepath.Join(layout.Common, "modules", name)
+	url, _ := r.run("", "config", section+".url") // fails if it was never cloned
+	if _, err := os.Stat(clone); err == nil && url != "" && filepath.IsLocal(name) {
+		_, missing := os.Lstat(filepath.Join(r.Dir, path, ".git"))
+		fromClone := []string{"-c", "protocol.file.allow=always",
+			"-c", section + ".url=" + clone, "-c", "url." + clone + ".insteadOf=" + url}
+		_ = r.do(slices.Concat(fromClone, update, []string{"--", path})...) // or else its own address serves
+		if missing != nil {
+			_ = r.do("config", "--file", filepath.Join(layout.GitDir, "modules", name, "config"),
+				"remote.origin.url", url) // fails if there is still no clone
+		}
+	}
+	return r.do(append(update, "--recursive", "--", path)...)
+}
