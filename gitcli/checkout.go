@@ -135,9 +135,12 @@ func (r Repo) mergeFiles(bases []string, head, commit string) error {
 	if err := u.check(staged); err != nil {
 		return err
 	}
-	// Following a renamed folder would write files at paths that were not checked.
-	settings := []string{"-c", "merge.directoryRenames=false", "-c", "merge.renames=true", "-c", "merge.default=text"}
-	return u.apply(slices.Concat(settings, []string{"merge-recursive"}, bases, []string{"--", "HEAD", commit})...)
+	return u.apply(slices.Concat(mergeSettings, []string{"merge-recursive"}, bases, []string{"--", "HEAD", commit})...)
+}
+
+// Following a renamed folder would write files at paths that were not checked.
+var mergeSettings = []string{
+	"-c", "merge.directoryRenames=false", "-c", "merge.renames=true", "-c", "merge.default=text",
 }
 
 // leaveOpen records a merge as `git merge` does, for `git commit` to finish.

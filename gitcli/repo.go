@@ -7,13 +7,48 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
+	"slices"
 	"strings"
+	"syscall"
 	"time"
 )
 
 // A Repo is the repository that git finds from Dir.
-type Repo struct{ Dir string }
+type Repo struct {
+	Dir string
+
+	options []string // for git itself, before the command
+	index   string   // in place of the checkout's own
+	// held is a lock that each git inherits. Such a git has a session of its own, so
+	// it finishes its step when we are killed, and whoever comes next waits for it.
+	held *os.File
+}
+
+// WithoutHooks returns a Repo whose calls run none of the repository's hooks.
+func (r Repo) WithoutHooks() Repo {
+	return r.with("-c", "core.hooksPath="+os.DevNull, "-c", "core.fsmonitor=false")
+}
+
+func (r Repo) with(options ...string) Repo {
+	r.options = slices.Concat(r.options, options)
+	return r
+}
+
+func (r Repo) command(args ...string) *exec.Cmd {
+	cmd := exec.Command("git", slices.Concat(r.options, args)...)
+	cmd.Dir = r.Dir
+	cmd.Env = append(Environ(), "LC_ALL=C") // some of its messages are read
+	if r.index != "" {
+		cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+r.index)
+	}
+	if r.held != nil {
+		cmd.ExtraFiles = []*os.File{r.held}
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	}
+	return cmd
+}
 
 // An Error is a git command that ran and failed.
 type Error struct {
@@ -54,9 +89,7 @@ func (r Repo) run(stdin string, args ...string) (string, error) {
 
 func (r Repo) runOnce(stdin string, args []string) (string, error) {
 	var stdout, stderr bytes.Buffer
-	cmd := exec.Command("git", args...)
-	cmd.Dir = r.Dir
-	cmd.Env = append(Environ(), "LC_ALL=C") // some of its messages are read
+	cmd := r.command(args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if stdin != "" {
 		cmd.Stdin = strings.NewReader(stdin)

@@ -199,22 +199,32 @@ func refusedToStart(output string) bool {
 // moveFiles takes the index and the files from one commit or tree to another,
 // and leaves HEAD alone. Edits to other files stay as they are, staged or not.
 func (r Repo) moveFiles(from, to string) error {
+	u, err := r.planMove(from, to)
+	if err != nil {
+		return err
+	}
+	return u.apply(readTree(from, to)...)
+}
+
+func readTree(from, to string) []string {
+	return []string{"read-tree", "-m", "-u", "--no-recurse-submodules", from, to}
+}
+
+// planMove fails with an InTheWayError where moveFiles would.
+func (r Repo) planMove(from, to string) (update, error) {
 	touched := map[string]bool{}
 	if err := r.changed(touched, from, to); err != nil {
-		return err
+		return update{}, err
 	}
 	u, err := r.planUpdate(to, touched)
 	if err != nil {
-		return err
+		return u, err
 	}
 	staged, err := r.staged(from)
 	if err != nil {
-		return err
+		return u, err
 	}
-	if err := u.check(u.among(staged)); err != nil {
-		return err
-	}
-	return u.apply("read-tree", "-m", "-u", "--no-recurse-submodules", from, to)
+	return u, u.check(u.among(staged))
 }
 
 func (r Repo) staged(head string) ([]string, error) {

@@ -1,0 +1,150 @@
+package landing
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"swarmbox/applets/internal/process"
+	"swarmbox/applets/internal/setup"
+	"swarmbox/gitcli"
+	"swarmbox/protocol"
+	"swarmbox/protocol/project"
+)
+
+// A Check is one run of the project's check. It is zero if the project has none.
+type Check struct {
+	Command string
+	Failure string // how it ended, such as "exited 2"; "" if it passed
+	Log     string // the file with its output
+	Tail    string // the end of that, if it failed
+}
+
+func (c Check) lastLine() string {
+	return fmt.Sprintf("%.200s", c.Tail[strings.LastIndex(c.Tail, "\n")+1:])
+}
+
+// A checker runs the check in a worktree of its own.
+type checker struct {
+	Settings
+	root     string
+	worktree gitcli.Scratch
+	ready    bool
+	passed   map[string]Check // by tree
+}
+
+func newChecker(root string, settings Settings, mover *gitcli.Mover) checker {
+	// Two projects may share a repository, and a copy of one must not use the original's.
+	dir := filepath.Join(root, project.WorktreesDir, "landing-"+protocol.Digest(root)[:8])
+	return checker{Settings: settings, root: root, worktree: mover.Scratch(dir), passed: map[string]Check{}}
+}
+
+// isAgents reports whether a checkout is one whose git settings an agent can write.
+func (c *checker) isAgents(checkout string) bool {
+	return checkout != "" && project.SameFile(filepath.Dir(checkout), filepath.Join(c.root, project.WorktreesDir))
+}
+
+// run checks a commit on the tip. An error means that there is no verdict.
+func (c *checker) run(ctx context.Context, tip, commit, tree string) (Check, error) {
+	if passed, ok := c.passed[tree]; ok || c.Check == "" {
+		return passed, nil
+	}
+	log, err := newLog(c.root)
+	if err != nil {
+		return Check{}, err
+	}
+	check := Check{Command: c.Check, Log: log.file.Name()}
+	check.Failure, err = c.execute(ctx, tip, commit, log)
+	if err := errors.Join(err, log.close()); err != nil {
+		return check, err
+	}
+	if check.Failure != "" {
+		check.Tail = log.tail()
+		return check, nil
+	}
+	if len(c.passed) >= 100 {
+		clear(c.passed)
+	}
+	c.passed[tree] = check
+	return check, nil
+}
+
+func (c *checker) execute(ctx context.Context, tip, commit string, log *checkLog) (failure string, err error) {
+	limited := ctx
+	if c.Timeout > 0 {
+		var cancel context.CancelFunc
+		limited, cancel = context.WithTimeout(ctx, c.Timeout)
+		defer cancel()
+	}
+	if !c.ready || c.place(commit) != nil {
+		if err := c.setUp(limited, tip, log); err != nil {
+			return "", fmt.Errorf("%w (see %s)", err, log.file.Name())
+		}
+		// In a worktree that has just taken the tip, this is the commit's fault.
+		if err := c.place(commit); err != nil {
+			fmt.Fprintln(log, err)
+			return "could not be given its files", nil
+		}
+	}
+	lifeline, ours, err := os.Pipe()
+	if err != nil {
+		return "", err
+	}
+	defer ours.Close()
+	defer lifeline.Close()
+	cmd := c.command()
+	cmd.Stdout, cmd.Stderr = log, log
+	cmd.ExtraFiles = []*os.File{lifeline}
+	status, err := process.RunGroup(limited, cmd)
+	switch {
+	case ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded):
+		return fmt.Sprintf("was ended after %v, the timeout", c.Timeout.Round(time.Millisecond)), nil
+	case err != nil:
+		return "", err
+	case status.Signaled():
+		return fmt.Sprintf("was ended by a signal (%v)", status.Signal()), nil
+	case status.ExitStatus() != 0:
+		return fmt.Sprint("exited ", status.ExitStatus()), nil
+	}
+	return "", nil
+}
+
+// tether runs its arguments, and kills its process group if the pipe on descriptor 3
+// closes. A check that outlived a killed lander would write into the next one's files.
+const tether = `{ read -r _ <&3; kill -KILL 0; } & "$@" 3<&-; status=$?; exec 2>&-; kill $!; wait $!; exit $status`
+
+// command is the only place where the agents' code is started.
+func (c *checker) command() *exec.Cmd {
+	cmd := exec.Command("sh", "-c", tether, "sh", "sh", "-c", c.Check)
+	cmd.Dir = c.worktree.Dir
+	cmd.Env = gitcli.Environ()
+	return cmd
+}
+
+// setUp readies the worktree at the tip, so that `setup` runs no unchecked code.
+func (c *checker) setUp(ctx context.Context, tip string, log io.Writer) error {
+	if c.worktree.Reset(tip) != nil {
+		if err := c.worktree.Create(tip); err != nil {
+			return err
+		}
+	}
+	err := setup.ReadyWorktree(ctx, c.root, c.worktree.Dir, c.Setup, log)
+	c.ready = err == nil
+	return err
+}
+
+func (c *checker) place(commit string) error {
+	if err := c.worktree.Reset(commit); err != nil {
+		return err
+	}
+	return gitcli.Repo{Dir: c.worktree.Dir}.WithoutHooks().UpdateSubmodules()
+}
+
+// Discard deletes the worktree for checks, in case its ignored files are at fault.
+func (l *Lander) Discard() error { return l.checker.worktree.Remove() }

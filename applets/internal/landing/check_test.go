@@ -1,0 +1,73 @@
+package landing
+
+import (
+	"os"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestTheCheckSeesExactlyTheTree(t *testing.T) {
+	r := newRig(t, Settings{
+		Setup: "echo >>setup.secret",
+		Check: `test -z "$(git status --short)" && test -e env.secret && test "$(grep -c '' setup.secret)" = 1 &&
+			test ! -e litter && git init -q litter && echo >>a && rm b && touch "$(git rev-parse --git-dir)/index.lock" &&
+			echo gitdir: /nowhere >.git`,
+	})
+	r.sh("put .worktreeinclude env.secret; echo key >env.secret; git sparse-checkout set --no-cone '/*' '!/b'")
+	for _, name := range []string{"cave", "bats"} {
+		r.task(name, "put "+name+" 1")
+		r.ends(name, Landed)
+	}
+}
+
+func TestADeletedWorktreeIsMadeAgain(t *testing.T) {
+	r := newRig(t, Settings{Setup: "touch setup.secret", Check: "test -e setup.secret"})
+	for i, damage := range []string{":", "rm -rf .worktrees/landing-*", "rm -rf .git/worktrees/landing-*"} {
+		r.sh(damage)
+		r.task("cave"+damage, "put c "+string(rune('0'+i)))
+		r.ends("cave"+damage, Landed)
+	}
+}
+
+func TestSubmodulesFollow(t *testing.T) {
+	r := newRig(t, Settings{Check: "cmp sub/v want"})
+	r.sh(`git init -q .git/lib; (cd .git/lib; git config user.name t; git config user.email t@t; put v 1; put v 2)
+		git -c protocol.file.allow=always submodule -q add "$PWD/.git/lib" sub; git -C sub checkout -q HEAD^
+		git add sub; put want 1`)
+	r.task("cave", "git update-index --cacheinfo 160000,$(git -C ../../.git/lib rev-parse HEAD),sub; put want 2")
+	r.ends("cave", Landed)
+	r.want("cat sub/v; git status --short", "2")
+}
+
+func TestAFloodCostsABoundedLog(t *testing.T) {
+	r := newRig(t, Settings{Check: `[ ! -e c ] || { echo first; yes flood | head -n 5000000; printf '\033[31mlast\033[0m\r\n'; exit 3; }`})
+	r.task("cave", "put c 1")
+	check := r.ends("cave", Red).Check
+	log, err := os.ReadFile(check.Log)
+	if err != nil || len(log) > logStart+logEnd+100 || !strings.HasPrefix(string(log), "first\n") ||
+		!strings.Contains(string(log), "bytes are left out") || !strings.Contains(string(log), "last") {
+		t.Fatalf("%v; %d bytes", err, len(log))
+	}
+	if len(check.Tail) > tailBytes || !strings.HasPrefix(check.Tail, "flood\n") || !strings.HasSuffix(check.Tail, "\nlast") {
+		t.Fatalf("%q", check.Tail)
+	}
+}
+
+func TestACheckHasNoInputAndLeavesNoChildren(t *testing.T) {
+	r := newRig(t, Settings{Check: `cat; sleep 1000 & echo $! >../../.git/child`})
+	r.task("cave", "put c 1")
+	r.ends("cave", Landed)
+	r.want("ps -o stat= -p $(cat .git/child) | grep -v Z || :", "")
+}
+
+func TestACheckThatHangsIsEnded(t *testing.T) {
+	r := newRig(t, Settings{Check: `[ ! -e c ] || sleep 1000`})
+	r.task("first", "put d 1")
+	r.ends("first", Landed)
+	r.checker.Timeout = 2 * time.Second
+	r.task("cave", "put c 1")
+	if check := r.ends("cave", Red).Check; !strings.Contains(check.Failure, "timeout") {
+		t.Fatal(check.Failure)
+	}
+}

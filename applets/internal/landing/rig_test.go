@@ -1,0 +1,135 @@
+package landing
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"swarmbox/gitcli"
+)
+
+func TestMain(m *testing.M) {
+	os.Setenv("HOME", "/nonexistent")
+	os.Setenv("GIT_CONFIG_NOSYSTEM", "1")
+	os.Unsetenv("XDG_CONFIG_HOME")
+	m.Run()
+}
+
+// A rig is a repository on main, a lander, and a desk that only remembers.
+type rig struct {
+	*Lander
+	t        *testing.T
+	root     string
+	waiting  []Task
+	outcomes map[string]Outcome
+}
+
+// green fails if any tracked file holds the word "bad". It counts its runs.
+const green = `echo >>../../.git/runs; ! git grep bad`
+
+func newRig(t *testing.T, settings Settings) *rig {
+	t.Parallel()
+	root, err := filepath.EvalSymlinks(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := &rig{t: t, root: root, outcomes: map[string]Outcome{}}
+	r.sh(`git init -q -b main; git config user.name t; git config user.email t@t
+		printf '%s\n' '*.secret' .worktrees .swarmforge >.git/info/exclude
+		seq 20 >a; echo b >b; git add .; git commit -qm first`)
+	settings.Branch = "main"
+	if r.Lander, err = New(root, settings, r.record); err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+// sh runs a script in the root. In it, `put FILE TEXT` commits a file.
+func (r *rig) sh(script string) string {
+	r.t.Helper()
+	const put = `put() { mkdir -p "$(dirname "$1")"; echo "$2" >"$1"; git add -f "$1"; git commit -qm "Put $1"; }` + "\n"
+	cmd := exec.Command("sh", "-ec", put+script)
+	cmd.Dir, cmd.Env = r.root, gitcli.Environ()
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		r.t.Fatalf("%s: %v\n%s", script, err, out)
+	}
+	return strings.TrimRight(string(out), "\n")
+}
+
+func (r *rig) want(script, want string) {
+	r.t.Helper()
+	if got := r.sh(script); got != want {
+		r.t.Fatalf("%s printed\n%s\nwant\n%s", script, got, want)
+	}
+}
+
+// task plays a role that starts from the tip.
+func (r *rig) task(name, script string) {
+	r.t.Helper()
+	r.rework(Task{Name: name, Run: "run-" + name, Base: r.sh("git rev-parse main"), Head: "main"}, script)
+}
+
+func (r *rig) rework(task Task, script string) {
+	r.t.Helper()
+	task.Head = r.sh(fmt.Sprintf(`[ -d .worktrees/coder ] || git worktree add -q --detach .worktrees/coder
+		cd .worktrees/coder; git checkout -q --detach %s; { %s; } >/dev/null; git rev-parse HEAD`, task.Head, script))
+	r.waiting = append(r.waiting, task)
+}
+
+func (r *rig) record(outcomes []Outcome, move func() error) error {
+	if move != nil {
+		if err := move(); err != nil {
+			return err
+		}
+	}
+	for _, outcome := range outcomes {
+		r.outcomes[outcome.Name] = outcome
+		r.waiting = slices.DeleteFunc(r.waiting, func(task Task) bool { return task == outcome.Task })
+	}
+	return nil
+}
+
+func (r *rig) land() {
+	for r.Land(r.t.Context(), slices.Clone(r.waiting)) {
+	}
+}
+
+func (r *rig) ends(name string, verdict Verdict) Outcome {
+	r.t.Helper()
+	r.land()
+	outcome, ok := r.outcomes[name]
+	if !ok || outcome.Verdict != verdict {
+		r.t.Fatalf("%s: got %+v (%v), want verdict %d; stalls: %s", name, outcome, ok, verdict, r.causes())
+	}
+	delete(r.outcomes, name)
+	return outcome
+}
+
+func (r *rig) causes() (all string) {
+	for _, stall := range r.stalls {
+		all += stall.Cause + "\n"
+	}
+	return all
+}
+
+func (r *rig) stallsOn(words string) {
+	r.t.Helper()
+	r.land()
+	if len(r.waiting) == 0 || !strings.Contains(r.causes(), words) {
+		r.t.Fatalf("want a stall on %q; got %q and %+v", words, r.causes(), r.outcomes)
+	}
+}
+
+func (r *rig) checksRun(n int) {
+	r.t.Helper()
+	r.want("touch .git/runs; grep -c '' .git/runs || :", fmt.Sprint(n))
+}
+
+// checkoutState describes the root's HEAD, index and files.
+const checkoutState = `git rev-parse HEAD; git ls-files --stage; find .git -name '*.lock'
+	find . -name '.?*' -prune -o -type f -print | sort | xargs cksum`

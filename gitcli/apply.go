@@ -1,0 +1,116 @@
+package gitcli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// OldestForApply is the first git whose merge-tree can merge without a checkout.
+const OldestForApply = "2.38"
+
+// CanApply reports whether a git of that version is OldestForApply or newer.
+func CanApply(version string) bool {
+	var major, minor int
+	_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor) // what it cannot read stays 0
+	return major > 2 || major == 2 && minor >= 38
+}
+
+// A ConflictError means that a change does not apply.
+type ConflictError struct {
+	Files []string
+	// Merge is a commit of the target's tree on the change's base. Merging it shows
+	// the same conflicts, and it is the base of the change that results. The old base
+	// would conflict for ever, and the target itself would bring its history along.
+	Merge string
+}
+
+func (e *ConflictError) Error() string { return "these files conflict: " + nameSome(e.Files) }
+
+// Base returns where the change that ends at head begins: at the recorded base,
+// unless there is none or head has since merged more of the tip's history.
+func (r Repo) Base(recorded, head, tip string) (string, error) {
+	shared, err := r.run("", "merge-base", head, tip)
+	if failed, ok := errors.AsType[*Error](err); ok && failed.Code == 1 {
+		if recorded == "" {
+			return "", ErrUnrelated
+		}
+		return recorded, nil
+	}
+	if err != nil || recorded == "" || recorded == shared {
+		return shared, err
+	}
+	older, err := r.Contains(recorded, shared)
+	if older {
+		return recorded, nil
+	}
+	return shared, err
+}
+
+// Apply returns the tree that target has once the change from base to head is made
+// to it, or a ConflictError. It needs no checkout.
+func (r Repo) Apply(base, head, target string) (tree string, err error) {
+	onBase := target
+	if target != base {
+		// It is nobody's work, so it needs neither an identity nor a signature.
+		onBase, err = r.with("-c", "user.name=swarmbox", "-c", "user.email=swarmbox@localhost").
+			run("", "commit-tree", "--no-gpg-sign", "-p", base, "-m", "The branch as of "+target, target+"^{tree}")
+		if err != nil {
+			return "", err
+		}
+	}
+	out, err := r.with(mergeSettings...).
+		list("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", onBase, head)
+	// It exits 1 for some failures too, but then prints no tree.
+	if failed, ok := errors.AsType[*Error](err); ok && failed.Code == exitConflict && len(out) > 0 {
+		return "", &ConflictError{out[1:], onBase}
+	}
+	if err != nil {
+		return "", err
+	}
+	return out[0], nil
+}
+
+// Touched returns the files that differ between two trees, of those that match a pathspec.
+func (r Repo) Touched(from, to string, pathspecs ...string) ([]string, error) {
+	return r.differing("ADMT", from, to, pathspecs)
+}
+
+// Altered is Touched without the files that are new.
+func (r Repo) Altered(from, to string, pathspecs ...string) ([]string, error) {
+	return r.differing("DMT", from, to, pathspecs)
+}
+
+func (r Repo) differing(kinds, from, to string, pathspecs []string) ([]string, error) {
+	args := []string{"diff-tree", "-r", "--name-only", "--ignore-submodules=none", "--diff-filter=" + kinds, "-z"}
+	return r.list(slices.Concat(args, []string{from, to, "--"}, pathspecs)...)
+}
+
+// Subjects returns those of the commits that were made on the way from base to
+// head, the oldest first, and not of those that were merged in.
+func (r Repo) Subjects(base, head string) ([]string, error) {
+	out, err := r.run("", "rev-list", "--first-parent", "--no-merges", "--reverse", "--no-commit-header",
+		"--encoding=UTF-8", "--format=%s", head, "^"+base, "--")
+	return strings.FieldsFunc(out, func(r rune) bool { return r == '\n' }), err
+}
+
+// FindLines returns the newest commit after since, if that is given, and up to tip
+// whose message has these lines in a row. It returns "" if there is none.
+func (r Repo) FindLines(since, tip string, lines ...string) (string, error) {
+	args := []string{"rev-list", "--no-commit-header", "--encoding=UTF-8", "--format=%x00%H%n%B", "--all-match", "-F"}
+	for _, line := range lines {
+		args = append(args, "--grep="+line)
+	}
+	if since != "" {
+		args = append(args, "^"+since)
+	}
+	messages, err := r.list(append(args, tip, "--")...)
+	for _, message := range messages {
+		if strings.Contains(message+"\n", "\n"+strings.Join(lines, "\n")+"\n") {
+			commit, _, _ := strings.Cut(message, "\n")
+			return commit, nil
+		}
+	}
+	return "", err
+}

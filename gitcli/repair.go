@@ -1,0 +1,232 @@
+package gitcli
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// A Mover removes only the locks that it can prove are its own. Its lock on an index
+// is a symbolic link to its folder. The locks that its git took on the ref each have
+// a second name there.
+const witnessPrefix = "held-"
+
+func (m *Mover) indexLock(gitDir string) (file, target string) {
+	target, _ = filepath.Rel(gitDir, m.dir) // both are absolute
+	return filepath.Join(gitDir, "index.lock"), target
+}
+
+func (m *Mover) holdsIndex(gitDir string) bool {
+	file, ours := m.indexLock(gitDir)
+	target, err := os.Readlink(file)
+	return err == nil && target == ours
+}
+
+func (m *Mover) lockIndex(gitDir string) error {
+	if m.holdsIndex(gitDir) {
+		return nil
+	}
+	file, target := m.indexLock(gitDir)
+	err := retry(fs.ErrExist, func() error { return os.Symlink(target, file) })
+	if errors.Is(err, fs.ErrExist) {
+		return &LockedError{file}
+	}
+	return err
+}
+
+func (m *Mover) witnessLocks(gitDir, branch string, checkedOut bool) {
+	const reftable = "reftable/tables.list.lock"
+	locks := []string{filepath.Join(m.layout.Common, "refs/heads", branch+".lock"), filepath.Join(m.layout.Common, reftable)}
+	if checkedOut {
+		locks = append(locks, filepath.Join(gitDir, "HEAD.lock"), filepath.Join(gitDir, reftable))
+	}
+	for _, lock := range locks {
+		name, _ := filepath.Rel(m.layout.Common, lock)
+		// A repository has only some of these. Without a witness, a lock is left to the person.
+		_ = os.Link(lock, filepath.Join(m.dir, witnessPrefix+url.PathEscape(name)))
+	}
+}
+
+// Repair takes back a Move that was cut short, and clears its locks away.
+func (m *Mover) Repair() error { return m.exclusively(func() error { return nil }) }
+
+func (m *Mover) repair() error {
+	err := m.clearRefLocks()
+	if err == nil {
+		err = m.takeBack()
+	}
+	// Even if that failed: the journal stays, and the person must be able to work.
+	for _, gitDir := range m.gitDirs() {
+		if m.holdsIndex(gitDir) {
+			file, _ := m.indexLock(gitDir)
+			err = errors.Join(err, os.Remove(file))
+		}
+	}
+	return err
+}
+
+func (m *Mover) clearRefLocks() error {
+	entries, err := os.ReadDir(m.dir)
+	for _, entry := range entries {
+		own := filepath.Join(m.dir, entry.Name())
+		if escaped, ok := strings.CutPrefix(entry.Name(), witnessPrefix); ok {
+			name, _ := url.PathUnescape(escaped)
+			lock := filepath.Join(m.layout.Common, name)
+			if sameFile(own, lock) {
+				err = errors.Join(err, os.Remove(lock))
+			}
+		}
+		if err == nil && own != m.journalFile() && entry.Name() != "lock" {
+			err = os.Remove(own)
+		}
+	}
+	return err
+}
+
+func sameFile(a, b string) bool {
+	first, errFirst := os.Lstat(a)
+	second, errSecond := os.Lstat(b)
+	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
+}
+
+func (m *Mover) journalFile() string { return filepath.Join(m.dir, "journal") }
+
+func (m *Mover) writeJournal(j journal) error {
+	file, err := os.Create(m.journalFile())
+	if err != nil {
+		return err
+	}
+	return errors.Join(json.NewEncoder(file).Encode(j), file.Sync(), file.Close())
+}
+
+// takeBack returns the journal's files to what HEAD has. The person may have worked
+// on since, so it goes by what is there, and drops nothing that git does not hold.
+func (m *Mover) takeBack() error {
+	data, err := os.ReadFile(m.journalFile())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	var j journal
+	// No file was touched before the journal was whole.
+	if json.Unmarshal(data, &j) == nil && exists(filepath.Join(j.Checkout, ".git")) {
+		c, err := m.open(j.Checkout)
+		if err != nil {
+			return err
+		}
+		if err := m.lockIndex(c.gitDir); err != nil {
+			return err
+		}
+		if err := c.takeBack(j.From, j.To); err != nil {
+			return err
+		}
+	}
+	return os.Remove(m.journalFile())
+}
+
+func (c *sharedCheckout) takeBack(from, to string) error {
+	files, err := c.Touched(from, to)
+	if err != nil {
+		return err
+	}
+	committed, err := c.Touched(from, "HEAD")
+	if err != nil {
+		return err
+	}
+	files = without(files, committed)
+	if err := c.copyIndex(); err != nil {
+		return err
+	}
+	unmoved, err := c.staged(to)
+	if err != nil {
+		return err
+	}
+	if moved := without(files, unmoved); len(moved) > 0 {
+		_, err := c.run(joinNUL(moved),
+			"--literal-pathspecs", "reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul", from)
+		if err != nil {
+			return err
+		}
+	}
+	theirs, err := c.staged(from)
+	if err != nil {
+		return err
+	}
+	files = without(files, theirs)
+	for _, file := range files {
+		if err := c.removeIfWritten(file, from, to); err != nil {
+			return err
+		}
+	}
+	missing, err := c.list("diff-files", "--name-only", "--diff-filter=D", "-z")
+	if err != nil {
+		return err
+	}
+	ours := without(missing, without(missing, files))
+	// Where the person has put something else, that stays.
+	ours = slices.DeleteFunc(ours, func(file string) bool {
+		return update{repo: c.Repo}.fileOnPath(file) != "" || exists(filepath.Join(c.Dir, file))
+	})
+	if len(ours) > 0 {
+		if _, err := c.run(joinNUL(ours), "checkout-index", "--index", "-z", "--stdin"); err != nil {
+			return err
+		}
+	}
+	return c.publishIndex()
+}
+
+func without(files, others []string) []string {
+	other := setOf(others)
+	return slices.DeleteFunc(slices.Clone(files), func(file string) bool { return other[file] })
+}
+
+// removeIfWritten removes a file that is as git writes it for one of the commits, or
+// as git leaves it when it is killed or the disk is full: cut at the end of a block.
+func (c *sharedCheckout) removeIfWritten(file string, commits ...string) error {
+	const block = 512
+	if (update{repo: c.Repo}).fileOnPath(file) != file {
+		c.removeEmptyFolders(file)
+		return nil
+	}
+	path := filepath.Join(c.Dir, file)
+	target, err := os.Readlink(path)
+	found := []byte(target)
+	if err != nil {
+		if found, err = os.ReadFile(path); err != nil {
+			return err
+		}
+	}
+	for _, commit := range commits {
+		object, err := c.lookup(commit + ":" + file)
+		if err != nil && !errors.Is(err, ErrMissing) {
+			return err
+		}
+		if object.Type != "blob" {
+			continue
+		}
+		whole, err := c.command("cat-file", "--filters", commit+":"+file).Output()
+		if err != nil {
+			return err
+		}
+		if bytes.Equal(whole, found) || len(found)%block == 0 && bytes.HasPrefix(whole, found) {
+			defer c.removeEmptyFolders(filepath.Dir(file))
+			return os.Remove(path)
+		}
+	}
+	return nil
+}
+
+func (c *sharedCheckout) removeEmptyFolders(dir string) {
+	for ; dir != "."; dir = filepath.Dir(dir) {
+		_ = syscall.Rmdir(filepath.Join(c.Dir, dir)) // it may be missing, or in use
+	}
+}
