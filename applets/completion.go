@@ -27,7 +27,12 @@ _swarmbox() {
 	found=(${(f)"$(swarmbox complete-word -- "${(@)words[2,CURRENT]}" 2>/dev/null)"})
 	if (( $#found )); then compadd -- $found; else _files; fi
 }
-if [[ $funcstack[1] == _swarmbox ]]; then _swarmbox; else compdef _swarmbox swarmbox; fi
+if [[ $funcstack[1] == _swarmbox ]]; then
+	_swarmbox
+else
+	(( $+functions[compdef] )) || { autoload -Uz compinit && compinit -i }
+	compdef _swarmbox swarmbox
+fi
 `
 )
 

@@ -41,18 +41,21 @@ func groups() [5]group {
 	return [...]group{{"Run a swarm", 10, []cli.Applet{
 		{Name: "demo", Run: demo.Run, Summary: "Watch three scripted agents hand work down a chain",
 			Details: "Runs in a temporary repository, with no account or network, and cleans up."},
-		{Name: "init", Run: launcher.Init, Args: "PACK [--agent NAME]", Summary: "Write swarmforge/ for a pack of roles",
+		{Name: "init", Run: launcher.Init, Args: "PACK [--agent NAME] [--check COMMAND | --shared]", Summary: "Write swarmforge/ for a pack of roles",
 			Details: `Overwrites nothing. The packs:
 
+  solo       coder
   two-pack   coder, cleaner
   four-pack  specifier, coder, refactorer, architect
   six-pack   specifier, coder, cleaner, architect, hardender, QA
   demo       three scripted agents
 
-  --agent NAME  a client or any program; by default the first client on PATH`},
+  --agent NAME     a client or any program; by default the first client on PATH
+  --check COMMAND  what a task must pass to land; by default the project's tests
+  --shared         no landing: the first role works in your own checkout`},
 		{Name: "up", Run: launcher.Up, Args: "[--keep | --fresh] [--roles A,B]", Summary: "Start the agents and handoffd, or whatever of them is down",
-			Details: `When nothing runs and no mail is open, the roles' branches are fast-forwarded to
-HEAD. If one has commits that HEAD lacks, choose:
+			Details: `Without the setting land, when nothing runs and no mail is open, the roles'
+branches are fast-forwarded to HEAD. If one has commits that HEAD lacks, choose:
 
   --keep       go on with them
   --fresh      save them under refs/swarmbox/backup/ and start from HEAD
@@ -120,7 +123,7 @@ one of these:
 			Details: `In your shell's start-up file: eval "$(swarmbox completion bash)"`},
 		{Name: "version", Run: version, Summary: "Print the version"},
 	}}, {"", 0, []cli.Applet{
-		{Name: launcher.SuperviseAgentName, Run: launcher.SuperviseAgent, Args: "ROLE ROOT", Summary: "Run an agent in its pane, for `swarmbox up`"},
+		{Name: launcher.SuperviseAgentName, Run: launcher.SuperviseAgent, Args: "ROLE ROOT SOCKET ENVIRONMENT-FILE", Summary: "Run an agent in its pane, for `swarmbox up`"},
 		{Name: launcher.SuperviseDaemonName, Run: launcher.SuperviseDaemon, Args: "ROOT [--roles A,B]", Summary: "Keep handoffd running, for `swarmbox up`"},
 		{Name: "complete-word", Run: completeWord, Args: "-- WORD...", Summary: "Complete a command line, for `swarmbox completion`"},
 	}}}

@@ -84,15 +84,40 @@ func (r Repo) Branches() (map[string]string, error) {
 // SetRef points a ref, given in full, at a commit.
 func (r Repo) SetRef(ref, commit string) error { return r.do("update-ref", ref, commit) }
 
+// CreateRef is SetRef for a ref that must not exist yet.
+func (r Repo) CreateRef(ref, revision string) error { return r.do("update-ref", ref, revision, "") }
+
 // AddWorktree checks a branch out in a new worktree, first making the branch at
 // HEAD if it is new. It never moves a branch that exists.
 func (r Repo) AddWorktree(path, branch string, isNew bool) error {
 	if isNew {
-		return r.do("worktree", "add", "--quiet", "--no-track", "-b", branch, path, "HEAD")
+		return r.addWorktree(path, "--no-track", "-b", branch, path, "HEAD")
 	}
+	return r.addWorktree(path, path, branch)
+}
+
+// AddWorktreeAt checks a revision out in a new worktree, on no branch.
+func (r Repo) AddWorktreeAt(path, revision string) error {
+	return r.addWorktree(path, "--detach", path, revision)
+}
+
+func (r Repo) addWorktree(path string, args ...string) error {
 	// A worktree whose folder was deleted is still on record, and holds its branch.
-	_ = r.do("worktree", "remove", path) // there may be no such record
-	return r.do("worktree", "add", "--quiet", path, branch)
+	if _, err := os.Lstat(filepath.Join(path, ".git")); err != nil {
+		_ = r.do("worktree", "remove", path) // there may be no such record
+	}
+	// A relative link leads nowhere once a container has the worktree at another path.
+	return r.do(append([]string{"-c", "worktree.useRelativePaths=false", "worktree", "add", "--quiet"}, args...)...)
+}
+
+// LeaveBranch detaches HEAD where it is, and returns the branch that it was on,
+// or "". The branch, the index, the files and an open merge stay as they are.
+func (r Repo) LeaveBranch() (string, error) {
+	branch, err := r.Branch()
+	if err != nil || branch == "" {
+		return "", err
+	}
+	return branch, r.do("update-ref", "--no-deref", "-m", "swarmbox: detach", "HEAD", "HEAD")
 }
 
 // A Head is what a worktree has checked out.

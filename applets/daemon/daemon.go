@@ -110,9 +110,13 @@ func fromArguments(env *cli.Env) (*daemon, error) {
 }
 
 func (d *daemon) run(ctx context.Context) (err error) {
-	settings, _, err := project.ReadSettings(d.proj.Root, d.proj.Roles.Names())
-	restarted := d.env.Getenv(process.RestartVariable) != ""
-	if err != nil && !restarted {
+	settings, edited, err := project.ReadSettings(d.proj.Root, d.proj.Roles.Names())
+	// With `land`, the settings decide what reaches the branch, and the root may be on any other.
+	keepPublished := d.env.Getenv(process.RestartVariable) != "" || d.proj.Lands()
+	if err == nil && edited.Land != "" {
+		err = cli.Failf("`land` is new in %s.\n`swarmbox up` or `swarmbox prepare` applies it.", project.SettingsFile)
+	}
+	if err != nil && !keepPublished {
 		return err
 	}
 	d.lock, err = d.files().Lock()
@@ -129,7 +133,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	if err := d.leaseAll(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
-	if !restarted {
+	if !keepPublished {
 		d.publish(settings)
 	}
 	d.reload()

@@ -13,7 +13,6 @@ import (
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/queue"
-	"swarmbox/tmuxcli"
 )
 
 // A restart is the start of a swarm that is at rest: nothing runs and no mail is
@@ -26,7 +25,7 @@ type restart struct {
 }
 
 func (l *launch) atRest() bool {
-	busy := slices.ContainsFunc(l.slots, func(slot tmuxcli.Slot) bool { return isTagged(slot) && !slot.Dead })
+	busy := l.hasLiveAgent()
 	err := queue.Each(l.Project, func(q *queue.Queue) error {
 		state, err := q.Inspect()
 		busy = busy || state.Open() || delivery.ServiceOf(l.Project, q.Worktree).Alive ||
@@ -36,9 +35,15 @@ func (l *launch) atRest() bool {
 	return !busy && err == nil
 }
 
-// planRestart returns nil if the swarm is not at rest. It stops rather than
-// build new work on commits that were abandoned.
+// planRestart returns nil under `land`, and if the swarm is not at rest. It stops
+// rather than build new work on commits that were abandoned.
 func (l *launch) planRestart(keep, fresh bool) (r *restart, err error) {
+	if l.willLand() {
+		if keep || fresh {
+			l.env.Sayf("With `land`, each task starts from %s, so --keep and --fresh have nothing to do.", l.Parsed.Land)
+		}
+		return nil, nil
+	}
 	if !l.atRest() {
 		if fresh {
 			return nil, cli.Failf("--fresh needs a swarm at rest, and this one runs or has open mail.\n" +
@@ -89,8 +94,9 @@ func (l *launch) planRestart(keep, fresh bool) (r *restart, err error) {
 func (l *launch) updateBranches(r *restart, fresh bool) error {
 	for _, role := range l.LocalRoles() {
 		var err error
+		_, existed := r.heads[role.Path]
 		switch {
-		case role.InRoot(), r.tips[role.Branch()] == "": // a branch that was just made is there already
+		case role.InRoot(), r.tips[role.Branch()] == "" && !existed: // a branch that was just made is there already
 		case fresh:
 			err = l.startOver(r, role)
 		case !slices.Contains(r.diverged, role):
@@ -140,7 +146,7 @@ func (l *launch) startOver(r *restart, role config.Role) error {
 	repo := gitcli.Repo{Dir: role.Path}
 	err := repo.Reset(role.Branch(), r.head, func(files string) error {
 		saved := r.head
-		for _, tip := range []string{files, r.tips[role.Branch()]} {
+		for _, tip := range []string{files, cmp.Or(r.tips[role.Branch()], r.head)} {
 			if kept, _ := repo.Contains(saved, tip); kept {
 				continue
 			}

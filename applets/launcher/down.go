@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"swarmbox/applets/internal/cli"
@@ -36,6 +37,10 @@ func Down(env *cli.Env) error {
 	sessions, err := endSessions(proj, roles, share == nil)
 	if err := errors.Join(errDaemon, err); err != nil {
 		return err
+	}
+	if left := process.Leftovers(proj.Root, roles.Names()); len(left) > 0 {
+		// Named and not ended: one may serve the person too, as a gpg-agent or a build server does.
+		env.Warnf("the agents started these, and they still run; `kill PID` ends one:\n  %s", strings.Join(left, "\n  "))
 	}
 	if daemons+sessions == 0 {
 		env.Sayf("Nothing was running.")
@@ -72,6 +77,9 @@ func projectToStop(env *cli.Env) (*project.Project, error) {
 
 // endSessions returns once the roles' agents are gone.
 func endSessions(proj *project.Project, roles config.Roles, all bool) (int, error) {
+	if err := process.AwaitSocket(proj); err != nil {
+		return 0, err
+	}
 	ctx := context.Background()
 	server := tmuxcli.Server{Socket: proj.Socket()}
 	slots, err := server.Slots(ctx)

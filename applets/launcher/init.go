@@ -26,11 +26,16 @@ var packFiles embed.FS
 
 // A pack is a ready-made swarm.
 type pack struct {
-	name      string
-	chain     []string // the first role works in the project root
-	tasks     int      // how many roles take single tasks; those after them take batches
+	name  string
+	chain []string
+
+	// In the shared shape, where the first role works in the project root:
+	tasks     int // how many roles take single tasks; those after them take batches
 	returnAll bool
 }
+
+// A landing is what init has chosen for tasks to land by. The shared shape has none.
+type landing struct{ branch, check, setup string }
 
 // DemoPack is the pack of scripted agents.
 const DemoPack = "demo"
@@ -39,6 +44,7 @@ const demoAgent = "demo-agent.sh"
 
 func packs() []pack {
 	return []pack{
+		{name: "solo", chain: []string{"coder"}},
 		{name: "two-pack", chain: []string{"coder", "cleaner"}, tasks: 1},
 		{name: "four-pack", chain: []string{"specifier", "coder", "refactorer", "architect"}, tasks: 3},
 		{name: "six-pack", chain: []string{"specifier", "coder", "cleaner", "architect", "hardender", "QA"},
@@ -59,6 +65,8 @@ func PackNames() (names []string) {
 func Init(env *cli.Env) error {
 	flags := env.Flags()
 	agent := flags.String("agent", "", "")
+	check := flags.String("check", "", "")
+	shared := flags.Bool("shared", false, "")
 	name, err := flags.Optional()
 	if err != nil {
 		return err
@@ -73,6 +81,17 @@ func Init(env *cli.Env) error {
 	if err := protocol.CheckLine(*agent, 4096); flags.Given("agent") && err != nil {
 		return cli.Usagef("the agent %v", err)
 	}
+	p := packs()[at]
+	*shared = *shared || name == DemoPack
+	badCheck := protocol.CheckLine(*check, 4096)
+	switch {
+	case *shared && len(p.chain) == 1:
+		return cli.Usagef("%s has no shared shape; leave out --shared", name)
+	case *shared && flags.Given("check"):
+		return cli.Usagef("--check needs tasks to land, which they do not in the shared shape")
+	case flags.Given("check") && badCheck != nil:
+		return cli.Usagef("the check %v", badCheck)
+	}
 	root := env.Dir
 	layout, noRepository := gitcli.Repo{Dir: root}.Layout()
 	if noRepository == nil {
@@ -81,12 +100,18 @@ func Init(env *cli.Env) error {
 	if *agent, err = chooseAgent(name, *agent); err != nil {
 		return err
 	}
-	p := packs()[at]
-	if err := writePack(env, root, p.files(*agent)); err != nil {
+	var land *landing
+	if !*shared {
+		land = chooseLanding(root, *check)
+	}
+	if err := writePack(env, root, p.files(*agent, land)); err != nil {
 		return err
 	}
 	env.Sayf("Wrote the %s to %s: %s, played by %s.",
 		name, setup.ConfigPath(root, ""), strings.Join(p.chain, " -> "), *agent)
+	if land != nil {
+		land.announce(env)
+	}
 	if _, err := setup.FindProgram(root, *agent); err != nil {
 		env.Warnf("%s is not installed here; `swarmbox up` will need it.", *agent)
 	}
@@ -94,11 +119,39 @@ func Init(env *cli.Env) error {
 	if _, err := (gitcli.Repo{Dir: root}).Commit("HEAD"); err != nil {
 		next = "git add -A && git commit -m 'First commit' && " + next
 	}
-	if noRepository != nil {
+	switch {
+	case noRepository != nil && land != nil:
+		next = "git init -b " + land.branch + " && " + next
+	case noRepository != nil:
 		next = "git init && " + next
 	}
 	env.Sayf("Next: %s", next)
 	return nil
+}
+
+func chooseLanding(root, check string) *landing {
+	branch, _ := gitcli.Repo{Dir: root}.Branch() // there may be no repository yet
+	suggested, setup := suggestCheck(root)
+	return &landing{cmp.Or(branch, "main"), cmp.Or(strings.TrimSpace(check), suggested), setup}
+}
+
+func (land *landing) announce(env *cli.Env) {
+	env.Sayf("%s", landingSummary(land.branch, land.check))
+	if land.setup != "" {
+		env.Sayf("Each new worktree is set up with: %s", land.setup)
+	}
+}
+
+// lines returns its part of handoff.conf.
+func (land *landing) lines() string {
+	text := "land " + config.ShellWord(land.branch) + "\ncheck " + land.check
+	if land.check == "" {
+		text = "land " + config.ShellWord(land.branch) + "\n# check COMMAND"
+	}
+	if land.setup != "" {
+		text += "\n\n# Run once in each new worktree.\nsetup " + land.setup
+	}
+	return text
 }
 
 func chooseAgent(pack, asked string) (string, error) {
@@ -119,7 +172,7 @@ func chooseAgent(pack, asked string) (string, error) {
 }
 
 // files returns a pack's files by their names within swarmforge/.
-func (p pack) files(agent string) map[string]string {
+func (p pack) files(agent string, land *landing) map[string]string {
 	embedded := func(name string) string {
 		data, err := packFiles.ReadFile("packs/" + name)
 		if err != nil {
@@ -130,9 +183,11 @@ func (p pack) files(agent string) map[string]string {
 	windows := embedded(setup.RolesFile)
 	for i, role := range p.chain {
 		worktree, mode := role, config.TaskMode
-		if i == 0 {
+		switch {
+		case land != nil:
+		case i == 0:
 			worktree = "master"
-		} else if i >= p.tasks {
+		case i >= p.tasks:
 			mode = config.BatchMode
 		}
 		windows += "window " + role + " " + config.ShellWord(agent) + " " + worktree + " " + string(mode) + "\n"
@@ -145,6 +200,10 @@ func (p pack) files(agent string) map[string]string {
 	files := map[string]string{
 		setup.RolesFile:      windows,
 		project.SettingsFile: settings.Replace(embedded(project.SettingsFile)),
+	}
+	if land != nil {
+		settings = strings.NewReplacer("CHAIN", strings.Join(p.chain, " "), "LANDING", land.lines())
+		files[project.SettingsFile] = settings.Replace(embedded("land.conf"))
 	}
 	names := []string{demoAgent}
 	if p.name != DemoPack {

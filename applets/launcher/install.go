@@ -24,6 +24,9 @@ func Install(env *cli.Env) error {
 		return err
 	}
 	dir := env.Abs(operands[0])
+	if err := checkSwarmForge(dir); err != nil {
+		return err
+	}
 	names := setup.LinkNames()
 	// SwarmForge's launcher starts the daemon by this name, and runs the other
 	// .bb files with Babashka.
@@ -49,6 +52,22 @@ func Install(env *cli.Env) error {
 	}
 	env.Sayf("Linked %s in %s to %s.", cli.Count(len(names), "name"), dir, self)
 	return hide(env, dir, names)
+}
+
+// checkSwarmForge refuses the folders in which links would break SwarmForge's launcher.
+func checkSwarmForge(dir string) error {
+	has := func(name string) bool { return project.Exists(filepath.Join(dir, name)) }
+	if has("pack_web.bb") {
+		return cli.Failf("Nothing was changed: %s holds SwarmForge's later launcher, "+
+			"whose dashboard and approvals need its own helpers.\nRun `swarmbox up` in place of `./swarm`.", dir)
+	}
+	// A pack's ./swarm fetches its scripts only while their folder is missing.
+	isScripts := strings.HasSuffix(filepath.Clean(dir), "/"+project.ConfigDir+"/scripts")
+	if isScripts && has("../../swarm") && !has("swarmforge.sh") {
+		return cli.Failf("Nothing was changed: `./swarm` has not fetched its scripts to %s yet, and then never would.\n"+
+			"Run `./swarm` once, stop it, and install again. Or run `swarmbox up`, which needs no install.", dir)
+	}
+	return nil
 }
 
 // isOurs recognises a link to this binary, or to one in an earlier place.

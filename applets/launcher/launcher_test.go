@@ -30,7 +30,7 @@ func TestOnlyACrashOfAProvenAgentIsRestarted(t *testing.T) {
 
 // The constitution is all that an agent is told, whatever the settings are.
 func TestTheConstitutionCoversWhatTheHelpersPrint(t *testing.T) {
-	text := packs()[0].files("cat")[setup.ConstitutionFile]
+	text := packs()[1].files("cat", nil)[setup.ConstitutionFile]
 	wanted := []string{"NO_TASK", "BATCH_ITEM", "MAIL_WAITING", "AUDIT_REQUIRED", "FORWARD_TO", "MERGE_ONLY", "--fail",
 		setup.DraftsDir}
 	for rule := 1; rule <= 12; rule++ {

@@ -42,6 +42,9 @@ func Prepare(env *cli.Env) error {
 		return err
 	}
 	env.Sayf("Prepared %s in %s: %s.", cli.Count(len(l.Roles), "role"), l.Root, strings.Join(l.Roles.Names(), ", "))
+	if l.willLand() {
+		env.Sayf("%s", landingSummary(l.Parsed.Land, l.Parsed.Check))
+	}
 	return nil
 }
 
@@ -123,6 +126,9 @@ func (l *launch) findServer() (err error) {
 		l.slots, err = l.server.Slots(context.Background())
 		return err
 	}
+	if err := process.AwaitSocket(earlier); err != nil {
+		return err
+	}
 	running := tmuxcli.Server{Socket: earlier.Socket()}
 	slots, err := running.Slots(context.Background())
 	switch {
@@ -138,6 +144,10 @@ func (l *launch) findServer() (err error) {
 }
 
 func isTagged(slot tmuxcli.Slot) bool { return slot.Role != "" }
+
+func (l *launch) hasLiveAgent() bool {
+	return slices.ContainsFunc(l.slots, func(slot tmuxcli.Slot) bool { return isTagged(slot) && !slot.Dead })
+}
 
 func isLive(slots []tmuxcli.Slot, role string) bool {
 	return slices.ContainsFunc(slots, func(slot tmuxcli.Slot) bool { return slot.Role == role && !slot.Dead })
@@ -159,6 +169,9 @@ func (l *launch) checkChanges() error {
 	earlier, err := project.Load(l.Root)
 	if err != nil {
 		return nil // there were no roles to change
+	}
+	if err := l.checkShape(earlier); err != nil {
+		return err
 	}
 	for _, was := range earlier.Roles {
 		now, _ := l.Roles.Find(was.Name)
@@ -207,6 +220,7 @@ func (l *launch) prepare() error {
 	if err != nil {
 		return err
 	}
+	l.nameChanges()
 	// The root last: its roles.tsv is what a running daemon follows.
 	for _, worktree := range slices.Backward(l.Worktrees()) {
 		if err := l.prepareWorktree(worktree, prompts); err != nil {
@@ -252,6 +266,16 @@ func (l *launch) prepareWorktree(worktree string, prompts setup.Files) error {
 }
 
 func (l *launch) addWorktrees() (err error) {
+	for _, role := range l.Roles {
+		if role.Path != l.Root && project.HasRelativeLink(role.Path) && l.Relinkable(role.Path) {
+			if err := l.Relink(role.Path); err != nil {
+				return err
+			}
+		}
+	}
+	if l.willLand() {
+		return l.addDetachedWorktrees()
+	}
 	repo := gitcli.Repo{Dir: l.Root}
 	var branches map[string]string
 	for _, role := range l.Roles {

@@ -26,20 +26,29 @@ const minRunForRestart = time.Minute
 // SuperviseAgent runs a role's agent in the foreground of this terminal, and
 // runs it again if it crashes.
 func SuperviseAgent(env *cli.Env) error {
-	operands, err := env.Flags().Operands(2, 2)
+	operands, err := env.Flags().Operands(4, 4)
 	if err != nil {
 		return err
 	}
-	plan, err := setup.ReadRoles(operands[1])
+	name, root, socket, environment := operands[0], operands[1], operands[2], operands[3]
+	if err := loadEnvironment(environment); err != nil {
+		return err
+	}
+	plan, err := setup.ReadRoles(root)
 	if err != nil {
 		return err
 	}
-	role, ok := plan.Roles.Find(operands[0])
+	role, ok := plan.Roles.Find(name)
 	if !ok {
-		return cli.Failf("Unknown role: %s", operands[0])
+		return cli.Failf("Unknown role: %s", name)
 	}
 	ctx, stop := cli.UntilStopped()
 	defer stop()
+	if ctx, err = process.UntilDeleted(ctx, root); err != nil {
+		return err
+	}
+	defer endIfDeleted(ctx, socket)
+	go keepSocket(ctx, socket)
 	lock, err := process.LockAgent(plan.Project, role.Name)
 	if errors.Is(err, safedir.ErrHeld) {
 		return cli.Failf("An agent for %s already runs in another terminal. Two would do each task twice.", role.Name)
@@ -52,6 +61,7 @@ func SuperviseAgent(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
+	variables = append(variables, process.AgentMark(root, role.Name))
 	restore := saveTerminal()
 	for {
 		program, err := setup.FindProgram(plan.Root, args[0])

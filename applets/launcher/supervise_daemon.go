@@ -41,6 +41,10 @@ func SuperviseDaemon(env *cli.Env) error {
 	}
 	ctx, stop := cli.UntilStopped()
 	defer stop()
+	if ctx, err = process.UntilDeleted(ctx, proj.Root); err != nil {
+		return err
+	}
+	defer endIfDeleted(ctx, proj.Socket())
 	daemon := process.Daemon{Project: proj, Name: delivery.DaemonFor(roles)}
 	lock, err := daemon.LockSupervisor()
 	if err != nil {

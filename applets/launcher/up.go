@@ -3,13 +3,11 @@ package launcher
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"swarmbox/applets/internal/cli"
@@ -66,7 +64,12 @@ func Up(env *cli.Env) error {
 			return err
 		}
 	}
-	if err := l.startAgents(); err != nil {
+	environment, err := l.saveEnvironment()
+	defer os.Remove(environment)
+	if err != nil {
+		return err
+	}
+	if err := l.startAgents(environment); err != nil {
 		return err
 	}
 	if err := l.startDaemon(); err != nil {
@@ -112,24 +115,7 @@ func warnOfPath(env *cli.Env, worktrees ...string) {
 	}
 }
 
-// privateDir makes the socket's folder. Whoever can write there can type into
-// every agent, and /tmp lets anyone make it first.
-func privateDir(dir string) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	info, err := os.Lstat(dir)
-	if err != nil {
-		return err
-	}
-	stat, ok := info.Sys().(*syscall.Stat_t)
-	if !ok || !info.IsDir() || int(stat.Uid) != os.Getuid() || info.Mode().Perm()&0o077 != 0 {
-		return fmt.Errorf("%s must be a folder that is yours alone; remove it, or set TMUX_TMPDIR", dir)
-	}
-	return nil
-}
-
-func (l *launch) startAgents() error {
+func (l *launch) startAgents(environment string) error {
 	self, err := cli.Self()
 	if err != nil {
 		return err
@@ -142,7 +128,7 @@ func (l *launch) startAgents() error {
 		// Only names go through tmux. The supervisor reads the agent's arguments itself.
 		started, err := l.server.Start(context.Background(), tmuxcli.Start{
 			Session: role.Session, Role: role.Name, Title: role.Display, Dir: role.Path,
-			Args: []string{self, SuperviseAgentName, "--", role.Name, l.Root},
+			Args: []string{self, SuperviseAgentName, "--", role.Name, l.Root, l.server.Socket, environment},
 			Hint: "switch role: #{prefix} s | detach: #{prefix} d ",
 		}, l.slots)
 		if err != nil {
@@ -204,5 +190,12 @@ func (l *launch) announce() {
 		l.env.Sayf("\nIn the project root, %s will commit and merge on %s.",
 			strings.Join(inRoot, " and "), cmp.Or(branch, "a detached HEAD"))
 	}
-	l.env.Sayf("Next: `swarmbox send --task NAME --file FILE`, `swarmbox attach` or `swarmbox status`.")
+	if l.willLand() {
+		l.env.Sayf("\n%s", landingSummary(l.Parsed.Land, l.Parsed.Check))
+	}
+	send := "swarmbox send"
+	if l.Parsed.Chain.Roles == nil {
+		send += " --to " + l.Roles[0].Name
+	}
+	l.env.Sayf("Next: `%s --task NAME --file FILE`, `swarmbox attach` or `swarmbox status`.", send)
 }

@@ -89,6 +89,14 @@ func (e *examination) checkConfiguration(subject health.Kind, root string) {
 		e.add(health.Finding{Kind: subject, Level: health.Note, Cause: "swarmforge.conf has changed since the launch", Remedy: "`swarmbox down` and `swarmbox up` apply it."})
 		return
 	}
+	if e.proj.Lands() || plan.Parsed.Land != "" {
+		published, _ := project.ReadConfig(project.RuntimeFile(root, project.SettingsFile))
+		if !bytes.Equal(published, plan.Settings) {
+			e.add(health.Finding{Kind: subject, Level: health.Note, Cause: "handoff.conf has changed since the launch",
+				Remedy: "`swarmbox up` or `swarmbox prepare` applies it."})
+		}
+		return
+	}
 	for _, worktree := range e.proj.Worktrees() {
 		file := filepath.Join(worktree, project.RuntimeDir, project.SettingsFile)
 		if published, _ := project.ReadConfig(file); !bytes.Equal(published, plan.Settings) && project.Exists(filepath.Dir(file)) {
@@ -135,6 +143,9 @@ func (e *examination) checkRuntime(subject health.Kind) {
 	}
 	if e.proj.Root == "" {
 		return
+	}
+	if err := process.AwaitSocket(e.proj); err != nil {
+		e.add(health.Finding{Kind: subject, Cause: err.Error()})
 	}
 	for _, path := range process.StaleFiles(e.proj) {
 		e.add(health.Finding{Kind: subject, Cause: path + " was left by a process that is gone", Fix: "remove it",

@@ -3,6 +3,7 @@ package operator
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/health"
@@ -65,7 +66,7 @@ func printFindings(env *cli.Env, findings []health.Finding) error {
 	const indent = "       "
 	var lines []string
 	for _, f := range findings {
-		text := cli.Paragraph(indent, string(f.Kind)+": "+f.Text(), room)
+		text := paragraphs(indent, string(f.Kind)+": "+f.Text(), room)
 		text[0] = painter.Paint(colours[f.Level], fmt.Sprintf("%-*s", len(indent), f.Level)) + text[0][len(indent):]
 		lines = append(lines, text...)
 		if f.Level == health.Fixed {
@@ -73,10 +74,18 @@ func printFindings(env *cli.Env, findings []health.Finding) error {
 		} else if f.Fix != "" {
 			lines = append(lines, cli.Paragraph(indent+"--fix would ", f.Fix, room)...)
 		} else if f.Remedy != "" {
-			lines = append(lines, cli.Paragraph(indent, f.Remedy, room)...)
+			lines = append(lines, paragraphs(indent, f.Remedy, room)...)
 		}
 	}
 	return env.PrintLines(lines)
+}
+
+// paragraphs wraps a text that may have several lines.
+func paragraphs(indent, text string, room int) (lines []string) {
+	for line := range strings.Lines(text) {
+		lines = append(lines, cli.Paragraph(indent, strings.TrimSuffix(line, "\n"), room)...)
+	}
+	return lines
 }
 
 func printFindingsJSON(env *cli.Env, healthy bool, findings []health.Finding) error {

@@ -19,8 +19,9 @@ func asSaved(clean string) []string {
 
 func TestWindows(t *testing.T) {
 	want := []Window{
-		{1, "coder", "codex", "master", TaskMode, []string{}},
-		{2, "QA", "./my agent", "qa-1", BatchMode, []string{"--say", `it's "$x" \n`, "", "a#b"}},
+		{Line: 1, Role: "coder", Agent: "codex", Worktree: "master", Mode: TaskMode, Args: []string{}},
+		{Line: 2, Role: "QA", Agent: "./my agent", Worktree: "qa-1", Mode: BatchMode,
+			Args: []string{"--say", `it's "$x" \n`, "", "a#b"}},
 	}
 	for _, text := range asSaved("window coder codex master # first\nWindow\tQA './my agent' qa-1 Batch --say \"it's \\\"$x\\\" \\n\" '' a#b\n") {
 		if got, faults := ParseWindows([]byte(text)); len(faults) > 0 || !reflect.DeepEqual(got, want) {

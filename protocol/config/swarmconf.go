@@ -1,14 +1,19 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"unicode"
 
 	"swarmbox/protocol"
 )
+
+// WindowsFile is the name of the file that lists the roles.
+const WindowsFile = "swarmforge.conf"
 
 // A Window is a line of swarmforge.conf: a role and the agent that plays it.
 type Window struct {
@@ -18,6 +23,9 @@ type Window struct {
 	Worktree string
 	Mode     Mode
 	Args     []string
+
+	Later     bool // the line is in the form of SwarmForge's later version
+	SendsBack bool // it ends in that version's back-one or back-all
 }
 
 // InRoot reports whether the role works in the project root.
@@ -28,8 +36,9 @@ const windowForm = "`window <role> <agent> <worktree> [task|batch] [extra args]`
 // ParseWindows reads swarmforge.conf. Whether the agents exist is for the
 // launcher to find out.
 func ParseWindows(data []byte) (windows []Window, faults protocol.Faults) {
+	home := cmp.Or(os.Getenv("HOME"), "~")
 	for number, line := range protocol.Lines(data, &faults) {
-		words, err := splitWords(line)
+		words, err := splitWordsAt(line, home)
 		if err == nil && len(words) == 0 {
 			continue
 		}
@@ -58,7 +67,12 @@ func ParseWindows(data []byte) (windows []Window, faults protocol.Faults) {
 }
 
 func readWindow(words []string) (Window, error) {
-	if !strings.EqualFold(words[0], "window") {
+	directive := strings.ToLower(words[0])
+	if directive == "card" || directive == "lieutenant" {
+		return Window{}, fmt.Errorf("`%s` is for SwarmForge's dashboard, and has no counterpart here; remove the line",
+			directive)
+	}
+	if directive != "window" && directive != "window-invisible" {
 		return Window{}, fmt.Errorf("unknown directive %s; did you mean `window`? The form is %s", protocol.Quote(words[0]), windowForm)
 	}
 	if len(words) < 4 || slices.Contains(words[:4], "") {
@@ -74,6 +88,12 @@ func readWindow(words []string) (Window, error) {
 		case slips == 1 && !strings.HasPrefix(word, "-"):
 			return w, fmt.Errorf("unknown receive mode %s; did you mean `%s`? If it is an argument for the agent, put `task` before it", protocol.Quote(word), mode)
 		}
+	}
+	w.Later = directive == "window-invisible"
+	if len(w.Args) > 0 && slices.Contains([]string{"forward-only", "back-one", "back-all"}, w.Args[0]) {
+		w.Later = true
+		w.SendsBack = w.Args[0] != "forward-only"
+		w.Args = w.Args[1:]
 	}
 	if strings.Contains(w.Agent, "\t") || strings.TrimSpace(w.Agent) != w.Agent {
 		return w, errors.New("the agent's name holds a tab, or starts or ends with a space")
@@ -118,6 +138,12 @@ func (w Window) clash(earlier []Window) error {
 	for _, other := range earlier {
 		if other.Role == w.Role {
 			return fmt.Errorf("role %s is repeated from line %d; each role needs its own name", protocol.Quote(w.Role), other.Line)
+		}
+		for _, pair := range [][2]string{{other.Role, w.Role}, {other.Worktree, w.Worktree}} {
+			if pair[0] != pair[1] && strings.EqualFold(pair[0], pair[1]) {
+				return fmt.Errorf("%s differs from %s on line %d only in case, and a Mac would give both the same files; "+
+					"rename one", protocol.Quote(pair[1]), protocol.Quote(pair[0]), other.Line)
+			}
 		}
 		if other.Worktree == w.Worktree && !w.InRoot() {
 			return fmt.Errorf("worktree %s is repeated from line %d; only `master` can be shared", protocol.Quote(w.Worktree), other.Line)

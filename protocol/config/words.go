@@ -8,7 +8,11 @@ import (
 
 // splitWords splits a configuration line as a shell would, with quotes,
 // backslashes and comments, but expands nothing.
-func splitWords(line string) ([]string, error) {
+func splitWords(line string) ([]string, error) { return splitWordsAt(line, "~") }
+
+// splitWordsAt also puts home in place of a ~ that a shell would expand.
+func splitWordsAt(line, home string) ([]string, error) {
+	line += " "
 	var (
 		words   []string
 		word    strings.Builder
@@ -16,7 +20,7 @@ func splitWords(line string) ([]string, error) {
 		quote   rune
 		escaped bool
 	)
-	for _, r := range line + " " {
+	for at, r := range line {
 		switch {
 		case escaped:
 			if quote == '"' && !strings.ContainsRune("\"\\$`", r) {
@@ -32,6 +36,9 @@ func splitWords(line string) ([]string, error) {
 			word.WriteRune(r)
 		case r == '\'' || r == '"':
 			quote, inWord = r, true
+		case r == '~' && !inWord && strings.IndexByte("/ \t", line[at+1]) >= 0:
+			word.WriteString(home)
+			inWord = true
 		case r == '#' && !inWord:
 			return words, nil
 		case !inWord && strings.ContainsRune("“‘", r):

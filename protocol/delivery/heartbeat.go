@@ -93,8 +93,10 @@ func ServiceOf(p *project.Project, worktree string) Service {
 	defer q.Close()
 	beat, ok := readHeartbeat(q)
 	if safedir.IsHeld(q.Dir.Path(leaseFile)) {
-		// Some network file systems do share their locks.
-		return Service{beat, true, ok && beat.Daemon != WholeDaemon && beat.Host != Host()}
+		// Some network file systems do share their locks, but none its FIFOs. So a
+		// daemon that hears its bell is here, whatever this machine was called before.
+		remote := ok && beat.Daemon != WholeDaemon && beat.Host != Host() && !q.Dir.Ring(queue.DaemonBell)
+		return Service{beat, true, remote}
 	}
 	remote := ok && beat.Host != Host() && isFresh(q, beat)
 	return Service{beat, remote, remote}

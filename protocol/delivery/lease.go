@@ -179,7 +179,8 @@ func (l *Lease) beat(p *project.Project, blocked string) error {
 	if !l.lock.Intact() {
 		return fmt.Errorf("%s was removed", q.Dir.Path(leaseFile))
 	}
-	if l.me.Blocked == blocked && rewriteHeartbeat(q, l.record()) {
+	host := Host() // a Mac's changes with its network
+	if l.me.Blocked == blocked && l.me.Host == host && rewriteHeartbeat(q, l.record()) {
 		return nil
 	}
 	beat, found := readHeartbeat(q)
@@ -190,6 +191,7 @@ func (l *Lease) beat(p *project.Project, blocked string) error {
 		return errors.New("its heartbeat is gone, so another daemon may have served it meanwhile")
 	}
 	l.me.Blocked = blocked
+	l.me.Host = host
 	_ = q.Dir.WriteUnsynced(heartbeatFile, l.record()) // see Take
 	return nil
 }

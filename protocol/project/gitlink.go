@@ -98,3 +98,9 @@ func (p *Project) Relink(worktree string) error {
 	}
 	return os.WriteFile(dotGit, []byte("gitdir: "+own+"\n"), 0o666)
 }
+
+// HasRelativeLink reports whether a worktree names its repository by a relative path.
+func HasRelativeLink(worktree string) bool {
+	data, _ := ReadConfig(filepath.Join(worktree, ".git")) // the root's is a folder
+	return strings.HasPrefix(string(data), "gitdir: ..")
+}

@@ -43,17 +43,23 @@ func (p *Project) Settings(worktree string) (config.Settings, error) {
 	return config.Settings{}, nil
 }
 
-// ReadSettings reads and checks the settings that people edit. The content is
-// nil if there is no such file.
+// Lands reports whether the root's published settings have `land`.
+func (p *Project) Lands() bool {
+	settings, _ := p.Settings(p.Root) // a fault in another line does not hide that one
+	return settings.Land != ""
+}
+
+// ReadSettings reads and checks the settings that people edit, with those that
+// their roles' file implies. The content is nil if there are none.
 func ReadSettings(root string, roles []string) ([]byte, config.Settings, error) {
 	file := filepath.Join(root, ConfigDir, SettingsFile)
 	data, err := ReadConfig(file)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, config.Settings{}, nil
-	}
-	if err != nil {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, config.Settings{}, err
 	}
+	conf, _ := ReadConfig(filepath.Join(root, ConfigDir, config.WindowsFile)) // its faults are the launcher's to report
+	windows, _ := config.ParseWindows(conf)
+	data = config.WithImplied(data, windows)
 	settings, faults := config.ParseSettings(data, roles)
 	return data, settings, faults.In(file)
 }

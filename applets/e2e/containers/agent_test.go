@@ -53,9 +53,16 @@ func TestCommits(t *testing.T) {
 		cp one two; git add two; git commit -qm two
 		printf 'type: git_handoff\nto: coder\npriority: 50\ntask: two\ncommit: %.10s\n' "$(git rev-parse HEAD)" | swarm_handoff.sh -
 		done_with_current.sh`)
-	s.agent.Run(recipe(t, "git"), `^MERGED: operator`, `^HANDOFF QUEUED`, `^COMPLETED`)
+	// The identity is in a home folder that the container lacks.
+	const identity = `unset GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL
+		export HOME=$PWD/.swarmforge
+		printf '[user]\nname = A Person\nemail = a@example.invalid\n' >"$HOME/.gitconfig"
+	`
+	s.agent.Run(identity+recipe(t, "git"), `^MERGED: operator`, `^HANDOFF QUEUED`, `^COMPLETED`)
 	s.operator.Run("export SWARMFORGE_ROLE=coder; ready_for_next.sh --wait | grep ^merge_and_process | sh; cat two",
 		`^MERGED: cleaner`, `^one$`)
+
+	s.operator.Run("git log -1 --format='%an %ce' swarmforge-cleaner", `^A Person a@example.invalid$`)
 
 	// Without git, or without the repository, the error says what to mount.
 	mount := `[Mm]ount ` + regexp.QuoteMeta(s.operator.Dir) + `/\.git at that same path`

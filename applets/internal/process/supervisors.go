@@ -1,6 +1,10 @@
 package process
 
 import (
+	"fmt"
+	"time"
+
+	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/safedir"
 )
@@ -40,6 +44,26 @@ func Agent(p *project.Project, role string) (launched, running bool) {
 	file := p.DaemonPath(project.AgentLockFile(role))
 	launched = project.Exists(file)
 	return launched, launched && safedir.IsHeld(file)
+}
+
+// AwaitSocket gives the agents' supervisors the time to bring back a tmux socket
+// that was deleted. It fails if an agent runs here, and its pane stays out of reach.
+func AwaitSocket(p *project.Project) error {
+	deadline := time.Now().Add(5 * LookEvery)
+	for _, role := range p.Roles {
+		for p.Socket() == "" {
+			if _, running := Agent(p, role.Name); !running || delivery.ServiceOf(p, role.Path).Remote {
+				break
+			}
+			if time.Now().After(deadline) {
+				return fmt.Errorf("the agent of %s runs, but the socket of its tmux server is gone.\n"+
+					"Find that server with `ps ax | grep 'tmux.*swarmbox-'`; `kill -USR1 PID` makes the socket again",
+					role.Name)
+			}
+			time.Sleep(20 * time.Millisecond)
+		}
+	}
+	return nil
 }
 
 // ForgetAgent records that an agent was stopped on purpose.

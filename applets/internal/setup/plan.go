@@ -20,7 +20,7 @@ import (
 
 // The files that people write, within the configuration's folder.
 const (
-	RolesFile        = "swarmforge.conf"
+	RolesFile        = config.WindowsFile
 	ConstitutionFile = "constitution.prompt"
 )
 
@@ -116,12 +116,26 @@ func ReadConfiguration(root, roles string) (*Plan, error) {
 			checkAgent(root, w, &faults)
 		}
 	}
-	slices.SortStableFunc(faults, func(a, b protocol.Fault) int { return a.Line - b.Line })
 	plan.Settings, plan.Parsed, err = project.ReadSettings(root, names)
+	for _, w := range plan.windows {
+		if w.InRoot() && plan.Parsed.Land != "" {
+			faults.Add(w.Line, "with `land`, no role works in the project root; write: %s", inOwnWorktree(w))
+		}
+	}
+	slices.SortStableFunc(faults, func(a, b protocol.Fault) int { return a.Line - b.Line })
 	if err := errors.Join(faults.In(ConfigPath(root, RolesFile)), err); err != nil {
 		return nil, err
 	}
 	return plan, nil
+}
+
+// inOwnWorktree returns a role's line, with a worktree named after the role.
+func inOwnWorktree(w config.Window) string {
+	line := "window"
+	for _, word := range append([]string{w.Role, w.Agent, w.Role, string(w.Mode)}, w.Args...) {
+		line += " " + config.ShellWord(word)
+	}
+	return line
 }
 
 func (plan *Plan) isLocal(role string) bool {

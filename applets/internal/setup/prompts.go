@@ -100,8 +100,13 @@ func firstMessage(role config.Role) string {
 	}
 	return "You are the " + role.Name + " of a swarm. Read " + dir + ConstitutionFile + " and " +
 		dir + RolePromptFile(role.Name) + ", with every file that they refer to, and follow them." + whereCopies +
-		" Then run ready_for_next.sh and act on what it prints."
+		" Then run ready_for_next.sh and act on what it prints." + howToHandOn
 }
+
+// howToHandOn is for SwarmForge's own packs, whose prompts leave this to its launcher.
+const howToHandOn = " Unless you are told another way to hand work on: commit it, write a draft in " + DraftsDir +
+	" with the lines `type: git_handoff`, `to: ROLE`, `priority: 50`, `task: NAME` and `commit: TEN-HEX-DIGITS`," +
+	" and run swarm_handoff.sh on that file."
 
 const headlessRules = "You are running headless, for this one piece of work. " +
 	"It has been accepted for you, and it is completed when you exit.\n" +

@@ -1,0 +1,119 @@
+package launcher
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/setup"
+	"swarmbox/gitcli"
+	"swarmbox/protocol"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/project"
+	"swarmbox/protocol/queue"
+)
+
+// willLand reports whether the settings that are about to be published have `land`.
+func (l *launch) willLand() bool { return l.Parsed.Land != "" }
+
+// checkShape refuses to add or drop `land` under work that began by the other rules.
+func (l *launch) checkShape(earlier *project.Project) error {
+	if earlier.Lands() == l.willLand() {
+		return nil
+	}
+	change := "added to"
+	if !l.willLand() {
+		change = "taken out of"
+	}
+	// A task that is held, or waits to land, has a record and no mail.
+	records, _ := fs.Glob(os.DirFS(queue.Path(l.Root, "tasks/open")), "*.json")
+	open := len(records) > 0 || hasOpenMail(earlier, config.Role{Name: protocol.Operator, Path: l.Root})
+	for _, role := range earlier.Roles {
+		open = open || hasOpenMail(earlier, role)
+	}
+	if open {
+		return cli.Failf("`land` has been %s %s, but there is open work from before.\n"+
+			"Put the configuration back until that is done, or `swarmbox cancel` it; `swarmbox trace` shows it.",
+			change, project.SettingsFile)
+	}
+	if l.hasLiveAgent() {
+		return cli.Failf("`land` has been %s %s, and the running agents go by the old rules.\n"+
+			"Run `swarmbox down` first.", change, project.SettingsFile)
+	}
+	return nil
+}
+
+// addDetachedWorktrees makes the branch that tasks land on, and a worktree at its
+// tip for each role. A worktree that is there only leaves its branch.
+func (l *launch) addDetachedWorktrees() error {
+	repo := gitcli.Repo{Dir: l.Root}
+	ref := "refs/heads/" + l.Parsed.Land
+	_, err := repo.Commit(ref)
+	if errors.Is(err, gitcli.ErrMissing) {
+		if err = repo.CreateRef(ref, "HEAD"); err == nil {
+			l.env.Sayf("Made the branch %s from HEAD.", l.Parsed.Land)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	for _, role := range l.Roles {
+		if !project.HasCheckout(role.Path) {
+			if err := repo.AddWorktreeAt(role.Path, ref); err != nil {
+				return fmt.Errorf("cannot make the worktree of %s: %w\nMove away whatever is at %s",
+					role.Name, err, role.Path)
+			}
+			continue
+		}
+		left, err := gitcli.Repo{Dir: role.Path}.LeaveBranch()
+		if err != nil {
+			return err
+		}
+		if left != "" {
+			l.env.Sayf("Detached %s from %s, which keeps its commits.", role.Path, left)
+		}
+	}
+	return nil
+}
+
+// nameChanges prints the settings that are about to change. They decide what
+// reaches the branch, and a mere `git switch` in the root can change them.
+func (l *launch) nameChanges() {
+	published, err := project.ReadConfig(project.RuntimeFile(l.Root, project.SettingsFile))
+	if err != nil || !l.willLand() && !l.Lands() {
+		return
+	}
+	was, now := settingLines(published), settingLines(l.Settings)
+	for _, line := range was {
+		if !slices.Contains(now, line) {
+			l.env.Sayf("Setting removed: %s", line)
+		}
+	}
+	for _, line := range now {
+		if !slices.Contains(was, line) {
+			l.env.Sayf("Setting added: %s", line)
+		}
+	}
+}
+
+func settingLines(settings []byte) (lines []string) {
+	for _, line := range protocol.Lines(settings, new(protocol.Faults)) {
+		if !strings.HasPrefix(line, "#") {
+			lines = append(lines, protocol.Printable(line))
+		}
+	}
+	return lines
+}
+
+// landingSummary says where finished work goes, and what it must pass.
+func landingSummary(branch, check string) string {
+	if check == "" {
+		return fmt.Sprintf("Tasks land on %s unchecked: add a `check COMMAND` line to %s.",
+			branch, setup.ConfigPath("", project.SettingsFile))
+	}
+	return fmt.Sprintf("Tasks land on %s once this passes: %s", branch, protocol.Printable(check))
+}
