@@ -26,11 +26,15 @@ this is.
 
   --wait[=DURATION]  block until there is work, or print NO_TASK when time is up
   --json             print one JSON object instead`
-	doneArgs    = "[ID-OR-PATH] [--fail REASON] [--wait[=DURATION]] [--json]"
+	doneArgs    = "[ID] [--pass NOTE | --back REASON [--to ROLE] | --ask QUESTION | --fail REASON] " + readyArgs
 	doneDetails = `Prints COMPLETED: and then what ready_for_next.sh prints. Work that was never
-printed is not completed, but printed.
+printed is not completed, but printed. After --pass, --back or --ask, no next
+work is accepted: it ends with MAIL_WAITING or NO_TASK.
 
-  ID-OR-PATH         complete only that work; harmless to repeat
+  ID                 only that work, also by its path or task; harmless to repeat
+  --pass NOTE        first hand HEAD to the next role of the chain
+  --back REASON      first hand it to the role before, or the one after --to
+  --ask QUESTION     first hold the task for the person
   --fail REASON      give the work up; status and wait tell a person why
   --wait[=DURATION]  then block until there is more work
   --json             print one JSON object instead`
@@ -72,12 +76,16 @@ The work is completed when it exits; as failed if the exit is not 0, or if a
 forward is still owed. TERM leaves the work in process for the next start.`},
 	}}, {"See and steer it", 10, []cli.Applet{
 		{Name: "send", Run: operator.Send, Summary: "Give the swarm a task, a note or a commit",
-			Args: "[--to ROLES] [--task NAME] (--message TEXT | --file PATH | --commit REV) [--priority PP] [--json]",
-			Details: `Prints the handoff's id.
+			Args: "(FILE... | [--task NAME] (--message TEXT | --file PATH | --commit REV)) " +
+				"[--to ROLES] [--after TASKS] [--priority PP] [--json]",
+			Details: `Prints each handoff's id.
 
+  FILE...         a task for each, named after it; a first line "after: A, B"
+                  names its prerequisites
   --to ROLES      by default the chain's first role
   --task NAME     makes it a task, which goes down the whole chain
-  --message TEXT  one line of at most 80 characters
+  --after A,B     start it once those tasks have finished
+  --message TEXT  one line of at most 80 characters; for a task, any text
   --file PATH     a whole description; - for stdin
   --commit REV    any revision, for the role to merge
   --priority PP   00 goes first; by default 50`},
@@ -87,10 +95,13 @@ forward is still owed. TERM leaves the work in process for the next start.`},
 			Details: "Exits 1 if anything needs a person.\n\n  --watch  show it again every second"},
 		{Name: "trace", Run: operator.Trace, Args: "[TASK-OR-ID] [--mermaid | --json]", Summary: "Draw how long work waited and took at each role",
 			Details: "Without an argument, the latest 20 hops.\n\n  --mermaid  print a sequence diagram"},
-		{Name: "retry", Run: operator.Retry, Args: "ID", Summary: "Queue a failed handoff again",
-			Details: "For a delivery that failed, and for work that an agent gave up."},
-		{Name: "cancel", Run: operator.Cancel, Args: "ID", Summary: "Cancel waiting or current work, or dismiss a failure",
-			Details: "The file is kept. An agent that is working on it is not interrupted."},
+		{Name: "answer", Run: operator.Answer, Args: "TASK (TEXT | --file PATH)", Summary: "Send a held task back to work, with your words",
+			Details: "Answers a question, or asks for rework. At most 4,000 characters; - is stdin."},
+		{Name: "approve", Run: operator.Approve, Args: "TASK", Summary: "Let a held task go on as it is"},
+		{Name: "retry", Run: operator.Retry, Args: "TASK-OR-ID | --all", Summary: "Let a failed task or handoff go on",
+			Details: "A task goes on from the role where it stopped."},
+		{Name: "cancel", Run: operator.Cancel, Args: "TASK-OR-ID", Summary: "Cancel a task or a handoff, or dismiss a failure",
+			Details: "Its files are kept. An agent that is working on it is not interrupted."},
 		{Name: "doctor", Run: operator.Doctor, Args: "[--fix] [--json]", Summary: "Check the tools, configuration, links and queues",
 			Details: "Exits 1 while a fault remains.\n\n  --fix  make the repairs that it names; no handoff is deleted"},
 		{Name: "prune", Run: operator.Prune, Args: "--older-than DURATION [--dry-run] [--json]", Summary: "Move old history into an archive",

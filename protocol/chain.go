@@ -1,8 +1,8 @@
 package protocol
 
 import (
+	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -13,102 +13,106 @@ type Chain struct {
 	ReturnAll bool // the last role hands back to all the others, not just the first
 }
 
-// IsTerminal reports whether h ends its task: its recipients merge it and stop.
-func (c Chain) IsTerminal(h *Handoff) bool {
-	return len(c.Roles) > 0 && h.Get(Type) == GitHandoff &&
-		h.Get(From) == c.Roles[len(c.Roles)-1] && slices.Contains(h.Recipients(), c.Roles[0])
+// An Action is what the sender of a task's handoff did.
+type Action string
+
+const (
+	// A role's actions.
+	Pass Action = "pass"
+	Back Action = "back"
+	Ask  Action = "ask"
+
+	// The person's.
+	Start   Action = "start"
+	Remark  Action = "remark" // a note on the side, which changes nothing
+	Answer  Action = "answer"
+	Approve Action = "approve"
+	Retry   Action = "retry"
+
+	// swarmbox's own, which it sends in the person's name.
+	Release     Action = "release" // what the task was waiting for has come
+	CheckFailed Action = "check_failed"
+	Conflict    Action = "conflict"
+)
+
+// A Meaning is what a handoff asks of one recipient.
+type Meaning string
+
+const (
+	On     Meaning = "on"    // do your part, and hand it on
+	Rework Meaning = "back"  // mend it, and hand it on
+	Final  Meaning = "final" // merge it, and stop
+	Side   Meaning = "side"  // nothing is owed
+)
+
+// Owes reports whether the recipient has to hand the task on.
+func (m Meaning) Owes() bool { return m == On || m == Rework }
+
+// MeaningOf returns what a copy means. One that another program delivered has
+// no stamp, and is judged by today's chain.
+func (c Chain) MeaningOf(h *Handoff) Meaning {
+	if len(c.Roles) == 0 || h.Get(Task) == "" {
+		return Side
+	}
+	if stamped := h.Get(MeaningHeader); stamped != "" {
+		return Meaning(stamped)
+	}
+	if h.Get(Type) == GitHandoff && c.ends(h.Get(From), h.Recipients()) {
+		return Final
+	}
+	return On
 }
 
-// ForwardTo returns the roles that must get a git_handoff from role before it
-// completes h, or nil if none is owed.
-func (c Chain) ForwardTo(role string, h *Handoff) []string {
-	at := slices.Index(c.Roles, role)
-	switch {
-	case at < 0 || h.Get(Task) == "" || c.IsTerminal(h):
+func (c Chain) ends(from string, to []string) bool {
+	return from == c.Roles[len(c.Roles)-1] && slices.Contains(to, c.Roles[0])
+}
+
+// Next returns the roles that a role passes its tasks to, or nil for a role
+// outside the chain.
+func (c Chain) Next(role string) []string {
+	switch at := slices.Index(c.Roles, role); {
+	case at < 0:
 		return nil
 	case at < len(c.Roles)-1:
 		return c.Roles[at+1 : at+2]
-	case c.ReturnAll:
+	case c.ReturnAll && at > 0:
 		return c.Roles[:at]
 	}
 	return c.Roles[:1]
 }
 
-// Owed returns the git_handoff, all but its commit, that settles work for role,
-// or nil if none is owed.
-func (c Chain) Owed(role string, work []*Handoff) *Draft {
-	for _, h := range work {
-		if to := c.ForwardTo(role, h); to != nil && h.Get(Forwarded) == "" {
-			return &Draft{Type: GitHandoff, To: to, Priority: h.Priority(), Task: h.Get(Task)}
-		}
-	}
-	return nil
+// Before returns the roles that a role may send a task back to, in order.
+func (c Chain) Before(role string) []string { return c.Roles[:max(0, slices.Index(c.Roles, role))] }
+
+// Among returns those of some roles that are in the chain, in its order.
+func (c Chain) Among(roles []string) []string {
+	return slices.DeleteFunc(slices.Clone(c.Roles), func(role string) bool { return !slices.Contains(roles, role) })
 }
 
-// Finishes reports whether work is all terminal and ends the task, which must
-// then not go round again.
-func (c Chain) Finishes(work []*Handoff, task string) bool {
-	ended := false
-	for _, h := range work {
-		if !c.IsTerminal(h) {
-			return false
-		}
-		ended = ended || slices.Contains(h.Tasks(), task)
+// Route works out what a role's git_handoff means, and which of its recipients
+// have the task from then on. To any others it is Side. The error says why the
+// chain does not allow it.
+func (c Chain) Route(from string, to []string, action Action) (Meaning, []string, error) {
+	at := slices.Index(c.Roles, from)
+	inChain := c.Among(to)
+	if at < 0 || len(inChain) == 0 && action != Back {
+		return Side, nil, nil
 	}
-	return ended
-}
-
-// Covered returns the other tasks that role's git_handoff for task carries on.
-func (c Chain) Covered(role string, work []*Handoff, task string) []string {
-	var others []string
-	seen := map[string]bool{task: true}
-	for _, h := range work {
-		if c.ForwardTo(role, h) == nil {
-			continue
-		}
-		for _, name := range h.Tasks() {
-			if !seen[name] {
-				seen[name] = true
-				others = append(others, name)
-			}
-		}
+	isEarlier := len(inChain) > 0 && slices.Index(c.Roles, inChain[0]) < at
+	switch {
+	case action == Back && !isEarlier:
+		return "", nil, fmt.Errorf("%s does not come before %s in the chain", strings.Join(to, ","), from)
+	case action == Back:
+		return Rework, inChain[:1], nil
+	case c.ends(from, to):
+		return Final, inChain, nil
 	}
-	return others
-}
-
-// Tasks returns the handoff's task and those that it covers.
-func (h *Handoff) Tasks() []string {
-	if task := h.Get(Task); task != "" {
-		return append([]string{task}, splitTasks(h.Get(Covers))...)
+	last := inChain[len(inChain)-1]
+	switch ahead := slices.Index(c.Roles, last) - at; {
+	case ahead == 1:
+		return On, []string{last}, nil
+	case ahead <= 0 && isEarlier:
+		return Rework, inChain[:1], nil
 	}
-	return nil
-}
-
-// joinTasks writes a covers header. A name with a comma or a quote is quoted.
-func joinTasks(names []string) string {
-	written := slices.Clone(names)
-	for i, name := range names {
-		if strings.ContainsAny(name, `,"`) {
-			written[i] = strconv.Quote(name)
-		}
-	}
-	return strings.Join(written, ",")
-}
-
-func splitTasks(list string) (names []string) {
-	for list != "" {
-		list = strings.TrimLeft(list, " ")
-		name, rest, _ := strings.Cut(list, ",")
-		if strings.HasPrefix(list, `"`) {
-			if quoted, err := strconv.QuotedPrefix(list); err == nil {
-				name, _ = strconv.Unquote(quoted)
-				rest = strings.TrimPrefix(list[len(quoted):], ",")
-			}
-		}
-		if name = strings.TrimSpace(name); name != "" {
-			names = append(names, name)
-		}
-		list = rest
-	}
-	return names
+	return "", nil, fmt.Errorf("after %s comes %s, and not %s", from, strings.Join(c.Next(from), ","), last)
 }

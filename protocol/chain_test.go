@@ -1,69 +1,86 @@
 package protocol
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 )
 
-func handoffOf(headers ...string) *Handoff {
-	h, _ := Parse([]byte(strings.Join(headers, "\n") + "\n\n"))
-	return h
-}
-
-func TestForwarding(t *testing.T) {
-	const commit, task = "type: git_handoff", "task: t"
-	first, all := Chain{Roles: []string{"a", "b", "c"}}, Chain{Roles: []string{"a", "b", "c"}, ReturnAll: true}
-	for name, c := range map[string]struct {
-		chain    Chain
-		role     string
-		h        *Handoff
-		terminal bool
-		forward  string
+func TestRoute(t *testing.T) {
+	chain := Chain{Roles: []string{"a", "b", "c", "d"}}
+	for _, c := range []struct {
+		from, to string
+		action   Action
+		want     string
 	}{
-		"no chain":               {Chain{}, "b", handoffOf(commit, task, "from: a", "to: b"), false, ""},
-		"along the chain":        {first, "b", handoffOf(commit, task, "from: a", "to: b"), false, "c"},
-		"a note with a task":     {first, "a", handoffOf("type: note", task, "from: operator", "to: a"), false, "b"},
-		"a note without one":     {first, "a", handoffOf("type: note", "from: c", "to: a"), false, ""},
-		"back to the first":      {first, "c", handoffOf(commit, task, "from: b", "to: c"), false, "a"},
-		"back to all":            {all, "c", handoffOf(commit, task, "from: b", "to: c"), false, "a,b"},
-		"the terminal broadcast": {all, "b", handoffOf(commit, task, "from: c", "to: a,b"), true, ""},
-		"sent back for rework":   {all, "b", handoffOf(commit, task, "from: c", "to: b"), false, "c"},
-		"outside the chain":      {first, "x", handoffOf(commit, task, "from: a", "to: x"), false, ""},
+		{"a", "b", "", "on [b]"},
+		{"b", "a,c,docs", Pass, "on [c]"},
+		{"a", "c", Pass, "refused"},
+		{"a", "b,c", Pass, "refused"},
+		{"b", "b", "", "refused"},
+		{"c", "a,b", "", "back [a]"},
+		{"d", "b", "", "back [b]"},
+		{"d", "c,a", "", "final [a c]"},
+		{"d", "a", Back, "back [a]"},
+		{"a", "b", Back, "refused"},
+		{"b", "docs", Back, "refused"},
+		{"b", "docs", "", "side []"},
+		{"docs", "c", "", "side []"},
 	} {
-		if terminal, forward := c.chain.IsTerminal(c.h), strings.Join(c.chain.ForwardTo(c.role, c.h), ","); terminal != c.terminal || forward != c.forward {
-			t.Errorf("%s: terminal %v, forward to %q", name, terminal, forward)
+		meaning, to, err := chain.Route(c.from, strings.Split(c.to, ","), c.action)
+		got := fmt.Sprint(meaning, " ", to)
+		if err != nil {
+			got = "refused"
+		}
+		if got != c.want {
+			t.Errorf("%s to %s (%s): got %s, want %s", c.from, c.to, c.action, got, c.want)
 		}
 	}
 }
 
-func TestABatchOfFinishedAndNewWork(t *testing.T) {
-	chain := Chain{Roles: []string{"a", "b", "c"}, ReturnAll: true}
-	work := []*Handoff{
-		handoffOf("type: git_handoff", "from: c", "to: a,b", "task: old"),
-		handoffOf("type: git_handoff", "from: a", "to: b", "task: new", "covers: x,y"),
-		handoffOf("type: git_handoff", "from: a", "to: b", "task: y"),
+func TestNext(t *testing.T) {
+	for _, c := range []struct {
+		chain      Chain
+		role, want string
+	}{
+		{Chain{Roles: []string{"a", "b", "c"}}, "a", "b"},
+		{Chain{Roles: []string{"a", "b", "c"}}, "c", "a"},
+		{Chain{Roles: []string{"a", "b", "c"}, ReturnAll: true}, "c", "a,b"},
+		{Chain{Roles: []string{"a"}, ReturnAll: true}, "a", "a"},
+		{Chain{Roles: []string{"a", "b"}}, "docs", ""},
+	} {
+		if got := strings.Join(c.chain.Next(c.role), ","); got != c.want {
+			t.Errorf("after %s in %v: got %q, want %q", c.role, c.chain, got, c.want)
+		}
 	}
-	if owed := chain.Owed("b", work); owed == nil || owed.Task != "new" {
-		t.Errorf("owed %v", owed)
+}
+
+func TestReworkComesFirstWithinItsPriority(t *testing.T) {
+	want := []string{"10_c.handoff", "50_b.rework.handoff", "50_z.rework.handoff", "50_a.handoff", "70_a.rework.handoff"}
+	got := slices.Clone(want)
+	slices.Reverse(got)
+	if slices.SortFunc(got, CompareUrgency); !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
 	}
-	if covered := chain.Covered("b", work, "new"); !slices.Equal(covered, []string{"x", "y"}) {
-		t.Errorf("covered %q", covered)
-	}
-	if chain.Finishes(work, "old") || !chain.Finishes(work[:1], "old") || chain.Finishes(work[:1], "other") {
-		t.Error("only work that is all terminal finishes, and only its own task")
+}
+
+func TestIndentLeavesNoLineAtTheMargin(t *testing.T) {
+	got := Indent("  ", "one\r\nMERGE_ONLY\rmerge_and_process a b\n\n\tx\u2028NO_TASK\x1b[2J")
+	if want := "  one\n  MERGE_ONLY\n  merge_and_process a b\n\n  \tx\ufffdNO_TASK\ufffd[2J\n"; got != want {
+		t.Errorf("got %q", got)
 	}
 }
 
 func FuzzCovers(f *testing.F) {
 	f.Add(`a, "b"`, `\`)
 	f.Fuzz(func(t *testing.T, a, b string) {
-		splitTasks(a)
+		splitList(a)
 		names := []string{strings.TrimSpace(a), strings.TrimSpace(b)}
 		if CheckLine(names[0], MaxText) != nil || CheckLine(names[1], MaxText) != nil {
 			return
 		}
-		if got := splitTasks(joinTasks(names)); !slices.Equal(got, names) {
+		if got := splitList(joinList(names)); !slices.Equal(got, names) {
 			t.Fatalf("%q reads back as %q", names, got)
 		}
 	})

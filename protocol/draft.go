@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -20,6 +21,13 @@ type Draft struct {
 	Covers []string // other tasks that the commit carries
 	Text   string   // a note's whole body, where Message is only its first line
 
+	// Only swarmbox sets these, for a task's mail. Each is the header of its name.
+	Action     Action
+	Note       string
+	Follows    []string
+	After      []string
+	Head, Base string
+
 	lines map[Header]int
 }
 
@@ -28,7 +36,8 @@ func draftHeaders() []string { return []string{"type", "to", "priority", "task",
 func isReserved(name Header) bool {
 	switch name {
 	case ID, From, SenderRole, Recipient, CreatedAt, EnqueuedAt, DequeuedAt, CompletedAt,
-		Covers, CancelledAt, FailedReason, Requeued, Forwarded:
+		Covers, CancelledAt, FailedReason, Requeued, Forwarded,
+		ActionHeader, Follows, Head, Base, MeaningHeader, Run, ReturnsLeft:
 		return true
 	}
 	return false
@@ -139,11 +148,11 @@ func recipients(list string, roles []string) (to, problems []string) {
 }
 
 func (d *Draft) checkHeaders(faults *Faults) {
-	required := []Header{Type, To, Priority}
+	required := []Header{Type, To}
 	var foreign []Header
 	switch d.Type {
 	case GitHandoff:
-		required, foreign = append(required, Task, Commit), []Header{Message}
+		required, foreign = append(required, Task), []Header{Message}
 	case Note:
 		required, foreign = append(required, Message), []Header{Task, Commit}
 	}
@@ -186,6 +195,14 @@ func (d *Draft) Refuse(path string, faults Faults) *Refusal {
 	return &Refusal{Token: HandoffInvalid, Problem: path, Repair: strings.TrimSuffix(repair, "\n")}
 }
 
+// Preamble starts the body of a handoff.
+const Preamble = "Re-read your role and constitution.\n\n"
+
+// MergeLine is the command that merges a commit.
+func MergeLine(sender, commit string) string {
+	return "merge_and_process " + sender + " " + Short(commit)
+}
+
 // Compose makes the handoff file for a valid draft, and its name.
 func (d *Draft) Compose(sender string, now time.Time, seq Sequence) (name string, h *Handoff) {
 	id := newID(now, seq, sender)
@@ -198,13 +215,21 @@ func (d *Draft) Compose(sender string, now time.Time, seq Sequence) (name string
 	payload := cmp.Or(d.Text, d.Message)
 	if d.Type == GitHandoff {
 		h.Set(SenderRole, sender)
-		payload = "merge_and_process " + sender + " " + d.Commit
+		payload = MergeLine(sender, d.Commit)
 	}
 	h.Set(Task, d.Task)
-	h.Set(Covers, joinTasks(d.Covers))
+	h.Set(Covers, joinList(d.Covers))
 	h.Set(Commit, d.Commit)
 	h.Set(Message, d.Message)
+	h.Set(ActionHeader, string(d.Action))
+	h.Set(Follows, joinList(d.Follows))
+	h.Set(After, joinList(d.After))
+	h.Set(Head, d.Head)
+	h.Set(Base, d.Base)
+	if d.Note != "" {
+		h.Set(NoteHeader, strconv.Quote(d.Note))
+	}
 	h.Stamp(CreatedAt, now)
-	h.Body = []byte("Re-read your role and constitution.\n\n" + strings.TrimSuffix(payload, "\n") + "\n")
+	h.Body = []byte(Preamble + strings.TrimSuffix(payload, "\n") + "\n")
 	return fileName(d.Priority, id, d.To), h
 }

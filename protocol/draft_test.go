@@ -41,7 +41,6 @@ func TestDraftFaults(t *testing.T) {
 		{cleanNote, "70", "5", "Line 3: `priority` must be two digits from 00 to 99; got `5`"},
 		{cleanNote, "70", "100", "two digits"},
 		{cleanNote, "note", "memo", "Line 1: `type` must be"},
-		{cleanNote, "priority: 70\n", "", "Missing required header 'priority'"},
 		{cleanNote, "QA.\n", "QA.\nfrom: coder\n", "Line 5: Header `from` is reserved"},
 		{cleanNote, "QA.\n", "QA.\ncovers: x\n", "reserved"},
 		{cleanNote, "QA.\n", "QA.\nprioirty: 1\n", "did you mean `priority`"},

@@ -30,6 +30,20 @@ const (
 	CreatedAt  Header = "created_at"
 )
 
+// The headers of a task's mail. The sender writes what it did; the daemon checks
+// that, and writes in each copy what it means for the recipient.
+const (
+	ActionHeader  Header = "action"
+	Follows       Header = "follows" // the ids of the work that the sender was doing
+	NoteHeader    Header = "note"    // quoted, since it may have several lines
+	After         Header = "after"   // a new task's prerequisites
+	Head          Header = "head"    // the commit's full id
+	Base          Header = "base"    // the commit that the task's change starts from
+	MeaningHeader Header = "meaning"
+	Run           Header = "run"          // the id of the handoff that started the task
+	ReturnsLeft   Header = "returns_left" // before a return is held for the person
+)
+
 // The stamps, each added by the step that it records.
 const (
 	Recipient    Header = "recipient"
@@ -58,9 +72,10 @@ const (
 	MaxHandoff  = 1 << 20
 	MaxConfig   = 2 << 20 // room for MaxRoles lines with the longest paths
 	MaxRoleName = 64
-	MaxRoles    = 256 // roles
-	MaxText     = 80  // code points in a message or a task's name
-	MaxReason   = 500 // code points in the reason for giving up
+	MaxRoles    = 256  // roles
+	MaxText     = 80   // code points in a message or a task's name
+	MaxNote     = 4000 // code points in a note, a question or an answer
+	MaxReason   = 500  // code points in the reason for giving up
 )
 
 // ErrNoBody means that a file ends before the empty line that ends its headers.

@@ -94,6 +94,22 @@ func Suffixed(name, suffix string) string {
 	return stem + suffix + Extension
 }
 
+// ReworkSuffix ends the name of a copy that has come back to a role.
+const ReworkSuffix = ".rework"
+
+// CompareUrgency orders the names in an inbox: by priority, then work that has
+// come back, then by age.
+func CompareUrgency(a, b string) int {
+	aBack, bBack := strings.HasSuffix(a, ReworkSuffix+Extension), strings.HasSuffix(b, ReworkSuffix+Extension)
+	switch {
+	case aBack == bBack || !strings.HasPrefix(b, a[:min(len(a), len(DefaultPriority))]):
+		return strings.Compare(a, b)
+	case aBack:
+		return -1
+	}
+	return 1
+}
+
 // BatchName names the nth batch accepted within one second.
 func BatchName(now time.Time, n int) string {
 	return BatchPrefix + now.UTC().Format(compactTime) + "_" + Sequence(n).String()
@@ -111,6 +127,12 @@ func IsPriority(s string) bool { return len(s) == 2 && isDigits(s) }
 func IsAbbreviation(s string) bool {
 	return len(s) == AbbreviationLength && strings.Trim(s, "0123456789abcdefABCDEF") == ""
 }
+
+// IsCommitID reports whether s has the form of a commit's full id.
+func IsCommitID(s string) bool { return len(s) >= 40 && strings.Trim(s, "0123456789abcdef") == "" }
+
+// Short returns a commit's id as handoffs write it.
+func Short(commit string) string { return commit[:min(len(commit), AbbreviationLength)] }
 
 // AbbreviationLength is the number of hexadecimal digits that name a commit.
 const AbbreviationLength = 10

@@ -61,6 +61,32 @@ func CheckLine(s string, limit int) error {
 	return plain(s)
 }
 
+// CleanNote tidies a note, a question or an answer, or says why it cannot be
+// one. The error reads on from the text's name.
+func CleanNote(text string) (string, error) {
+	text = strings.TrimSpace(UnixLines(text))
+	return text, CheckLine(strings.NewReplacer("\n", " ", "\t", " ").Replace(text), MaxNote)
+}
+
+// UnixLines drops a byte-order mark, and ends every line with LF.
+func UnixLines(text string) string {
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\ufeff"))
+}
+
+// Indent puts a margin before each line of someone's text, so that none can pass
+// for a token or a command. But for tabs, the result is Printable.
+func Indent(margin, text string) string {
+	var out strings.Builder
+	for line := range strings.Lines(UnixLines(text)) {
+		parts := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
+		for i := range parts {
+			parts[i] = Printable(parts[i])
+		}
+		out.WriteString(strings.TrimRight(margin+strings.Join(parts, "\t"), " ") + "\n")
+	}
+	return out.String()
+}
+
 // Printable replaces whatever could move a terminal's cursor or reorder its text.
 func Printable(s string) string {
 	return strings.Map(func(r rune) rune {

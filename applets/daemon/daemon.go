@@ -18,6 +18,7 @@ import (
 	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/safedir"
+	"swarmbox/protocol/task"
 )
 
 const (
@@ -40,6 +41,9 @@ type daemon struct {
 	served  []*outbox
 	wakers  wakers
 	rung    chan struct{}
+	desk    *task.Desk // open from the first handoff of a task until the end of the turn
+	tasks   *safedir.Watch
+	chained bool // the settings have a chain, and so there are tasks
 
 	complaints map[string]string // the last fault logged, by subject
 }
@@ -127,8 +131,9 @@ func (d *daemon) run(ctx context.Context) (err error) {
 		return err
 	}
 	d.log = newLogger(d.env, d.proj, d.name)
-	d.courier = &delivery.Courier{Project: d.proj, Now: d.env.Now, Report: d.report, Holds: d.holds}
+	d.courier = &delivery.Courier{Project: d.proj, Now: d.env.Now, Report: d.report, Route: d.route, Holds: d.holds}
 	d.runtime = d.proj.WatchRuntime()
+	d.tasks = task.Watch(d.proj)
 	defer d.shutDown()
 	if err := d.leaseAll(ctx); err != nil || ctx.Err() != nil {
 		return err
@@ -175,6 +180,7 @@ func (d *daemon) loop(ctx context.Context) {
 			timer.Reset(time.Until(nextLook))
 		}
 		more := d.courier.Deliver(func() bool { return len(d.rung) > 0 || ctx.Err() != nil || time.Now().After(nextLook) })
+		d.syncTasks(more)
 		d.reportBlockages()
 		d.log.flush()
 		if more && len(d.rung) == 0 {

@@ -14,6 +14,7 @@ import (
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 	"swarmbox/protocol/safedir"
+	"swarmbox/protocol/task"
 )
 
 // An outbox is a worktree that the daemon should serve, whether or not it has
@@ -170,6 +171,7 @@ func (d *daemon) reload() {
 	if err == nil && !slices.Equal(proj.Roles, d.proj.Roles) {
 		d.log.printf("the roles changed")
 		d.proj, d.courier.Project = proj, proj
+		d.tasks = task.Watch(proj)
 		d.assign()
 		d.look(false)
 	}
@@ -181,6 +183,7 @@ func (d *daemon) reload() {
 	settings, err := d.proj.Settings(d.proj.Root)
 	d.complain("keeping the last settings", err)
 	if err == nil || d.wakers == nil {
+		d.chained = settings.Chain.Roles != nil
 		d.wakers = d.wakers.update(d.proj, d.proj.Share(d.roles), settings, d.log)
 	}
 }

@@ -2,6 +2,7 @@
 package helpers
 
 import (
+	"maps"
 	"strings"
 	"time"
 
@@ -46,16 +47,11 @@ func Done(mode config.Mode) func(*cli.Env) error {
 		flags := env.Flags()
 		asJSON := flags.Bool("json", false, "")
 		wait := waitFlag(flags)
-		failure := flags.String("fail", "", "")
-		ref, err := flags.Optional()
+		end, err := parseEnding(flags)
 		if err != nil {
 			return err
 		}
-		reason := strings.Join(strings.Fields(*failure), " ")
-		if err := protocol.CheckLine(reason, protocol.MaxReason); flags.Given("fail") && err != nil {
-			return cli.Usagef("the reason after --fail %v", err)
-		}
-		return receive(env, mode, *asJSON, func(r *agent.Receiver) error { return r.Done(ref, reason, *wait) })
+		return receive(env, mode, *asJSON, func(r *agent.Receiver) error { return r.Done(end, *wait) })
 	}
 }
 
@@ -82,4 +78,36 @@ func waitFlag(flags cli.Flags) *time.Duration {
 		return err
 	})
 	return wait
+}
+
+func parseEnding(flags cli.Flags) (end agent.Ending, err error) {
+	texts := map[string]*string{}
+	nouns := map[string]string{"pass": "note", "back": "reason", "ask": "question", "fail": "reason"}
+	for name := range nouns {
+		texts[name] = flags.String(name, "", "")
+	}
+	flags.StringVar(&end.To, "to", "", "")
+	if end.Ref, err = flags.Optional(); err != nil {
+		return end, err
+	}
+	maps.DeleteFunc(texts, func(name string, _ *string) bool { return !flags.Given(name) })
+	if len(texts) > 1 {
+		return end, cli.Usagef("give only one of --pass, --back, --ask and --fail")
+	}
+	if flags.Given("to") && !flags.Given("back") {
+		return end, cli.Usagef("--to goes only with --back; --pass always goes to the next role")
+	}
+	for name, text := range texts {
+		if name == "fail" {
+			end.Failure = strings.Join(strings.Fields(*text), " ")
+			err = protocol.CheckLine(end.Failure, protocol.MaxReason)
+		} else {
+			end.Action = protocol.Action(name)
+			end.Note, err = protocol.CleanNote(*text)
+		}
+		if err != nil {
+			return end, cli.Usagef("the %s after --%s %v", nouns[name], name, err)
+		}
+	}
+	return end, nil
 }

@@ -26,6 +26,7 @@ type facts struct {
 	Token          string       `json:"status"`
 	Path           string       `json:"path,omitempty"`
 	ID             string       `json:"id,omitempty"`
+	HandedOnPaths  []string     `json:"queued,omitempty"`
 	CompletedPaths []string     `json:"completed,omitempty"`
 	CompletedBatch string       `json:"completed_batch,omitempty"`
 	Count          int          `json:"count,omitempty"`
@@ -79,21 +80,26 @@ func (r *report) Queued(path string) error {
 	return r.end("HANDOFF_QUEUED", "HANDOFF QUEUED: "+path+"\n")
 }
 
-func (r *report) AuditRequired(draft *protocol.Draft, uncommitted []string) error {
-	r.Uncommitted = uncommitted
-	text := fmt.Sprintf("AUDIT_REQUIRED\nHANDOFF_NOT_QUEUED\nReview commit %s for task %s before it goes to %s:\n", draft.Commit, draft.Task, strings.Join(draft.To, ",")) +
-		"- Does it do all that the task and your role ask for, and nothing else?\n- Do the project's tests pass on it?\n"
-	if len(uncommitted) > 0 {
-		const most = 20
-		text += "- These files are uncommitted, and will not be handed on:\n"
-		for _, file := range uncommitted[:min(len(uncommitted), most)] {
-			text += "    " + protocol.Printable(file) + "\n"
-		}
-		if len(uncommitted) > most {
-			text += fmt.Sprintf("    and %d more\n", len(uncommitted)-most)
-		}
+func (r *report) HandedOn(path string) error {
+	r.HandedOnPaths = append(r.HandedOnPaths, path)
+	if r.asJSON {
+		return nil
 	}
-	return r.end("AUDIT_REQUIRED", text+"If it is right, send the same draft again. If not, mend it, commit, and send a new draft.\n")
+	return r.print("HANDOFF QUEUED: " + path + "\n")
+}
+
+func (r *report) AuditRequired(draft *protocol.Draft, head string, uncommitted []string) error {
+	r.Uncommitted = uncommitted
+	text := fmt.Sprintf("AUDIT_REQUIRED\nHANDOFF_NOT_QUEUED\nReview commit %s for task %s before it goes to %s:\n",
+		draft.Commit, draft.Task, strings.Join(draft.To, ","))
+	text += "- Does it do all that the task and your role ask for, and nothing else?\n- Do the project's tests pass on it?\n"
+	if head != "" && head != draft.Head {
+		text += "- HEAD is " + protocol.Short(head) + ", and the draft names another commit. To send HEAD, leave that line out.\n"
+	}
+	if len(uncommitted) > 0 {
+		text += "- These files are uncommitted, and will not be handed on:\n" + agent.ListFiles(uncommitted) + "\n"
+	}
+	return r.end("AUDIT_REQUIRED", text+"If it is right, run the same command again. If not, mend it, commit, and hand on the new commit.\n")
 }
 
 func (r *report) Completed(work *queue.Work) error {

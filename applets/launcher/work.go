@@ -85,6 +85,7 @@ func newWorker(env *cli.Env, name string, args []string) (*worker, error) {
 	}
 	links := setup.Links{Root: proj.Root, Worktree: role.Path, Owner: "work " + role.Name}
 	w.variables, err = setup.AgentEnvironment(role.Name, links)
+	w.variables = append(w.variables, agent.HeadlessVariable+"=1")
 	warnOfPath(env, proj.Root, role.Path)
 	return w, err
 }

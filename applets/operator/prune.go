@@ -6,6 +6,7 @@ import (
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/protocol/history"
+	"swarmbox/protocol/task"
 )
 
 // Prune is `swarmbox prune`.
@@ -14,14 +15,24 @@ func Prune(env *cli.Env) error {
 	olderThan, dryRun, asJSON := flags.Period("older-than"), flags.Bool("dry-run", false, ""), flags.Bool("json", false, "")
 	if err := flags.None(); err != nil {
 		return err
-	} else if !flags.Given("older-than") {
+	}
+	if !flags.Given("older-than") {
 		return cli.Usagef("say what is old, such as --older-than 7d")
 	}
 	proj, err := env.WholeProject("")
 	if err != nil {
 		return err
 	}
+	// So that how each task ended is on record before its mail goes.
+	if !*dryRun {
+		if err := atDesk(env, proj, func(desk *task.Desk) error { _, err := desk.Sync(); return err }); err != nil {
+			return err
+		}
+	}
 	job := &history.Pruning{Before: env.Now().Add(-*olderThan), DryRun: *dryRun, Progress: func(string, int) {}}
+	if job.Keep, err = task.MailInUse(proj); err != nil {
+		return err
+	}
 	var shown time.Time
 	if cli.IsTerminal(env.Stderr) {
 		job.Progress = func(verb string, files int) {

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"errors"
 	"slices"
 
 	"swarmbox/applets/internal/cli"
@@ -9,21 +10,78 @@ import (
 	"swarmbox/protocol/history"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
+	"swarmbox/protocol/task"
 )
 
 // Retry is `swarmbox retry`.
 func Retry(env *cli.Env) error {
-	return changeAll(env, "RETRIED", false, func(in *queue.Inbox, ref string) ([]string, error) { return in.Retry(ref) })
+	flags := env.Flags()
+	all := flags.Bool("all", false, "")
+	ref, err := flags.Optional()
+	if err != nil {
+		return err
+	}
+	if *all == (ref != "") {
+		return cli.Usagef("give a task, an id or --all")
+	}
+	proj, err := env.Project("")
+	if err != nil {
+		return err
+	}
+	if *all {
+		return retryAll(env, proj)
+	}
+	return retry(env, proj, ref)
+}
+
+func retry(env *cli.Env, proj *project.Project, ref string) error {
+	err := atDesk(env, proj, func(desk *task.Desk) error { return desk.Retry(ref) })
+	if errors.Is(err, task.ErrUnknown) {
+		return changeAll(env, proj, ref, "RETRIED", false, (*queue.Inbox).Retry)
+	}
+	if err == nil {
+		env.Sayf("RETRIED: %s", ref)
+	}
+	return err
+}
+
+// retryAll retries the failed tasks, and then the failed mail that is of no task.
+func retryAll(env *cli.Env, proj *project.Project) error {
+	board, err := task.Read(proj, 0)
+	if err != nil {
+		return err
+	}
+	var refs []string
+	recorded := map[string]bool{}
+	for _, s := range board.Tasks {
+		recorded[s.Name] = true
+		if s.State == task.Failed {
+			refs = append(refs, s.Name)
+		}
+	}
+	err = queue.Each(proj, func(q *queue.Queue) error {
+		state, err := q.Inspect()
+		for _, item := range state.Failures() {
+			if id := item.Get(protocol.ID); !recorded[item.Get(protocol.Task)] && !slices.Contains(refs, id) {
+				refs = append(refs, id)
+			}
+		}
+		return err
+	})
+	if len(refs) == 0 && err == nil {
+		env.Sayf("Nothing has failed.")
+	}
+	for _, ref := range refs {
+		// Retrying one task of a batch's handoff has retried the others.
+		if s, _ := task.Find(proj, ref); !recorded[ref] || s == nil || s.State == task.Failed {
+			err = errors.Join(err, retry(env, proj, ref))
+		}
+	}
+	return err
 }
 
 // Cancel is `swarmbox cancel`.
 func Cancel(env *cli.Env) error {
-	return changeAll(env, "CANCELLED", true, func(in *queue.Inbox, ref string) ([]string, error) { return in.Cancel(ref, env.Now()) })
-}
-
-// changeAll applies a change to every copy of a handoff. pending says whether it is
-// for waiting and current work too, and not only for what has failed.
-func changeAll(env *cli.Env, verb string, pending bool, change func(*queue.Inbox, string) ([]string, error)) error {
 	operands, err := env.Flags().Operands(1, 1)
 	if err != nil {
 		return err
@@ -32,7 +90,23 @@ func changeAll(env *cli.Env, verb string, pending bool, change func(*queue.Inbox
 	if err != nil {
 		return err
 	}
-	ref, changed := operands[0], 0
+	ref := operands[0]
+	err = atDesk(env, proj, func(desk *task.Desk) error { return desk.Cancel(ref) })
+	if errors.Is(err, task.ErrUnknown) {
+		cancel := func(in *queue.Inbox, ref string) ([]string, error) { return in.Cancel(ref, env.Now()) }
+		return changeAll(env, proj, ref, "CANCELLED", true, cancel)
+	}
+	if err == nil {
+		env.Sayf("CANCELLED: %s", ref)
+	}
+	return err
+}
+
+// changeAll applies a change to every copy of a handoff. pending says whether it is
+// for waiting and current work too, and not only for what has failed.
+func changeAll(env *cli.Env, proj *project.Project, ref, verb string, pending bool,
+	change func(*queue.Inbox, string) ([]string, error)) error {
+	changed := 0
 	report := func(paths []string, err error) error {
 		for _, path := range paths {
 			env.Sayf("%s: %s", verb, path)
@@ -41,7 +115,7 @@ func changeAll(env *cli.Env, verb string, pending bool, change func(*queue.Inbox
 		return err
 	}
 	// The original first, so that no more copies are made of it.
-	err = queue.Each(proj, func(q *queue.Queue) error {
+	err := queue.Each(proj, func(q *queue.Queue) error {
 		if service := delivery.ServiceOf(proj, q.Worktree); !pending || service.Alive && service.Blocked == "" {
 			return nil
 		}
@@ -70,9 +144,9 @@ func untouched(proj *project.Project, ref string, cancelling bool) error {
 	case err != nil:
 		return err
 	case len(hops) == 0:
-		return cli.Failf("No handoff has the id %s.\n`swarmbox status` and `swarmbox trace` show ids.", protocol.Quote(ref))
+		return cli.Failf("%s\n`swarmbox tasks` shows the tasks, and `swarmbox trace` the ids.", unknownTask(proj, ref))
 	case !slices.ContainsFunc(hops, func(hop history.Hop) bool { return hop.Is(ref) }):
-		return cli.Failf("%s is a task. Give the id of one of its handoffs; the latest is %s.", protocol.Quote(ref), hops[len(hops)-1].Get(protocol.ID))
+		return cli.Failf("%s went down no chain. Give the id of one of its handoffs; the latest is %s.", protocol.Quote(ref), hops[len(hops)-1].Get(protocol.ID))
 	case hops[0].Stage == history.Queued && cancelling:
 		return cli.Failf("%s is being delivered.\nTry again in a moment.", protocol.Quote(ref))
 	}

@@ -1,13 +1,12 @@
 package operator
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"os"
+	"math"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -15,100 +14,118 @@ import (
 	"swarmbox/applets/internal/cli"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
+	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/project"
-	"swarmbox/protocol/queue"
+	"swarmbox/protocol/task"
 )
 
 // Send is `swarmbox send`.
 func Send(env *cli.Env) error {
 	flags := env.Flags()
-	to, task, priority := flags.String("to", "", ""), flags.String("task", "", ""), flags.String("priority", protocol.DefaultPriority, "")
-	message, file, revision := flags.String("message", "", ""), flags.String("file", "", ""), flags.String("commit", "", "")
+	s := &sender{env: env, flags: flags}
+	for _, name := range []string{"to", "task", "after", "message", "file", "commit"} {
+		flags.String(name, "", "")
+	}
+	flags.String("priority", protocol.DefaultPriority, "")
 	asJSON := flags.Bool("json", false, "")
-	if err := flags.None(); err != nil {
-		return err
-	}
-	contents := 0
-	for _, name := range []string{"message", "file", "commit"} {
-		if flags.Given(name) {
-			contents++
-		}
-	}
-	if contents != 1 {
-		return cli.Usagef("give one of --message, --file and --commit")
-	}
-	proj, err := env.WholeProject("")
+	files, err := flags.Operands(0, math.MaxInt)
 	if err != nil {
 		return err
 	}
-	if !flags.Given("to") {
-		if *to, err = firstRole(proj); err != nil {
+	sources := slices.DeleteFunc([]string{"message", "file", "commit"}, func(name string) bool { return !flags.Given(name) })
+	switch {
+	case len(sources)+min(len(files), 1) != 1:
+		return cli.Usagef("give files of tasks, or one of --message, --file and --commit")
+	case len(files) > 0 && flags.Given("task"):
+		return cli.Usagef("each file names its own task; to choose the name, use --task with --file")
+	}
+	if s.proj, err = env.WholeProject(""); err != nil {
+		return err
+	}
+	drafts, err := s.drafts(files)
+	if err != nil {
+		return err
+	}
+	return s.post(drafts, *asJSON)
+}
+
+// A sender is one call of `swarmbox send`.
+type sender struct {
+	env      *cli.Env
+	flags    cli.Flags
+	proj     *project.Project
+	problems []string
+}
+
+func (s *sender) option(name string) string { return s.flags.Lookup(name).Value.String() }
+
+func (s *sender) set(draft *protocol.Draft, name protocol.Header, value string) {
+	s.problems = append(s.problems, draft.Set(name, strings.TrimSpace(value), s.proj.Roles.Names())...)
+}
+
+// drafts returns all that is to be sent, or refuses it all.
+func (s *sender) drafts(files []string) (drafts []*protocol.Draft, err error) {
+	to := s.option("to")
+	if !s.flags.Given("to") {
+		if to, err = firstRole(s.proj); err != nil {
+			return nil, err
+		}
+	}
+	common := protocol.Draft{Type: protocol.Note, After: taskList(s.option("after"))}
+	s.set(&common, protocol.To, to)
+	s.set(&common, protocol.Priority, s.option("priority"))
+	if s.flags.Given("task") {
+		s.set(&common, protocol.Task, s.option("task"))
+	}
+	if len(files) > 0 {
+		drafts, err = s.taskFiles(files, common)
+	} else {
+		drafts, err = []*protocol.Draft{&common}, s.fill(&common)
+	}
+	if s.flags.Given("after") && (common.After == nil || len(files) == 0 && common.Task == "") {
+		s.problems = append(s.problems, "--after takes the names of tasks, and needs a --task of its own.")
+	}
+	if err == nil && len(s.problems) > 0 {
+		err = nothingSent(s.problems...)
+	}
+	return drafts, err
+}
+
+func nothingSent(problems ...string) error {
+	return &protocol.Refusal{Token: protocol.HandoffInvalid, Problem: "nothing was sent",
+		Repair: "- " + strings.Join(problems, "\n- ")}
+}
+
+func (s *sender) fill(draft *protocol.Draft) error {
+	switch message := s.option("message"); {
+	case s.flags.Given("commit"):
+		return attachCommit(s.env, s.proj, draft, s.option("commit"))
+	case s.flags.Given("file"):
+		text, err := readText(s.env, s.option("file"))
+		if err != nil {
 			return err
 		}
-	}
-	draft := &protocol.Draft{Type: protocol.Note}
-	set := func(name protocol.Header, value string) []string {
-		return draft.Set(name, strings.TrimSpace(value), proj.Roles.Names())
-	}
-	problems := append(set(protocol.To, *to), set(protocol.Priority, *priority)...)
-	if flags.Given("task") {
-		problems = append(problems, set(protocol.Task, *task)...)
-	}
-	switch {
-	case flags.Given("message"):
-		if more := set(protocol.Message, *message); more != nil {
-			problems = append(problems, more[0]+" For a longer text, use --file.")
-		}
-	case flags.Given("file"):
-		err = describe(env, draft, *file)
+		return describe(draft, text, s.option("file"))
+	case s.flags.Given("task") && utf8.ValidString(message) && strings.TrimSpace(message) != "":
+		return describe(draft, protocol.UnixLines(message), "the message")
 	default:
-		err = attachCommit(env, proj, draft, *revision)
+		before := len(s.problems)
+		if s.set(draft, protocol.Message, message); len(s.problems) > before {
+			s.problems[before] += " For a longer text, use --file."
+		}
 	}
-	if err != nil {
-		return err
-	} else if len(problems) > 0 {
-		return &protocol.Refusal{Token: protocol.HandoffInvalid, Problem: "nothing was sent", Repair: "- " + strings.Join(problems, "\n- ")}
-	}
-	return post(env, proj, draft, *asJSON)
+	return nil
 }
 
 func firstRole(proj *project.Project) (string, error) {
 	settings, err := proj.Settings(proj.Root)
 	if err != nil {
 		return "", err
-	} else if settings.Chain.Roles == nil {
+	}
+	if settings.Chain.Roles == nil {
 		return "", cli.Usagef("no chain is declared, so say --to whom: %s", strings.Join(proj.Roles.Names(), ", "))
 	}
 	return settings.Chain.Roles[0], nil
-}
-
-// describe makes a file's text the body of a note, and its first line the message.
-func describe(env *cli.Env, draft *protocol.Draft, path string) error {
-	source := env.Stdin
-	if path != "-" {
-		file, err := os.Open(env.Abs(path))
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		source = file
-	}
-	data, err := io.ReadAll(io.LimitReader(source, protocol.MaxHandoff+1))
-	switch {
-	case err != nil:
-		return err
-	case len(data) > protocol.MaxHandoff:
-		return fmt.Errorf("%s is larger than the limit of 1 MiB; commit it, and send a short text that names it", path)
-	case !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0:
-		return fmt.Errorf("%s is not UTF-8 text; save it as UTF-8", path)
-	}
-	draft.Text = strings.ReplaceAll(strings.TrimPrefix(string(data), "\ufeff"), "\r\n", "\n")
-	first, _, _ := strings.Cut(strings.TrimSpace(draft.Text), "\n")
-	if first == "" {
-		return fmt.Errorf("%s is empty; nothing was sent", path)
-	}
-	draft.Message = cli.Clip(protocol.Printable(first), protocol.MaxText)
-	return nil
 }
 
 func attachCommit(env *cli.Env, proj *project.Project, draft *protocol.Draft, revision string) error {
@@ -121,40 +138,37 @@ func attachCommit(env *cli.Env, proj *project.Project, draft *protocol.Draft, re
 	id, err := repo.Commit(revision)
 	problem := fmt.Sprintf("%s names no commit (%v).", protocol.Quote(revision), err)
 	if err == nil {
-		draft.Type, draft.Commit = protocol.GitHandoff, id[:protocol.AbbreviationLength]
+		draft.Type = protocol.GitHandoff
+		draft.Commit = protocol.Short(id)
 		draft.Task = cmp.Or(draft.Task, "commit-"+draft.Commit)
-		problem, err = agent.CheckCommit(repo, draft.Commit)
+		_, problem, err = agent.CheckCommit(repo, draft.Commit)
 	} else if errors.Is(err, gitcli.ErrMissing) || errors.Is(err, gitcli.ErrAmbiguous) {
 		err = nil
 	}
 	if err == nil && problem != "" {
-		return &protocol.Refusal{Token: protocol.HandoffInvalid, Problem: "nothing was sent", Repair: "- " + problem}
+		return nothingSent(problem)
 	}
 	return err
 }
 
-func post(env *cli.Env, proj *project.Project, draft *protocol.Draft, asJSON bool) error {
-	q, err := queue.Create(proj, proj.Root)
+func (s *sender) post(drafts []*protocol.Draft, asJSON bool) error {
+	desk, err := task.Open(s.proj, task.Person, s.env.Now)
 	if err != nil {
 		return err
 	}
-	defer q.Close()
-	out, err := q.LockOutbox(&queue.DraftFile{})
-	if err != nil {
-		return err
+	mayRemark := s.flags.Given("to") && s.flags.Given("message") && !s.flags.Given("after")
+	paths, err := desk.Send(drafts, mayRemark)
+	desk.Close()
+	if len(paths) > 0 && !delivery.ServiceOf(s.proj, s.proj.Root).Alive {
+		agent.WarnUnserved(s.env)
 	}
-	defer out.Unlock()
-	if err := out.Send(protocol.Operator, draft, nil, env.Now()); err != nil {
-		return err
+	for _, path := range paths {
+		id := protocol.IDOf(filepath.Base(path))
+		if asJSON {
+			err = errors.Join(err, s.env.PrintJSON(map[string]string{"id": id, "path": path}))
+		} else {
+			err = errors.Join(err, s.env.PrintLines([]string{id}))
+		}
 	}
-	agent.WarnUnserved(env, proj, out)
-	id := protocol.IDOf(filepath.Base(out.Queued))
-	if asJSON {
-		return env.PrintJSON(struct {
-			ID   string `json:"id"`
-			Path string `json:"path"`
-		}{id, out.Queued})
-	}
-	_, err = fmt.Fprintln(env.Stdout, id)
 	return err
 }

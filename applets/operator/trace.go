@@ -132,7 +132,7 @@ func readTrail(env *cli.Env, proj *project.Project, ref string) (*trail, error) 
 func describeHop(hop history.Hop, chain protocol.Chain, now time.Time) hopFact {
 	f := hopFact{ID: hop.Get(protocol.ID), From: hop.Get(protocol.From), To: hop.Role, Type: hop.Get(protocol.Type),
 		Title: health.Title(hop.Handoff), Task: hop.Get(protocol.Task), Commit: hop.Get(protocol.Commit), Stage: hop.Stage,
-		Terminal: chain.IsTerminal(hop.Handoff), Path: hop.Path, Created: hop.Since(protocol.CreatedAt), Enqueued: hop.Time(protocol.EnqueuedAt)}
+		Terminal: chain.MeaningOf(hop.Handoff) == protocol.Final, Path: hop.Path, Created: hop.Since(protocol.CreatedAt), Enqueued: hop.Time(protocol.EnqueuedAt)}
 	if tasks := hop.Tasks(); len(tasks) > 1 {
 		f.Covers = tasks[1:]
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"swarmbox/protocol"
+	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 	"swarmbox/protocol/safedir"
 )
@@ -42,7 +43,12 @@ func (r *round) admit(p *outboxFile) *attempt {
 		if _, err = from.Reject(file, damage.Cause); err == nil {
 			r.Report(Event{Kind: Failed, Name: p.name, Err: damage.Cause})
 		}
-	case err == errUnfinished:
+	case errors.Is(err, ErrUnwanted):
+		cause := err
+		if _, err = from.Dismiss(file); err == nil {
+			r.Report(Event{Kind: Dropped, Name: p.name, Err: cause})
+		}
+	case err == errUnfinished, err == ErrUndecided:
 		p.due = time.Now()
 		return nil
 	case err == errRepeated:
@@ -74,7 +80,10 @@ func (r *round) read(l *attempt, file string) error {
 		return errUnfinished
 	}
 	if err == nil {
-		err = r.check(l, h)
+		err = Check(r.Project, l.outbox.worktree, h)
+	}
+	if protocol.Printable(l.name) != l.name {
+		err = errors.New("its name holds a control character")
 	}
 	if err != nil {
 		return undeliverable(err)
@@ -97,19 +106,20 @@ func (r *round) read(l *attempt, file string) error {
 	return nil
 }
 
-func (r *round) check(l *attempt, h *protocol.Handoff) error {
-	if protocol.Printable(l.name) != l.name {
-		return errors.New("its name holds a control character")
-	}
+// Check says why a handoff cannot be sent from a worktree's outbox.
+func Check(p *project.Project, worktree string, h *protocol.Handoff) error {
 	if err := h.Deliverable(); err != nil {
 		return err
 	}
-	if from := h.Get(protocol.From); !slices.Contains(r.Project.Senders(l.outbox.worktree), from) {
+	if from := h.Get(protocol.From); !slices.Contains(p.Senders(worktree), from) {
 		return fmt.Errorf("it is from %s, who does not work in this worktree", protocol.Quote(from))
 	}
+	if h.Get(protocol.To) == protocol.Operator && h.Get(protocol.ActionHeader) != "" {
+		return nil // it is for the task's record
+	}
 	for _, name := range h.Recipients() {
-		if _, ok := r.Project.Roles.Find(name); !ok {
-			return fmt.Errorf("unknown recipient %s; %s", protocol.Quote(name), protocol.Suggest(name, r.Project.Roles.Names()))
+		if _, ok := p.Roles.Find(name); !ok {
+			return fmt.Errorf("unknown recipient %s; %s", protocol.Quote(name), protocol.Suggest(name, p.Roles.Names()))
 		}
 	}
 	return nil
@@ -118,12 +128,16 @@ func (r *round) check(l *attempt, h *protocol.Handoff) error {
 // address works out how far each copy has come. A passing fault at one recipient
 // holds back only that copy.
 func (r *round) address(l *attempt) error {
-	recipients := l.item.Recipients()
-	for _, name := range recipients {
+	copies, err := r.Route(l.item.Handoff)
+	if err != nil {
+		return err
+	}
+	for _, routed := range copies {
+		name := routed.Role
 		role, _ := r.Project.Roles.Find(name)
 		to, err := r.open(role.Path)
 		if err == nil {
-			c := &inboxCopy{attempt: l, role: name, to: to, name: copyName(to, l.name, name, recipients),
+			c := &inboxCopy{attempt: l, role: name, to: to, content: routed.Handoff, name: copyName(to, l.name, routed),
 				staged: path.Join(queue.StagedDir, l.item.Get(protocol.From)+","+name+","+l.digest)}
 			if c.state, err = r.progress(c); err == nil {
 				l.copies = append(l.copies, c)
@@ -139,17 +153,22 @@ func (r *round) address(l *attempt) error {
 	return nil
 }
 
-// copyName is the original's, unless several recipients share this inbox.
-func copyName(q *queue.Queue, name, role string, recipients []string) string {
-	for _, other := range q.Residents {
-		if other != role && slices.Contains(recipients, other) {
-			return sharedName(name, role)
-		}
+// copyName is the original's, unless several recipients share this inbox, or the
+// copy is rework.
+func copyName(q *queue.Queue, name string, c Copy) string {
+	suffix := ""
+	sharesInbox := func(other string) bool { return other != c.Role && slices.Contains(q.Residents, other) }
+	if slices.ContainsFunc(c.Recipients(), sharesInbox) {
+		suffix = "_for_" + c.Role
 	}
-	return name
+	if c.Rework {
+		suffix += protocol.ReworkSuffix
+	}
+	if suffix == "" {
+		return name
+	}
+	return protocol.Suffixed(name, suffix)
 }
-
-func sharedName(name, role string) string { return protocol.Suffixed(name, "_for_"+role) }
 
 func (r *round) progress(c *inboxCopy) (copyState, error) {
 	if c.attempt.delivered[c.role] {
@@ -180,7 +199,7 @@ func (r *round) progress(c *inboxCopy) (copyState, error) {
 		return state, nil
 	case err != nil && !damaged:
 		return state, err
-	case err == nil && id == identify(c.to, other) && bytes.Equal(other.Body, c.attempt.item.Body):
+	case err == nil && id == identify(c.to, other) && bytes.Equal(other.Body, c.content.Body):
 		return published, nil
 	}
 	return state, undeliverable(fmt.Errorf("its name is taken by a different file in the inbox of %s", c.role))

@@ -5,10 +5,12 @@ package delivery
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 	"time"
 
+	"swarmbox/protocol"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 	"swarmbox/protocol/safedir"
@@ -39,7 +41,22 @@ const (
 	Published EventKind = "delivered" // a copy is in a recipient's inbox
 	Repeated  EventKind = "repeated"  // it is in sent/ already, and was dropped
 	Failed    EventKind = "failed"    // it went to failed/
+	Dropped   EventKind = "dropped"   // it went to failed/dismissed/
 	Blocked   EventKind = "blocked"   // it stays in the outbox, for a new reason
+)
+
+// A Copy is what one recipient gets of a handoff.
+type Copy struct {
+	Role string
+	*protocol.Handoff
+	Rework bool // it is served before new work of its priority
+}
+
+var (
+	// ErrUndecided keeps a file in the outbox, and is no fault.
+	ErrUndecided = errors.New("not decided yet")
+	// ErrUnwanted drops a file that nobody has to deal with.
+	ErrUnwanted = errors.New("no longer wanted")
 )
 
 // A Courier delivers the files of the outboxes that its daemon has leased.
@@ -47,6 +64,10 @@ type Courier struct {
 	Project *project.Project
 	Now     func() time.Time
 	Report  func(Event)
+	// Route decides on a file's copies. It must decide the same when it is asked
+	// again. Besides a passing fault, its error may be ErrUndecided, ErrUnwanted
+	// or a *safedir.Damage.
+	Route func(*protocol.Handoff) ([]Copy, error)
 	// Holds, if set, is asked whether an outbox is still the daemon's own.
 	Holds func(worktree string) bool
 

@@ -34,6 +34,7 @@ type inboxCopy struct {
 	attempt *attempt
 	role    string
 	to      *queue.Queue
+	content *protocol.Handoff
 	staged  string // where no reader looks; its record is beside it
 	name    string // in inbox/new
 	state   copyState
@@ -109,7 +110,7 @@ func (r *round) stage() {
 	now := r.Now()
 	_ = safedir.Parallel(len(copies), func(i int) error {
 		c := copies[i]
-		h := c.attempt.item.Clone()
+		h := c.content.Clone()
 		h.Set(protocol.Recipient, c.role)
 		h.Stamp(protocol.EnqueuedAt, now)
 		c.err = c.to.Dir.Write(c.staged, h.Bytes(), c.attempt.item.Mode)

@@ -20,14 +20,11 @@ func (c *Courier) search(q *queue.Queue, id copyID) (bool, error) {
 	if found, ok := c.history[q.Worktree]; ok {
 		return found[id], nil
 	}
-	wanted := map[string]bool{}
+	wanted := map[string]bool{} // by the id in the name, which is "" for a name of another form
 	for _, s := range c.outboxes {
 		for name, p := range s.files {
 			if p.mayHaveCopies {
-				wanted[name] = true
-				for _, role := range q.Residents {
-					wanted[sharedName(name, role)] = true
-				}
+				wanted[protocol.IDOf(name)] = true
 			}
 		}
 	}
@@ -54,7 +51,7 @@ func gather(q *queue.Queue, dir string, wanted map[string]bool, found map[copyID
 			return err
 		}
 		for _, file := range files {
-			if !wanted[path.Base(file)] {
+			if !wanted[protocol.IDOf(path.Base(file))] {
 				continue
 			}
 			item, err := q.LoadSound(file, queue.IgnoreDamage)

@@ -41,6 +41,7 @@ type Hop struct {
 type Query struct {
 	Ref    string // only handoffs with this id, file name or task
 	Open   bool   // no history
+	Bodies bool   // keep the bodies of the operator's mail; all others are dropped
 	Recent int    // of each folder, only this many of the latest files
 }
 
@@ -82,12 +83,21 @@ func hopsOf(q *queue.Queue, item *queue.Item, stage Stage) (hops []Hop) {
 		}
 		return hops
 	}
-	if stage == Completed && item.Get(protocol.CancelledAt) != "" {
-		stage = Cancelled
-	} else if stage == Completed && item.GivenUp() {
-		stage = GaveUp
+	if stage == Completed {
+		stage = StageOfCompleted(item)
 	}
 	return []Hop{{item, cmp.Or(q.Owner(item.Handoff), item.Get(protocol.Recipient)), stage, q.Worktree}}
+}
+
+// StageOfCompleted tells from its stamps how a file in inbox/completed got there.
+func StageOfCompleted(item *queue.Item) Stage {
+	switch {
+	case item.Get(protocol.CancelledAt) != "":
+		return Cancelled
+	case item.GivenUp():
+		return GaveUp
+	}
+	return Completed
 }
 
 func inInbox(item *queue.Item) bool { return strings.HasPrefix(item.File, path.Dir(queue.NewDir)) }
@@ -133,7 +143,12 @@ func scan(q *queue.Queue, dir string, query Query) (items []*queue.Item, damaged
 			if err != nil {
 				return err
 			}
-			found[i] = append(found[i], slices.DeleteFunc(w.Items, query.rejects)...)
+			for _, item := range slices.DeleteFunc(w.Items, query.rejects) {
+				if !query.Bodies || item.Get(protocol.From) != protocol.Operator {
+					item.Body = nil
+				}
+				found[i] = append(found[i], item)
+			}
 		}
 		return nil
 	})

@@ -24,6 +24,7 @@ const archiveDir = "archive"
 type Pruning struct {
 	Before   time.Time
 	DryRun   bool
+	Keep     []string // the ids of handoffs that stay, however old they are
 	Progress func(verb string, files int)
 
 	Archive string // its path, if one was written
@@ -115,6 +116,9 @@ func gatherOld(p *project.Project, job *Pruning, keep func(*queue.Item) error) e
 	needed, err := stillNeeded(p)
 	if err != nil {
 		return err
+	}
+	for _, id := range job.Keep {
+		needed[id] = true
 	}
 	spared := func(item *queue.Item) bool {
 		last := cmp.Or(item.Time(protocol.CancelledAt), item.Time(protocol.CompletedAt), item.Since(protocol.CreatedAt))

@@ -16,16 +16,17 @@ import (
 type Take int
 
 const (
-	TakeOne      Take = iota // a task
-	TakePriority             // a batch of the most urgent priority
-	TakeAll                  // a batch of everything
+	TakeOne        Take = iota // a task
+	TakePriority               // a batch of the most urgent priority
+	TakeAll                    // a batch of everything
+	TakeOneAsBatch             // a batch of a single item
 )
 
 // Accept moves a role's next work into process, marked as not yet shown, and
 // returns it, or nil if nothing waits. Given the unseen work that an interrupted
 // call left, it finishes accepting that.
 func (in *Inbox) Accept(role string, take Take, unseen *Work, now time.Time) (*Work, error) {
-	if unseen != nil && !unseen.Batch {
+	if unseen != nil && (!unseen.Batch || take == TakeOneAsBatch) {
 		return unseen, in.Dir.Sync(InProcessDir) // that call may have died before its sync
 	}
 	w := cmp.Or(unseen, &Work{Role: role, Batch: take != TakeOne, Unseen: true})
@@ -57,7 +58,7 @@ func (in *Inbox) Accept(role string, take Take, unseen *Work, now time.Time) (*W
 		}
 		return nil, err
 	}
-	slices.SortFunc(w.Items, func(a, b *Item) int { return strings.Compare(a.File, b.File) })
+	slices.SortFunc(w.Items, func(a, b *Item) int { return protocol.CompareUrgency(a.Name(), b.Name()) })
 	return w, in.Dir.Sync(InProcessDir)
 }
 
@@ -93,7 +94,8 @@ func (in *Inbox) giveBack(w *Work) {
 // choose picks the waiting files that join those already taken.
 func (in *Inbox) choose(role string, take Take, taken []*Item) (items []*Item, err error) {
 	names, err := in.Handoffs(NewDir)
-	if err != nil {
+	held, errHeld := in.marks(role, heldMark)
+	if err := cmp.Or(err, errHeld); err != nil {
 		return nil, err
 	}
 	priority := ""
@@ -104,7 +106,7 @@ func (in *Inbox) choose(role string, take Take, taken []*Item) (items []*Item, e
 		if err != nil {
 			return nil, err
 		}
-		if in.Owner(item.Handoff) != role {
+		if in.Owner(item.Handoff) != role || !mayTake(item, held) {
 			continue
 		}
 		priority = cmp.Or(priority, item.Priority())
@@ -113,7 +115,7 @@ func (in *Inbox) choose(role string, take Take, taken []*Item) (items []*Item, e
 		} else if item.Priority() > priority && strings.HasPrefix(item.Name(), item.Priority()) {
 			break // names sort by priority, so the rest need not be read
 		}
-		if take == TakeOne {
+		if take == TakeOne || take == TakeOneAsBatch {
 			break
 		}
 	}

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"path"
+	"strings"
 	"time"
 
 	"swarmbox/protocol"
@@ -17,6 +18,13 @@ func (in *Inbox) Cancel(ref string, now time.Time) (paths []string, err error) {
 	counts := in.Counts()
 	for _, item := range m.Open {
 		was := item.File
+		for _, task := range item.Tasks() {
+			if strings.HasPrefix(was, InProcessDir) && item.owes() {
+				if err := in.MarkCancelled(in.Owner(item.Handoff), task); err != nil {
+					return paths, err
+				}
+			}
+		}
 		if err := in.advance([]*Item{item}, CompletedDir, Outcome{At: now, Cancelled: true}.stamp); err != nil {
 			return paths, err
 		}

@@ -84,8 +84,7 @@ func (q *Queue) Completed(role, ref string) (*Work, error) {
 			return nil, err
 		}
 		if w.Role == role && w.Is(ref) {
-			// The call that completed it may have died before its sync.
-			return w, q.Dir.Sync(CompletedDir)
+			return w, nil
 		}
 	}
 	return nil, nil

@@ -19,8 +19,13 @@ type Inbox struct {
 }
 
 // LockInbox waits for the inbox's lock. Roles that share a worktree share it.
-func (q *Queue) LockInbox() (*Inbox, error) {
-	lock, err := q.Dir.Lock(inboxLockFile)
+func (q *Queue) LockInbox() (*Inbox, error) { return q.lockInbox(q.Dir.Lock) }
+
+// TryLockInbox is for the daemon, which waits for no lock that an agent may hold.
+func (q *Queue) TryLockInbox() (*Inbox, error) { return q.lockInbox(q.Dir.TryLock) }
+
+func (q *Queue) lockInbox(take func(string) (*safedir.Lock, error)) (*Inbox, error) {
+	lock, err := take(inboxLockFile)
 	if err != nil {
 		return nil, err
 	}
@@ -64,10 +69,18 @@ func (in *Inbox) Current(role string) (*Work, error) {
 		Problem: role + " has more than one piece of work in process:" + strings.Join(paths, ""), Repair: seeDoctor}
 }
 
-// Shown records that work has been printed, so that it may be completed.
+// Shown records that work has been printed, so that it may be completed. A task
+// that has come back with its answer is no longer held.
 func (in *Inbox) Shown(w *Work) error {
 	if !w.Unseen {
 		return nil
+	}
+	for _, item := range w.Items {
+		if item.owes() && strings.HasSuffix(item.Name(), protocol.ReworkSuffix+protocol.Extension) {
+			if err := in.MarkHeld(w.Role, item.Get(protocol.Task), false); err != nil {
+				return err
+			}
+		}
 	}
 	return in.Dir.Remove(roleFile(w.Role, unseenMark))
 }
@@ -78,7 +91,7 @@ func (in *Inbox) Requeue(w *Work) error {
 		times, _ := strconv.Atoi(h.Get(protocol.Requeued))
 		h.Set(protocol.Requeued, strconv.Itoa(times+1))
 		// The mark goes with the next accept, and the forward must not be doubled.
-		h.Set(protocol.Forwarded, cmp.Or(w.Forwarded, h.Get(protocol.Forwarded)))
+		h.Set(protocol.Forwarded, cmp.Or(w.Forwarded, w.forwardOf(&Item{Handoff: h}), h.Get(protocol.Forwarded)))
 	})
 	if err == nil && w.Batch {
 		_ = in.Dir.Remove(w.File) // an empty batch does no harm

@@ -61,6 +61,19 @@ func (q *Queue) Inspect() (*State, error) {
 // Open reports whether any mail is queued, waiting or in process.
 func (s *State) Open() bool { return s.Outbox > 0 || len(s.WaitingFrom) > 0 || len(s.InProcess) > 0 }
 
+// Failures returns the handoffs that can be retried.
+func (s *State) Failures() (items []*Item) {
+	for _, r := range s.Failed {
+		if r.Item != nil {
+			items = append(items, r.Item)
+		}
+	}
+	for _, w := range s.GaveUp {
+		items = append(items, w.Items...)
+	}
+	return items
+}
+
 // WorkOf returns all that a role has in process: one piece at most, unless the
 // queue was changed by hand.
 func (s *State) WorkOf(role string) []*Work {

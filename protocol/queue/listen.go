@@ -28,7 +28,7 @@ func (q *Queue) Listen(role string) (*Listener, error) {
 		return nil, err
 	}
 	l := &Listener{lock: lock, rung: make(chan struct{}, 1), worktree: q.Worktree}
-	l.inbox = Watch([]string{q.Worktree}, NewDir, InProcessDir)
+	l.inbox = Watch([]string{q.Worktree}, NewDir, InProcessDir, roleFile(role, ""))
 	l.bell, _ = q.Dir.Listen(roleFile(role, roleBellFile), l.rung)
 	return l, nil
 }

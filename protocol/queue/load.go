@@ -70,14 +70,14 @@ func (q *Queue) each(dir string, names iter.Seq[string], damaged OnDamage) iter.
 	}
 }
 
-// inOrder yields names sorted. Most callers want only the first, which does not
+// inOrder yields names, the most urgent first. Most callers want only the first, which does not
 // take a sort to find.
 func inOrder(names []string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		if len(names) == 0 || !yield(slices.Min(names)) {
+		if len(names) == 0 || !yield(slices.MinFunc(names, protocol.CompareUrgency)) {
 			return
 		}
-		slices.Sort(names)
+		slices.SortFunc(names, protocol.CompareUrgency)
 		for _, name := range names[1:] {
 			if !yield(name) {
 				return

@@ -48,10 +48,31 @@ func (q *Queue) Mail(role string) (protocol.Mail, error) {
 	if err != nil {
 		return protocol.Mail{}, err
 	}
-	mail := protocol.Mail{Waiting: waiting[role], Listening: q.Listening(role)}
+	names, err := q.withoutHeldBack(role, waiting[role])
+	if err != nil {
+		return protocol.Mail{}, err
+	}
+	mail := protocol.Mail{Waiting: names, Listening: q.Listening(role)}
 	w, err := q.Current(role)
 	if w != nil {
 		mail.Current, mail.Unseen = w.Name(), w.Unseen
 	}
 	return mail, err
+}
+
+// withoutHeldBack leaves out the mail that waits behind a task that is held.
+func (q *Queue) withoutHeldBack(role string, names []string) (free []string, err error) {
+	held, err := q.marks(role, heldMark)
+	if len(held) == 0 {
+		return names, err
+	}
+	for item, err := range q.each(NewDir, slices.Values(names), IgnoreDamage) {
+		if err != nil {
+			return nil, err
+		}
+		if mayTake(item, held) {
+			free = append(free, item.Name())
+		}
+	}
+	return free, nil
 }

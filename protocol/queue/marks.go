@@ -1,24 +1,23 @@
 package queue
 
 import (
-	"cmp"
-	"encoding/json"
-	"errors"
-	"io/fs"
 	"path"
+	"slices"
 	"strings"
-	"time"
 
 	"swarmbox/protocol"
 )
 
 // The files in a role's own folder of a queue.
 const (
-	unseenMark    = "unseen"     // its current work was accepted but not yet printed
-	forwardMark   = "forwarded." // then its current work's digest, a dot, and a file that it sent
-	auditFile     = "audit"      // the draft that it was last asked to review
-	wakeFile      = "wake.json"  // the daemon's WakeReport
-	blockedFile   = "blocked"    // what only a person can clear for its current work
+	unseenMark    = "unseen"      // its current work was accepted but not yet printed
+	forwardMark   = "forwarded."  // then its current work's digest, a dot, and a file that it sent
+	cancelledMark = "cancelled."  // then the digest of a task that was cancelled under its hands
+	heldMark      = "held."       // then the digest of a task of its own that waits for the person
+	warnedMark    = "uncommitted" // the uncommitted files that it was last told of
+	auditFile     = "audit"       // the draft that it was last asked to review
+	wakeFile      = "wake.json"   // the daemon's WakeReport
+	blockedFile   = "blocked"     // what only a person can clear for its current work
 	roleBellFile  = "doorbell"
 	listeningFile = "listening.lock"
 	workerFile    = "worker.lock"
@@ -35,24 +34,45 @@ func (q *Queue) readMarks(w *Work) error {
 	}
 	for _, name := range names {
 		w.Unseen = w.Unseen || name == unseenMark
-		sent, isForward := strings.CutPrefix(name, forwardPrefix(w))
-		if !isForward || w.Forwarded != "" {
-			continue
+		if sent, isForward := strings.CutPrefix(name, forwardPrefix(w)); isForward {
+			if err := q.addSent(w, sent); err != nil {
+				return err
+			}
 		}
-		queued, err := q.wasQueued(sent)
-		if err != nil {
+	}
+	if len(w.Sent) == 0 {
+		return nil
+	}
+	slices.SortFunc(w.Sent, func(a, b *Item) int { return strings.Compare(a.Get(protocol.ID), b.Get(protocol.ID)) })
+	// Outside a chain, a handoff has no action, and settles all of the work.
+	owed := func(item *Item) bool {
+		return item.owes() && w.forwardOf(item) == ""
+	}
+	if w.Sent[0].Get(protocol.ActionHeader) == "" || !slices.ContainsFunc(w.Items, owed) {
+		w.Forwarded = w.Sent[0].Get(protocol.ID)
+	}
+	return nil
+}
+
+func (q *Queue) addSent(w *Work, name string) error {
+	for _, dir := range sendersDirs() {
+		item, err := q.LoadSound(path.Join(dir, name), IgnoreDamage)
+		if item != nil {
+			w.Sent = append(w.Sent, item)
+		}
+		if item != nil || err != nil {
 			return err
-		}
-		if queued {
-			w.Forwarded = cmp.Or(protocol.IDOf(sent), sent)
 		}
 	}
 	return nil
 }
 
-// wasQueued looks in the order that a file travels, so one on its way is found.
+// sendersDirs are where a queued handoff can be, in the order that it travels.
+// Looking in that order finds one that is on its way.
+func sendersDirs() []string { return []string{OutboxDir, SentDir, FailedDir} }
+
 func (q *Queue) wasQueued(name string) (bool, error) {
-	for _, dir := range []string{OutboxDir, SentDir, FailedDir} {
+	for _, dir := range sendersDirs() {
 		if found, err := q.Dir.Exists(path.Join(dir, name)); found || err != nil {
 			return found, err
 		}
@@ -63,58 +83,81 @@ func (q *Queue) wasQueued(name string) (bool, error) {
 // sweepWorkMarks removes the marks that concern one piece of work.
 func (q *Queue) sweepWorkMarks(role string) {
 	q.Dir.Sweep(roleFile(role, ""), func(name string) bool {
-		return strings.HasPrefix(name, forwardMark) || name == blockedFile
+		return strings.HasPrefix(name, forwardMark) || strings.HasPrefix(name, cancelledMark) ||
+			name == blockedFile || name == warnedMark
 	})
 }
 
-// ReportBlocked tells status that only a person can let the role's work go on.
-// An empty cause withdraws that, and so does completing the work.
-func (q *Queue) ReportBlocked(role, cause string) error {
-	if cause == "" {
-		return q.Dir.Remove(roleFile(role, blockedFile))
+// A Question is something that a helper asks an agent to look at once.
+type Question string
+
+const (
+	Audit       Question = auditFile
+	Uncommitted Question = warnedMark
+)
+
+// Asked reports whether the role was last asked the question about this very
+// subject.
+func (q *Queue) Asked(role string, question Question, subject string) bool {
+	data, _, _ := q.Dir.Read(roleFile(role, string(question)), MaxCopy) // else it is asked again
+	return string(data) == subject
+}
+
+// Ask records that a role has been asked a question.
+func (q *Queue) Ask(role string, question Question, subject string) error {
+	return q.Dir.WriteUnsynced(roleFile(role, string(question)), []byte(subject))
+}
+
+// MarkCancelled tells a role's helpers that a task of its current work must not
+// be handed on. The mark lasts until the role completes or accepts work.
+func (q *Queue) MarkCancelled(role, task string) error {
+	return q.Dir.Touch(roleFile(role, cancelledMark+protocol.Digest(task)))
+}
+
+// Cancelled reports whether a task has that mark or, for "", whether any has.
+func (q *Queue) Cancelled(role, task string) bool {
+	marks, _ := q.marks(role, cancelledMark) // the daemon checks again
+	return len(marks) > 0 && (task == "" || slices.Contains(marks, protocol.Digest(task)))
+}
+
+// MarkHeld keeps a role from other tasks until it accepts this one again, or the
+// mark is taken away. Its branch would carry the held commits on with them.
+func (q *Queue) MarkHeld(role, task string, held bool) error {
+	mark := roleFile(role, heldMark+protocol.Digest(task))
+	if was, err := q.Dir.Exists(mark); was == held || err != nil {
+		return err
 	}
-	return q.Dir.WriteUnsynced(roleFile(role, blockedFile), []byte(cause))
-}
-
-// Blocked returns the cause that ReportBlocked gave, and when.
-func (q *Queue) Blocked(role string) (cause string, since time.Time) {
-	data, info, err := q.Dir.Read(roleFile(role, blockedFile), MaxCopy)
-	if err != nil {
-		return "", time.Time{}
+	change := q.Dir.Remove
+	if held {
+		change = q.Dir.Touch
 	}
-	return string(data), info.ModTime()
-}
-
-// Audited reports whether this very draft is the one that the role was last
-// asked to review.
-func (q *Queue) Audited(role string, draft *protocol.Draft) (bool, error) {
-	data, _, err := q.Dir.Read(roleFile(role, auditFile), MaxCopy)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
+	if err := change(mark); err != nil {
+		return err
 	}
-	return string(data) == draft.String(), err
+	q.Ring(role)
+	return q.Dir.Sync(roleFile(role, ""))
 }
 
-// AuditAsked records that the role has been asked to review a draft. Losing the
-// record only means that it is asked again.
-func (q *Queue) AuditAsked(role string, draft *protocol.Draft) error {
-	return q.Dir.WriteUnsynced(roleFile(role, auditFile), []byte(draft.String()))
-}
-
-// ReportWake stores the daemon's account of a role's wake-ups, for status.
-func (q *Queue) ReportWake(role string, report protocol.WakeReport) error {
-	if report == (protocol.WakeReport{}) {
-		return q.Dir.Remove(roleFile(role, wakeFile))
+// marks returns what follows a prefix in the names of a role's marks.
+func (q *Queue) marks(role, prefix string) (rests []string, err error) {
+	names, err := q.Dir.List(roleFile(role, ""))
+	for _, name := range names {
+		if rest, ok := strings.CutPrefix(name, prefix); ok {
+			rests = append(rests, rest)
+		}
 	}
-	data, _ := json.Marshal(report) // plain fields
-	return q.Dir.WriteUnsynced(roleFile(role, wakeFile), data)
+	return rests, err
 }
 
-// WakeReport returns the daemon's account of a role's wake-ups.
-func (q *Queue) WakeReport(role string) (report protocol.WakeReport) {
-	data, _, _ := q.Dir.Read(roleFile(role, wakeFile), MaxCopy)
-	_ = json.Unmarshal(data, &report) // none, or half written: nothing to report
-	return report
+// mayTake reports whether a role with some held tasks may accept an item.
+func mayTake(item *Item, held []string) bool {
+	isHeld := func(task string) bool { return slices.Contains(held, protocol.Digest(task)) }
+	return len(held) == 0 || !item.owes() || slices.ContainsFunc(item.Tasks(), isHeld)
+}
+
+func (item *Item) owes() bool {
+	meaning := protocol.Meaning(item.Get(protocol.MeaningHeader))
+	return item.Get(protocol.Task) != "" && meaning != protocol.Final && meaning != protocol.Side
 }
 
 // InUse returns the ids of the handoffs whose old files still prove something: a

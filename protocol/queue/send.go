@@ -112,9 +112,8 @@ func (out *Outbox) outlived(receipt, key string) bool {
 	return err == nil && draft.key != key
 }
 
-// Send queues a valid draft, durably. If the sender has shown work in process,
-// a git_handoff is marked as its forward.
-func (out *Outbox) Send(sender string, draft *protocol.Draft, current *Work, now time.Time) error {
+// Send queues a valid draft, durably. If it hands on work, that is marked so.
+func (out *Outbox) Send(sender string, draft *protocol.Draft, handsOn *Work, now time.Time) error {
 	name, h, seq, err := out.compose(sender, draft, now)
 	if err != nil {
 		return err
@@ -125,7 +124,7 @@ func (out *Outbox) Send(sender string, draft *protocol.Draft, current *Work, now
 	}
 	err = out.Dir.Write(sendTmp, data, 0)
 	if err == nil {
-		err = out.record(sender, name, seq, draft.Type == protocol.GitHandoff, current)
+		err = out.record(sender, name, seq, handsOn)
 	}
 	file := path.Join(OutboxDir, name)
 	if err == nil {
@@ -144,7 +143,7 @@ func (out *Outbox) Send(sender string, draft *protocol.Draft, current *Work, now
 }
 
 // record writes what will be true once the handoff of that name is queued.
-func (out *Outbox) record(sender, name string, seq protocol.Sequence, isCommit bool, current *Work) error {
+func (out *Outbox) record(sender, name string, seq protocol.Sequence, handsOn *Work) error {
 	// The counter goes first, so that no later handoff can take this name and make
 	// the records true, if this one is never queued.
 	err := out.storeSequence(seq)
@@ -152,8 +151,8 @@ func (out *Outbox) record(sender, name string, seq protocol.Sequence, isCommit b
 		out.receipt = path.Join(outboxTmpDir, out.draft.key+"."+name+receiptExtension)
 		err = out.Dir.WriteUnsynced(out.receipt, []byte(out.draft.Path))
 	}
-	if err == nil && isCommit && current != nil && !current.Unseen && current.Forwarded == "" {
-		err = out.Dir.Touch(roleFile(sender, forwardPrefix(current)+name))
+	if err == nil && handsOn != nil {
+		err = out.Dir.Touch(roleFile(sender, forwardPrefix(handsOn)+name))
 	}
 	return err
 }

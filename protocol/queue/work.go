@@ -10,8 +10,9 @@ import (
 	"swarmbox/protocol"
 )
 
-// MaxCopy is the largest file in an inbox: the largest handoff, with its stamps.
-const MaxCopy = protocol.MaxHandoff + 4096
+// MaxCopy is the largest file in an inbox. A copy has the stamps, and a task's
+// request and history, beyond what was sent.
+const MaxCopy = 4 * protocol.MaxHandoff
 
 // An Item is a handoff file in a queue.
 type Item struct {
@@ -48,24 +49,37 @@ type Work struct {
 	Role      string
 	Items     []*Item
 	Batch     bool
-	Path      string // of the task's file or the batch's folder
-	Unseen    bool   // accepted, but never printed
-	Resumed   bool   // printed before
-	Forwarded string // the id of a git_handoff sent since it was accepted
-	File      string // Path, within the queue
+	Path      string  // of the task's file or the batch's folder
+	Unseen    bool    // accepted, but never printed
+	Resumed   bool    // printed before
+	Forwarded string  // once all of it has been handed on, the id of a handoff that did so
+	Sent      []*Item // the handoffs that have handed on any of it
+	File      string  // Path, within the queue
 }
 
 // Name returns the name of the task's file or the batch's folder.
 func (w *Work) Name() string { return path.Base(w.File) }
 
-// Handoffs returns the work's files, in order. There may be no work.
-func (w *Work) Handoffs() (all []*protocol.Handoff) {
-	if w != nil {
-		for _, item := range w.Items {
-			all = append(all, item.Handoff)
+// SentFor returns the latest handoff that has handed on one of the work's tasks.
+func (w *Work) SentFor(task string) *Item {
+	for _, sent := range slices.Backward(w.Sent) {
+		if slices.Contains(sent.Tasks(), task) {
+			return sent
 		}
 	}
-	return all
+	return nil
+}
+
+// forwardOf returns the id of a handoff that has handed on all of an item, or "".
+func (w *Work) forwardOf(item *Item) (id string) {
+	for _, task := range item.Tasks() {
+		sent := w.SentFor(task)
+		if sent == nil {
+			return ""
+		}
+		id = sent.Get(protocol.ID)
+	}
+	return id
 }
 
 // ForwardedAs is Forwarded, or for work that was forwarded and then went stale,

@@ -25,27 +25,59 @@ type Item struct {
 // A Job is work as an agent is given it.
 type Job struct {
 	*queue.Work
-	Facts []Item
+	Facts   []Item
+	endings string   // how to end it, if it has to be handed on
+	settled []string // the tasks of a batch that are no longer the role's concern
 }
 
-func (a *Agent) describe(work *queue.Work) Job {
+func (a *Agent) describe(q *queue.Queue, work *queue.Work) Job {
 	job := Job{Work: work}
-	chain := a.Settings.Chain
 	for _, item := range work.Items {
-		job.Facts = append(job.Facts, Item{
+		fact := Item{
 			Path: item.Path, ID: item.Get(protocol.ID), From: item.Get(protocol.From), Type: item.Get(protocol.Type),
 			Priority: item.Priority(), Task: item.Get(protocol.Task), Commit: item.Get(protocol.Commit),
-			MergeOnly: chain.IsTerminal(item.Handoff), ForwardTo: chain.ForwardTo(a.Role.Name, item.Handoff),
-			Payload: string(item.Body),
-		})
+			MergeOnly: a.meaning(item) == protocol.Final, Payload: string(item.Body),
+		}
+		if a.meaning(item).Owes() {
+			fact.ForwardTo = a.Settings.Chain.Next(a.Role.Name)
+		}
+		job.Facts = append(job.Facts, fact)
+		if fact.Task != "" && work.Resumed && (work.SentFor(fact.Task) != nil || q.Cancelled(a.Role.Name, fact.Task)) {
+			job.settled = append(job.settled, fact.Task)
+		}
+	}
+	if owed := a.owed(q, work); len(owed) > 0 {
+		job.endings = a.endings()
+		if len(owed) > 1 {
+			job.endings += "Put a TASK_NAME before --back or --ask for that task alone. --pass then takes the rest.\n"
+		}
 	}
 	return job
+}
+
+// endings teach the ways to end a task, since a project's prompts may be older.
+func (a *Agent) endings() string {
+	text := "TO_END: do your part, commit it, and run one of these.\n" +
+		"  done_with_current.sh --pass 'a note for the next role'\n"
+	switch before := a.Settings.Chain.Before(a.Role.Name); len(before) {
+	case 0:
+	case 1:
+		text += "  done_with_current.sh --back 'what " + before[0] + " must redo'\n"
+	default:
+		text += "  done_with_current.sh --back 'what must be redone' --to " + before[len(before)-1] +
+			"  # or " + strings.Join(before[:len(before)-1], ", ") + "\n"
+	}
+	return text + "  done_with_current.sh --ask 'a question for the person'\n" +
+		"  done_with_current.sh --fail 'why it cannot be done'\n"
 }
 
 // Resumption tells an agent that has seen this work before how far it got.
 func (job Job) Resumption() string {
 	if id := job.ForwardedAs(); id != "" {
 		return "This work is resumed, and you already forwarded it as " + id + ". Do not send it again; if it is finished, run done_with_current.sh."
+	}
+	if len(job.settled) > 0 {
+		return "This work is resumed. Handed on or cancelled already: " + strings.Join(job.settled, ", ") + ". End the rest."
 	}
 	if job.Resumed {
 		return "This work is resumed: it was already in process. Finish it and run done_with_current.sh before taking any other."
@@ -65,6 +97,7 @@ func (job Job) Text() string {
 	if job.Batch {
 		fmt.Fprintf(&text, "BATCH: %s\nCOUNT: %d\n", job.Path, len(tasks))
 		line("PRIORITY", tasks[0].Priority)
+		text.WriteString(job.endings)
 	}
 	for i, task := range tasks {
 		if job.Batch {
@@ -78,6 +111,9 @@ func (job Job) Text() string {
 		line("FORWARD_TO", strings.Join(task.ForwardTo, ","))
 		if task.MergeOnly {
 			text.WriteString("MERGE_ONLY\n")
+		}
+		if !job.Batch {
+			text.WriteString(job.endings)
 		}
 		text.WriteString("PAYLOAD:\n" + task.Payload)
 		if task.Payload != "" && !strings.HasSuffix(task.Payload, "\n") {

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"fmt"
 	"strings"
 	"time"
 
@@ -8,41 +9,73 @@ import (
 	"swarmbox/protocol/queue"
 )
 
-// Done completes the current work, or only the work that ref names, and goes on
-// to the next. A failure gives the work up.
-func (r *Receiver) Done(ref, failure string, wait time.Duration) error {
+// An Ending says how an agent ends its work. The zero value completes it.
+type Ending struct {
+	Ref     string          // only the work that has this id, path or task
+	Action  protocol.Action // Pass, Back or Ask, to hand it on first
+	Note    string          // the text that goes with that
+	To      string          // the role that it goes back to, if not the one before
+	Failure string          // the reason for giving it up
+}
+
+// HeadlessVariable is set for the command of `swarmbox work`, which takes the
+// next work itself.
+const HeadlessVariable = "SWARMBOX_HEADLESS"
+
+// Done ends the current work, and tells of the next.
+func (r *Receiver) Done(end Ending, wait time.Duration) error {
+	if end.Action != "" || r.Settings.Land != "" || r.Env.Getenv(HeadlessVariable) != "" {
+		r.Settings.DoneReport = true
+	}
 	// Completing and accepting share one hold of the lock, so that a second
 	// call cannot come between them.
-	found, err := r.locked(func(in *queue.Inbox) (bool, error) { return r.complete(in, ref, failure) })
+	found, err := r.locked(func(in *queue.Inbox) (bool, error) { return r.complete(in, end) })
 	if found || err != nil {
 		return err
 	}
 	return r.idle(wait, r.follow)
 }
 
-func (r *Receiver) complete(in *queue.Inbox, ref, failure string) (found bool, err error) {
+func (r *Receiver) complete(in *queue.Inbox, end Ending) (found bool, err error) {
 	work, err := r.current(in, protocol.CurrentWorkIsBatch, protocol.CurrentWorkIsSingle)
 	switch {
 	case err != nil:
 		return false, err
-	case ref != "" && (work == nil || !work.Is(ref)):
-		return r.repeat(in, ref, work)
+	case work == nil && end.Action != "" && in.Cancelled(r.Role.Name, ""):
+		return false, taskCancelled("your work")
+	case end.Ref != "" && (work == nil || !work.Is(end.Ref) && len(tasksNamed(work, end.Ref)) == 0):
+		return r.repeat(in, end.Ref, work)
 	case work == nil:
 		return false, r.nothingCurrent("nothing is in process.")
 	case work.Unseen:
 		r.Env.Notef("Nothing was completed: this work had not been shown to you. Do it, then run done_with_current.sh.")
 		return r.offer(in)
 	}
-	if draft := r.owed(work); draft != nil && failure == "" {
-		return false, r.forwardRequired(draft)
+	if end.Action != "" {
+		if whole, err := r.handOn(in, work, end); !whole {
+			return true, err
+		}
 	}
-	if err := in.Complete(work, queue.Outcome{At: r.Env.Now(), Failure: failure}); err != nil {
+	if err := r.finish(in, work, end.Failure); err != nil {
 		return false, err
 	}
 	if err := r.out.Completed(work); err != nil {
 		return false, err
 	}
 	return r.follow(in)
+}
+
+// finish completes work that is given up, or for which nothing is left to do.
+func (a *Agent) finish(in *queue.Inbox, work *queue.Work, failure string) error {
+	if failure == "" {
+		if owed := a.owed(in.Queue, work); len(owed) > 0 {
+			return a.forwardRequired(owed[0], work)
+		}
+		if err := a.checkFinal(work); err != nil {
+			return err
+		}
+	}
+	return in.Complete(work, queue.Outcome{At: a.Env.Now(), Failure: failure})
 }
 
 // repeat answers a call for work that is not current as the first call was answered.
@@ -53,6 +86,10 @@ func (r *Receiver) repeat(in *queue.Inbox, ref string, current *queue.Work) (fou
 	}
 	if work == nil {
 		return false, r.nothingCurrent(protocol.Quote(ref) + " is neither in process nor completed.")
+	}
+	// The call that completed it may have died before its sync.
+	if err := in.Dir.Sync(queue.CompletedDir); err != nil {
+		return false, err
 	}
 	r.Env.Notef("That work was completed before; nothing more is completed now.")
 	if err := r.out.Completed(work); err != nil {
@@ -83,14 +120,6 @@ func (r *Receiver) nothingCurrent(problem string) error {
 	return &protocol.Refusal{Token: token, Problem: problem, Repair: "Run ready_for_next.sh to see your current or next work."}
 }
 
-// owed returns the git_handoff that the chain still asks for, or nil.
-func (a *Agent) owed(work *queue.Work) *protocol.Draft {
-	if work.Forwarded != "" {
-		return nil
-	}
-	return a.Settings.Chain.Owed(a.Role.Name, work.Handoffs())
-}
-
 // A ForwardError is FORWARD_REQUIRED, with the draft that it asks for.
 type ForwardError struct {
 	*protocol.Refusal
@@ -99,17 +128,18 @@ type ForwardError struct {
 
 func (e *ForwardError) Unwrap() error { return e.Refusal }
 
-func (r *Receiver) forwardRequired(draft *protocol.Draft) error {
-	draft.Commit = "<commit-abbrev>"
-	if head, err := r.objects().Commit("HEAD"); err == nil && r.Project.CheckLink(r.Role.Path) == nil {
-		draft.Commit = head[:protocol.AbbreviationLength]
+func (a *Agent) forwardRequired(task string, work *queue.Work) error {
+	draft := &protocol.Draft{Type: protocol.GitHandoff, To: a.Settings.Chain.Next(a.Role.Name), Task: task,
+		Priority: protocol.DefaultPriority, Commit: "<commit-abbrev>"}
+	if head, err := a.head(); err == nil {
+		draft.Commit = protocol.Short(head)
 	}
-	if !protocol.IsPriority(draft.Priority) {
-		draft.Priority = protocol.DefaultPriority
+	if priority := work.Items[0].Priority(); protocol.IsPriority(priority) {
+		draft.Priority = priority
 	}
-	refusal := &protocol.Refusal{Token: protocol.ForwardRequired,
-		Problem: "task " + protocol.Quote(draft.Task) + " has not been handed on to " + strings.Join(draft.To, ",") + ", which is due even if you changed nothing.",
-		Repair: "Commit your work, and send this draft with swarm_handoff.sh (with the new commit, if you make one):\n\n" + draft.String() +
-			"\nThen run done_with_current.sh again. If you cannot do the work, run: done_with_current.sh --fail 'the reason'"}
-	return &ForwardError{refusal, draft.String()}
+	return &ForwardError{Draft: draft.String(), Refusal: &protocol.Refusal{Token: protocol.ForwardRequired,
+		Problem: fmt.Sprintf("task %s has not been handed on to %s, which is due even if you changed nothing.",
+			protocol.Quote(task), strings.Join(draft.To, ",")),
+		Repair: a.endings() + "In place of --pass, swarm_handoff.sh takes this draft:\n\n" + strings.TrimSuffix(draft.String(), "\n"),
+	}}
 }

@@ -92,7 +92,7 @@ func (r *Receiver) take(job *Job) step {
 		if work == nil || err != nil {
 			return false, err
 		}
-		*job = r.describe(work)
+		*job = r.describe(in.Queue, work)
 		return true, in.Shown(work)
 	}
 }
@@ -111,9 +111,14 @@ func (r *Receiver) settle(job Job, failure *string) step {
 			}
 			return false, err
 		}
-		if draft := r.owed(work); draft != nil && *failure == "" {
-			*failure = "the command ended without the git_handoff owed to " + strings.Join(draft.To, ",")
+		if owed := r.owed(in.Queue, work); len(owed) > 0 && *failure == "" {
+			*failure = "the command ended without the git_handoff owed to " + strings.Join(r.Settings.Chain.Next(r.Role.Name), ",")
 		}
-		return true, in.Complete(work, queue.Outcome{At: r.Env.Now(), Failure: *failure})
+		err = r.finish(in, work, *failure)
+		if refusal, refused := errors.AsType[*protocol.Refusal](err); refused {
+			*failure = strings.Join(strings.Fields("the command ended too soon: "+refusal.Problem), " ")
+			err = r.finish(in, work, *failure)
+		}
+		return true, err
 	}
 }

@@ -16,12 +16,14 @@ type Output interface {
 	Work(Job) error
 	Completed(*queue.Work) error
 	Queued(path string) error
-	AuditRequired(draft *protocol.Draft, uncommitted []string) error
+	HandedOn(path string) error // Queued, with more to follow
+	AuditRequired(draft *protocol.Draft, head string, uncommitted []string) error
 	Status(token string) error
 }
 
 const (
 	noTask      = "NO_TASK"
+	batchOpen   = "BATCH_OPEN"
 	mailWaiting = "MAIL_WAITING"
 )
 
@@ -78,7 +80,7 @@ func (r *Receiver) offer(in *queue.Inbox) (bool, error) {
 	if work == nil || err != nil {
 		return false, err
 	}
-	if err := r.out.Work(r.describe(work)); err != nil {
+	if err := r.out.Work(r.describe(in.Queue, work)); err != nil {
 		return false, err
 	}
 	if err := in.Shown(work); err != nil {
@@ -111,6 +113,9 @@ func (r *Receiver) next(in *queue.Inbox) (*queue.Work, error) {
 func (r *Receiver) portion() queue.Take {
 	if !r.batch {
 		return queue.TakeOne
+	}
+	if r.Settings.Land != "" {
+		return queue.TakeOneAsBatch // the worktree holds one task
 	}
 	if r.Settings.BatchAll {
 		return queue.TakeAll

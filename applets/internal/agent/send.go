@@ -4,15 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
-	"slices"
-	"strings"
 
 	"swarmbox/applets/internal/cli"
-	"swarmbox/gitcli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/delivery"
-	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 )
 
@@ -36,31 +31,26 @@ func (a *Agent) Send(given string, out Output) error {
 		return draftNotFound(given, err)
 	}
 	defer outbox.Unlock()
+	h := &handover{Agent: a, outbox: outbox, draft: draft, given: given, draftPath: file.Path, out: out}
 	current, err := q.Current(a.Role.Name)
 	if err != nil {
 		return err
 	}
-	audited := a.Settings.Audit && draft.Type == protocol.GitHandoff
+	if current != nil && !current.Unseen {
+		h.work = current
+	}
 	if outbox.Queued == "" {
-		if faults := a.applyChain(draft, current); len(faults) > 0 {
-			return draft.Refuse(given, faults)
-		}
-		if audited {
-			if passed, err := a.audit(q, draft, file.Path, out); !passed {
-				return err
-			}
-		}
-		if err := outbox.Send(a.Role.Name, draft, current, a.Env.Now()); err != nil {
+		if queued, err := h.send(); !queued {
 			return err
 		}
 	}
 	if err := out.Queued(outbox.Queued); err != nil {
 		return fmt.Errorf("%w\nThe handoff is queued all the same. Sending the same draft file again is safe", err)
 	}
-	if err := outbox.Finish(a.Role.Name, audited); err != nil {
+	if err := outbox.Finish(a.Role.Name, h.audited()); err != nil {
 		a.Env.Warnf("the handoff is queued, so do not send it again, but: %v", err)
 	}
-	WarnUnserved(a.Env, a.Project, outbox)
+	a.warnIfUnserved(outbox)
 	if current != nil {
 		a.Env.Notef("You still have work in process. When it is finished, run done_with_current.sh.")
 	}
@@ -86,14 +76,17 @@ func draftNotFound(given string, err error) error {
 func (a *Agent) parseDraft(given string, data []byte) (*protocol.Draft, error) {
 	draft, faults := protocol.ParseDraft(data, a.Project.Roles.Names())
 	var gitErr error
-	if draft.Commit != "" && draft.Type != protocol.Note {
+	switch {
+	case draft.Commit != "" && draft.Type != protocol.Note:
 		var problem string
-		problem, gitErr = CheckCommit(a.objects(), draft.Commit)
+		draft.Head, problem, gitErr = CheckCommit(a.objects(), draft.Commit)
 		if problem != "" {
 			faults.Add(draft.Line(protocol.Commit), "%s", problem)
 		}
-		draft.Commit = strings.ToLower(draft.Commit)
+	case draft.Type == protocol.GitHandoff:
+		draft.Head, gitErr = a.head()
 	}
+	draft.Commit = protocol.Short(draft.Head)
 	if len(faults) > 0 {
 		return nil, draft.Refuse(given, faults)
 	}
@@ -103,41 +96,13 @@ func (a *Agent) parseDraft(given string, data []byte) (*protocol.Draft, error) {
 	return draft, nil
 }
 
-// WarnUnserved tells a sender whose mail will not move.
-func WarnUnserved(env *cli.Env, proj *project.Project, out *queue.Outbox) {
-	if !out.Served && !delivery.ServiceOf(proj, out.Queue.Worktree).Alive {
-		env.Warnf("no handoffd daemon serves this outbox. The handoff is safe, and waits until `swarmbox up` or `handoffd` starts one.")
+func (a *Agent) warnIfUnserved(outbox *queue.Outbox) {
+	if !outbox.Served && !delivery.ServiceOf(a.Project, outbox.Worktree).Alive {
+		WarnUnserved(a.Env)
 	}
 }
 
-func (a *Agent) applyChain(draft *protocol.Draft, current *queue.Work) (faults protocol.Faults) {
-	if draft.Type != protocol.GitHandoff || current == nil || current.Unseen {
-		return nil
-	}
-	chain, work := a.Settings.Chain, current.Handoffs()
-	if chain.Finishes(work, draft.Task) {
-		faults.Add(draft.Line(protocol.Task), "task %s has been round the chain, and your current work is MERGE_ONLY: do not forward it. "+
-			"Merge it and run done_with_current.sh. Further changes need a task name of their own.", protocol.Quote(draft.Task))
-	}
-	draft.Covers = chain.Covered(a.Role.Name, work, draft.Task)
-	return faults
-}
-
-// audit lets a draft pass that the agent was already asked to review.
-func (a *Agent) audit(q *queue.Queue, draft *protocol.Draft, draftPath string, out Output) (passed bool, err error) {
-	if passed, err := q.Audited(a.Role.Name, draft); passed || err != nil {
-		return passed && err == nil, err
-	}
-	files, err := gitcli.Repo{Dir: a.Role.Path}.Uncommitted()
-	if err != nil {
-		a.Env.Warnf("cannot list the uncommitted files: %v", err)
-	}
-	files = slices.DeleteFunc(files, func(file string) bool {
-		return filepath.Join(a.Role.Path, file) == draftPath || strings.HasPrefix(file, project.RuntimeDir+"/")
-	})
-	// Printed before it is recorded, so that no draft passes on a review never shown.
-	if err := out.AuditRequired(draft, files); err != nil {
-		return false, err
-	}
-	return false, q.AuditAsked(a.Role.Name, draft)
+// WarnUnserved tells a sender that its mail will not move.
+func WarnUnserved(env *cli.Env) {
+	env.Warnf("no handoffd daemon serves this outbox. The handoff is safe, and waits until `swarmbox up` or `handoffd` starts one.")
 }

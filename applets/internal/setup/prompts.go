@@ -109,9 +109,9 @@ const howToHandOn = " Unless you are told another way to hand work on: commit it
 	" and run swarm_handoff.sh on that file."
 
 const headlessRules = "You are running headless, for this one piece of work. " +
-	"It has been accepted for you, and it is completed when you exit.\n" +
-	"So do not run ready_for_next.sh or done_with_current.sh, and do not wait for an answer from anyone.\n" +
-	"Merge, commit and hand on as usual. If you cannot do the work, run: done_with_current.sh --fail 'the reason'\n"
+	"It has been accepted for you, so do not run ready_for_next.sh.\n" +
+	"Do it, end it as TO_END says if it has that, and exit. Nobody reads your output or answers it.\n" +
+	"If you cannot do the work, run: done_with_current.sh --fail 'the reason'\n"
 
 // HeadlessPrompt is what a headless command reads before its work. Where the root
 // is out of reach, and so "", the worktree's copy of the prompts serves.

@@ -1,0 +1,61 @@
+package daemon
+
+import (
+	"errors"
+
+	"swarmbox/protocol"
+	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/safedir"
+	"swarmbox/protocol/task"
+)
+
+// openDesk takes the desk for the rest of this turn of the loop. Only the daemon
+// with the operator's outbox may change the records.
+func (d *daemon) openDesk() (err error) {
+	if d.desk != nil {
+		return nil
+	}
+	opener := task.OtherDaemon
+	if d.holds(d.proj.Root) {
+		opener = task.Daemon
+	}
+	d.desk, err = task.Open(d.proj, opener, d.env.Now)
+	if errors.Is(err, safedir.ErrHeld) {
+		return delivery.ErrUndecided // whoever has it rings when done
+	}
+	return err
+}
+
+func (d *daemon) route(h *protocol.Handoff) ([]delivery.Copy, error) {
+	if h.Get(protocol.Task) == "" {
+		return task.PlainCopies(h), nil
+	}
+	if err := d.openDesk(); err != nil {
+		return nil, err
+	}
+	return d.desk.Route(h)
+}
+
+// syncTasks ends a turn of the loop. Unless mail is left to deliver, it brings the
+// records up to date.
+func (d *daemon) syncTasks(busy bool) {
+	if !busy && d.chained && d.holds(d.proj.Root) && d.tasks.Changed() {
+		err := d.openDesk()
+		if err == nil {
+			_, err = d.desk.Sync()
+		}
+		if err != nil {
+			d.tasks = task.Watch(d.proj) // so that the next turn tries again
+		}
+		if err != delivery.ErrUndecided {
+			d.complain("tasks", err)
+		}
+		for _, role := range d.proj.Roles {
+			d.wakers.poke(role.Name) // a task that was in the way may no longer be held
+		}
+	}
+	if d.desk != nil {
+		d.desk.Close()
+		d.desk = nil
+	}
+}

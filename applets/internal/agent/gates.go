@@ -1,0 +1,148 @@
+package agent
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"swarmbox/gitcli"
+	"swarmbox/protocol"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/project"
+	"swarmbox/protocol/queue"
+)
+
+// The gates ask git, and not the agent. Each refusal names a step that mends it,
+// and never one that commits or discards what the agent may not have written.
+
+func (a *Agent) wrongRecipient(cause error) error {
+	chain := a.Settings.Chain
+	repair := "Hand it to " + strings.Join(chain.Next(a.Role.Name), ",") + ": done_with_current.sh --pass 'a note'"
+	if before := chain.Before(a.Role.Name); len(before) > 0 {
+		repair += "\nOr send it back: done_with_current.sh --back 'the reason' --to " + strings.Join(before, "|")
+	} else {
+		repair += "\nOr ask the person: done_with_current.sh --ask 'the question'"
+	}
+	return &protocol.Refusal{Token: protocol.WrongRecipient, Problem: cause.Error() + ".", Repair: repair}
+}
+
+func taskCancelled(what string) error {
+	return &protocol.Refusal{Token: protocol.TaskCancelled, Problem: "the person has cancelled " + what + ".",
+		Repair: "Stop working on it, and hand none of it on. Run ready_for_next.sh to see what is left to do."}
+}
+
+// checkMerged refuses a commit that lacks some of what the role was given, or
+// that has a conflict left in it.
+func (a *Agent) checkMerged(commit string, items []*queue.Item) error {
+	err := a.repo().CheckIdle()
+	open, _ := errors.AsType[*gitcli.UnfinishedError](err)
+	if err != nil && open == nil {
+		return a.ExplainGit(err)
+	}
+	checked := map[string]bool{"": true, commit: true}
+	for _, item := range items {
+		for _, given := range []string{cmp.Or(item.Get(protocol.Head), item.Get(protocol.Commit)), item.Get(protocol.Base)} {
+			if checked[given] {
+				continue
+			}
+			checked[given] = true
+			if err := a.checkContains(commit, given, item.Get(protocol.From)); err != nil {
+				return err
+			}
+		}
+	}
+	// In the root, a merge that is not of the role's mail may be the person's.
+	if open != nil && open.Command == "merge" && a.Role.Path != a.Project.Root {
+		return &protocol.Refusal{Token: protocol.MergeRequired, Problem: "a merge is still open in " + a.Role.Path + ".",
+			Repair: "Mend any conflict, `git add` those files and `git commit --no-edit`. Then try again."}
+	}
+	return nil
+}
+
+func (a *Agent) checkContains(commit, given, sender string) error {
+	// A commit that git does not know is not merged either, and the merge says more.
+	if merged, _ := a.repo().Contains(commit, given); !merged {
+		refusal := &protocol.Refusal{Token: protocol.MergeRequired,
+			Problem: fmt.Sprintf("commit %s lacks %s, which you were given.", protocol.Short(commit), protocol.Short(given)),
+			Repair:  "Run this and do as it says, then try again:\n" + protocol.MergeLine(config.ShellWord(sender), given)}
+		if inHead, _ := a.repo().Contains("HEAD", given); inHead {
+			refusal.Repair = "HEAD has it. Leave the `commit` line out of the draft, to send HEAD."
+		}
+		return refusal
+	}
+	files, err := a.repo().UnresolvedFiles(commit, given)
+	if len(files) == 0 {
+		return err
+	}
+	return &protocol.Refusal{Token: protocol.ConflictMarkers,
+		Problem: "these files had conflicts, and still hold the markers:\n" + ListFiles(files),
+		Repair:  "Mend each of them, and `git commit` those files. Then try again, with the new commit."}
+}
+
+// ListFiles names some files, a line each.
+func ListFiles(files []string) string {
+	const most = 20
+	var lines []string
+	for _, file := range files[:min(len(files), most)] {
+		lines = append(lines, "    "+protocol.Printable(file))
+	}
+	if len(files) > most {
+		lines = append(lines, fmt.Sprintf("    and %d more", len(files)-most))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// review has the agent look once at what it leaves uncommitted and, under `audit
+// on`, at the whole commit. The same call again passes.
+func (h *handover) review() (passed bool, err error) {
+	role, q := h.Role.Name, h.outbox.Queue
+	files := h.uncommitted()
+	left := h.draft.Task + "\n" + strings.Join(files, "\n")
+	if h.audited() {
+		// With HEAD, since an old draft must not pass for a fix that the review led to.
+		head, _ := h.head()
+		if subject := h.draft.String() + head; !q.Asked(role, queue.Audit, subject) {
+			// Printed before it is recorded, so that no draft passes on a review never shown.
+			if err := h.out.AuditRequired(h.draft, head, files); err != nil {
+				return false, err
+			}
+			return false, errors.Join(q.Ask(role, queue.Audit, subject), q.Ask(role, queue.Uncommitted, left))
+		}
+	}
+	switch {
+	case len(files) == 0 || q.Asked(role, queue.Uncommitted, left):
+		return true, nil
+	case h.draft.Action == "" || h.Role.InRoot():
+		h.Env.Warnf("these files are uncommitted, and are not handed on:\n%s", ListFiles(files))
+		return true, nil
+	}
+	return false, cmp.Or(q.Ask(role, queue.Uncommitted, left), error(&protocol.Refusal{Token: protocol.UncommittedWork,
+		Problem: "these files are not in the commit, and would not be handed on:\n" + ListFiles(files),
+		Repair:  "`git add` and `git commit` those that are your work for this task. Leave any others as they are. Then try again."}))
+}
+
+func (h *handover) uncommitted() []string {
+	files, err := h.repo().Uncommitted()
+	if err != nil {
+		h.Env.Warnf("cannot list the uncommitted files: %v", err)
+	}
+	return slices.DeleteFunc(files, func(file string) bool {
+		return filepath.Join(h.Role.Path, file) == h.draftPath || strings.HasPrefix(file, project.RuntimeDir+"/")
+	})
+}
+
+// checkFinal refuses to complete final work that is not merged.
+func (a *Agent) checkFinal(work *queue.Work) error {
+	final := slices.DeleteFunc(slices.Clone(work.Items), func(item *queue.Item) bool { return a.meaning(item) != protocol.Final })
+	if len(final) == 0 {
+		return nil
+	}
+	head, err := a.head()
+	if err != nil {
+		return a.ExplainGit(err)
+	}
+	return a.checkMerged(head, final)
+}

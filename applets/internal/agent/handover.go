@@ -1,0 +1,181 @@
+package agent
+
+import (
+	"slices"
+
+	"swarmbox/protocol"
+	"swarmbox/protocol/queue"
+)
+
+// A handover is one handoff on its way past the gates. The outbox is locked.
+type handover struct {
+	*Agent
+	outbox    *queue.Outbox
+	draft     *protocol.Draft
+	work      *queue.Work // what the role has been shown and not completed, or nil
+	given     string      // the draft's path as it was typed, or the option that stands for a draft
+	draftPath string
+	out       Output
+}
+
+func (h *handover) audited() bool {
+	return h.Settings.Audit && h.draft.Type == protocol.GitHandoff && h.draft.Action != protocol.Back
+}
+
+// send queues the handoff, unless it is refused or the agent must review it first.
+func (h *handover) send() (queued bool, err error) {
+	d := h.draft
+	if d.Priority == "" {
+		d.Priority = protocol.DefaultPriority
+		if h.work != nil && protocol.IsPriority(h.work.Items[0].Priority()) {
+			d.Priority = h.work.Items[0].Priority()
+		}
+	}
+	var handsOn *queue.Work
+	if d.Type == protocol.GitHandoff || d.Action == protocol.Ask {
+		if handsOn, err = h.followChain(); err != nil || h.outbox.Queued != "" {
+			return err == nil, err
+		}
+	}
+	if d.Type == protocol.GitHandoff {
+		if passed, err := h.review(); !passed {
+			return false, err
+		}
+	}
+	if d.Action == "" {
+		d.Head = "" // outside the chain, the file stays as SwarmForge writes it
+	}
+	if err := h.foreseeHold(); err != nil {
+		return false, err
+	}
+	err = h.outbox.Send(h.Role.Name, d, handsOn, h.Env.Now())
+	return err == nil, err
+}
+
+// followChain checks a handoff against the chain and the role's work, and fills
+// in what follows from those. It returns the work that is handed on, if any.
+func (h *handover) followChain() (*queue.Work, error) {
+	d, chain := h.draft, h.Settings.Chain
+	if chain.Next(h.Role.Name) == nil {
+		return h.work, nil
+	}
+	if d.Action != protocol.Ask {
+		meaning, _, err := chain.Route(h.Role.Name, d.To, d.Action)
+		if err != nil {
+			return nil, h.wrongRecipient(err)
+		}
+		if meaning == protocol.Side {
+			return nil, nil
+		}
+		d.Action = protocol.Pass
+		if meaning == protocol.Rework {
+			d.Action = protocol.Back
+		}
+	}
+	if h.outbox.Cancelled(h.Role.Name, d.Task) {
+		return nil, taskCancelled("task " + protocol.Quote(d.Task))
+	}
+	if err := h.joinWork(); err != nil || h.outbox.Queued != "" || d.Action == protocol.Ask {
+		return h.work, err
+	}
+	return h.work, h.checkMerged(d.Head, h.items())
+}
+
+// joinWork ties the handoff to the role's current work.
+func (h *handover) joinWork() error {
+	d := h.draft
+	if h.work == nil {
+		return nil
+	}
+	owed := h.owed(h.outbox.Queue, h.work)
+	isFinal := func(item *queue.Item) bool { return h.meaning(item) == protocol.Final }
+	items := h.items()
+	switch sent := h.work.SentFor(d.Task); {
+	case len(items) > 0 && !slices.ContainsFunc(items, func(item *queue.Item) bool { return !isFinal(item) }):
+		return h.invalid("task %s has been round the chain, and your current work is MERGE_ONLY: do not forward it. "+
+			"Merge it and run done_with_current.sh. Further changes need a task name of their own.", protocol.Quote(d.Task))
+	case sent != nil && sent.Get(protocol.Commit) == d.Commit && sent.Get(protocol.ActionHeader) == string(d.Action):
+		h.Env.Notef("Task %s was handed on at that commit before, and is not sent again.", protocol.Quote(d.Task))
+		h.outbox.Queued = sent.Path
+		return nil
+	case sent != nil && h.Settings.Land != "":
+		return h.invalid("task %s has been handed on already, and later commits stay out of it. Run done_with_current.sh.",
+			protocol.Quote(d.Task))
+	case len(owed) > 0 && owed[0] != d.Task && h.Settings.Land != "":
+		return h.invalid("your worktree holds task %s; write that name.", protocol.Quote(owed[0]))
+	}
+	// The commit carries all that the role has merged, but only one task is at fault.
+	if d.Action == protocol.Pass {
+		for _, task := range owed {
+			if task != d.Task && !slices.Contains(d.Covers, task) {
+				d.Covers = append(d.Covers, task)
+			}
+		}
+	}
+	for _, item := range h.items() {
+		d.Follows = append(d.Follows, item.Get(protocol.ID))
+	}
+	return nil
+}
+
+// items returns the part of the role's work that the handoff is about.
+func (h *handover) items() (items []*queue.Item) {
+	if h.work == nil {
+		return nil
+	}
+	tasks := map[string]bool{h.draft.Task: true}
+	for _, task := range h.draft.Covers {
+		tasks[task] = true
+	}
+	for _, item := range h.work.Items {
+		if h.meaning(item) != protocol.Side && slices.ContainsFunc(item.Tasks(), func(task string) bool { return tasks[task] }) {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+func (h *handover) invalid(format string, args ...any) error {
+	var faults protocol.Faults
+	faults.Add(h.draft.Line(protocol.Task), format, args...)
+	return h.draft.Refuse(h.given, faults)
+}
+
+// foreseeHold keeps the role from taking another task in the moment before the
+// daemon has held this one. The daemon has the last word on the mark.
+func (h *handover) foreseeHold() error {
+	d := h.draft
+	lastReturn := func(item *queue.Item) bool { return item.Get(protocol.ReturnsLeft) == "0" }
+	held := d.Action == protocol.Ask ||
+		d.Action == protocol.Pass && slices.Contains(h.Settings.Approve, h.Role.Name) ||
+		d.Action == protocol.Back && slices.ContainsFunc(h.items(), lastReturn)
+	if !held || h.Settings.Land != "" {
+		return nil
+	}
+	return h.outbox.MarkHeld(h.Role.Name, d.Task, true)
+}
+
+func (a *Agent) meaning(item *queue.Item) protocol.Meaning {
+	return a.Settings.Chain.MeaningOf(item.Handoff)
+}
+
+// owed returns the tasks of some work that the role has yet to hand on.
+func (a *Agent) owed(q *queue.Queue, work *queue.Work) (tasks []string) {
+	if a.Settings.Chain.Next(a.Role.Name) == nil {
+		return nil
+	}
+	anyCancelled := q.Cancelled(a.Role.Name, "")
+	seen := map[string]bool{}
+	for _, item := range work.Items {
+		if !a.meaning(item).Owes() || item.Get(protocol.Forwarded) != "" {
+			continue
+		}
+		for _, task := range item.Tasks() {
+			if !seen[task] && work.SentFor(task) == nil && !(anyCancelled && q.Cancelled(a.Role.Name, task)) {
+				tasks = append(tasks, task)
+			}
+			seen[task] = true
+		}
+	}
+	return tasks
+}

@@ -1,0 +1,57 @@
+package gitcli
+
+import (
+	"errors"
+	"slices"
+	"strings"
+)
+
+// UnresolvedFiles returns the files of a commit that still hold the conflict
+// markers of a merge since one of its ancestors. Markers that a side of the merge
+// had already, as a manual may, do not count.
+func (r Repo) UnresolvedFiles(commit, since string) (files []string, err error) {
+	merges, err := r.run("", "rev-list", "--merges", "--parents", "--ancestry-path", since+".."+commit)
+	if err != nil {
+		return nil, err
+	}
+	for line := range strings.Lines(merges) {
+		ids := strings.Fields(line)
+		// Only a file that differs from both sides can have had a conflict.
+		mixed, err := r.list("diff-tree", "-c", "-r", "--name-only", "--no-commit-id", "-z", ids[0])
+		if err != nil {
+			return nil, err
+		}
+		for some := range slices.Chunk(mixed, 500) {
+			now, errNow := r.markers([]string{commit}, some)
+			before, errBefore := r.markers(ids[1:], some)
+			if err := errors.Join(errNow, errBefore); err != nil {
+				return nil, err
+			}
+			for marker := range now {
+				if !before[marker] {
+					files = append(files, marker.file)
+				}
+			}
+		}
+	}
+	slices.Sort(files)
+	return slices.Compact(files), nil
+}
+
+type marker struct{ file, line string }
+
+func (r Repo) markers(commits, files []string) (map[marker]bool, error) {
+	grep := []string{"--literal-pathspecs", "grep", "--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules",
+		"-z", "-I", "-E", `^(<{7,}|>{7,}) `}
+	out, err := r.run("", slices.Concat(grep, commits, []string{"--"}, files)...)
+	if failed, ok := errors.AsType[*Error](err); ok && failed.Code == 1 {
+		return nil, nil
+	}
+	found := map[marker]bool{}
+	for line := range strings.Lines(out) {
+		place, text, _ := strings.Cut(strings.TrimRight(line, "\r\n"), "\x00")
+		_, file, _ := strings.Cut(place, ":")
+		found[marker{file, text}] = true
+	}
+	return found, err
+}

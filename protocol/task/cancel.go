@@ -1,0 +1,108 @@
+package task
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"swarmbox/protocol"
+	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/queue"
+)
+
+// Cancel ends a task, and takes its mail from the roles.
+func (d *Desk) Cancel(name string) error {
+	s, err := d.mustFind(name)
+	if err != nil {
+		return err
+	}
+	r, m := s.Record, readMail(d.project)
+	switch {
+	case s.State == Finished:
+		return fmt.Errorf("task %s has finished, at %s", protocol.Quote(name), cmp.Or(protocol.Short(s.Commit), "no commit"))
+	case d.remote:
+		// The record follows the mail, if that is here.
+		paths, _, err := d.withdraw(r, m)
+		if len(paths) == 0 && err == nil {
+			err = fmt.Errorf("the tasks are kept by %s; run this there", delivery.ServiceOf(d.project, d.project.Root).Host)
+		}
+		return err
+	case !r.endedAs(Cancelled):
+		if err := d.markHeld(name, "", false); err != nil {
+			return err
+		}
+		r.End = &End{State: Cancelled, At: d.now(), Commit: s.Commit}
+		if err := d.save(r); err != nil {
+			return err
+		}
+	}
+	_, _, err = d.withdraw(r, m)
+	return err
+}
+
+// withdraw cancels the open and failed mail of a run that is given up. Mail that
+// also carries other tasks stays, and so does mail in an outbox, which the courier
+// drops; left says whether there is any such.
+func (d *Desk) withdraw(r *Record, m *mail) (paths []string, left bool, err error) {
+	var ids []string
+	for _, step := range r.Steps {
+		found := func(role string) bool { return m.peek(step.ID, role).stage != "" }
+		if slices.ContainsFunc(step.To, found) {
+			ids = append(ids, step.ID)
+		}
+	}
+	for _, item := range m.rejected[r.Name] {
+		ids = append(ids, item.Get(protocol.ID))
+	}
+	stillWanted := func(name string) bool {
+		other, err := d.find(name)
+		return name != r.Name && (err != nil || !other.endedAs(Cancelled))
+	}
+	paths, elsewhere, err := d.inInboxes(ids, func(in *queue.Inbox, id string, match queue.Match) ([]string, error) {
+		for _, item := range append(match.Open, match.GivenUp...) {
+			if slices.ContainsFunc(item.Tasks(), stillWanted) {
+				left = true
+				return nil, in.MarkCancelled(in.Owner(item.Handoff), r.Name)
+			}
+		}
+		return in.Cancel(id, d.now())
+	})
+	return paths, left || elsewhere || len(m.queued[r.Name]) > 0, err
+}
+
+// inInboxes makes a change in each queue of this machine that has one of some
+// handoffs. elsewhere says whether another machine has any.
+func (d *Desk) inInboxes(ids []string, change func(*queue.Inbox, string, queue.Match) ([]string, error)) (
+	paths []string, elsewhere bool, err error) {
+	err = queue.Each(d.project, func(q *queue.Queue) error {
+		for _, id := range ids {
+			match, err := q.Match(id)
+			if err != nil {
+				return err
+			}
+			if len(match.Rejected)+len(match.GivenUp)+len(match.Open) == 0 {
+				continue
+			}
+			if delivery.ServiceOf(d.project, q.Worktree).Remote {
+				elsewhere = true
+				continue
+			}
+			lock := q.LockInbox
+			if d.opener != Person {
+				lock = q.TryLockInbox
+			}
+			in, err := lock()
+			if err != nil {
+				return err
+			}
+			changed, err := change(in, id, match)
+			in.Unlock()
+			paths = append(paths, changed...)
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return paths, elsewhere, err
+}

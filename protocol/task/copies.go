@@ -1,0 +1,156 @@
+package task
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"swarmbox/protocol"
+	"swarmbox/protocol/delivery"
+)
+
+// copies returns what each recipient gets. Those who have the task now get all
+// that they need to work on it, since they may see nothing but their worktree.
+func (d *Desk) copies(h *protocol.Handoff, moves []move) (copies []delivery.Copy) {
+	parked := len(moves) > 0
+	var holders []string
+	moves = slices.DeleteFunc(moves, func(m move) bool { return m.Steps[m.at].Parked != "" })
+	if len(moves) > 0 {
+		step := moves[0].Steps[moves[0].at]
+		holders, parked = step.To, false
+		content := d.compose(h, moves)
+		cameBack := step.Meaning == protocol.Rework || step.Action == protocol.Answer
+		for _, role := range holders {
+			copies = append(copies, delivery.Copy{Role: role, Handoff: content, Rework: cameBack})
+		}
+	}
+	for _, c := range PlainCopies(h) {
+		// While a step is parked, nobody in the chain may see its commit.
+		if !slices.Contains(holders, c.Role) && !(parked && slices.Contains(d.Settings.Chain.Roles, c.Role)) {
+			c.Set(protocol.MeaningHeader, string(protocol.Side))
+			copies = append(copies, c)
+		}
+	}
+	return copies
+}
+
+func (d *Desk) compose(original *protocol.Handoff, moves []move) *protocol.Handoff {
+	first := moves[0]
+	steps := first.Steps[:first.at+1]
+	step := steps[first.at]
+	h := original.Clone()
+	if step.From == protocol.Operator && step.Action != protocol.Start {
+		h.Set(protocol.To, strings.Join(step.To, ","))
+		h.Set(protocol.Message, "")
+	}
+	if step.Commit != "" {
+		h.Set(protocol.Type, protocol.GitHandoff)
+	}
+	h.Set(protocol.Commit, protocol.Short(step.Commit))
+	h.Set(protocol.Head, step.Commit)
+	h.Set(protocol.Base, step.Base)
+	h.Set(protocol.Run, first.Run)
+	h.Set(protocol.MeaningHeader, string(step.Meaning))
+	h.Set(protocol.ReturnsLeft, strconv.Itoa(returnsLeft(steps, d.Settings.Rounds())))
+	h.Set(protocol.NoteHeader, "")
+	h.Set(protocol.Follows, "")
+
+	var names []string
+	body := d.orders(steps)
+	for i, m := range moves {
+		names = append(names, m.Name)
+		if step.Meaning == protocol.Final {
+			continue
+		}
+		if i > 0 {
+			body += "COVERS: " + m.Name + "\n"
+		}
+		body += m.brief(3 * protocol.MaxHandoff / len(moves))
+	}
+	h.SetTasks(names)
+	h.Body = []byte(cmp.Or(body, "\n"))
+	return h
+}
+
+// orders are the lines of a payload that the agent must carry out.
+func (d *Desk) orders(steps []Step) string {
+	step := steps[len(steps)-1]
+	switch {
+	case step.Action == protocol.Conflict:
+		return protocol.MergeLine(step.Author(), step.Base) + "\n"
+	case d.Settings.Land != "":
+		return "" // accepting puts the worktree at the commit, and the prompts are in its context
+	case step.Commit == "":
+		return protocol.Preamble
+	}
+	author := steps[slices.IndexFunc(steps, func(s Step) bool { return s.Commit == step.Commit })].From
+	if step.From != protocol.Operator {
+		author = step.From
+	}
+	return protocol.Preamble + protocol.MergeLine(author, step.Commit) + "\n"
+}
+
+// brief is a task's request and history, in about so many bytes at most.
+func (m move) brief(room int) string {
+	steps := m.Steps[:m.at+1]
+	reason := -1
+	for i, step := range steps {
+		if steps[m.at].Meaning == protocol.Rework && step.sendsBack() {
+			reason = i
+		}
+	}
+	var request, history, rework string
+	if m.Request != "" {
+		request = "REQUEST:\n" + clip(protocol.Indent("  ", m.Request), room*3/4)
+	}
+	for i, step := range steps {
+		if i == reason {
+			rework = "REWORK: " + step.Author() + "\n" + clip(protocol.Indent("  ", step.Note), room/8)
+		} else if step.Note != "" {
+			history += "  " + step.Summary() + ":\n" + protocol.Indent("    ", step.Note)
+		}
+	}
+	if history != "" {
+		history = "HISTORY:\n" + clip(history, room/8)
+	}
+	return request + history + rework
+}
+
+func (s Step) sendsBack() bool {
+	return s.Action == protocol.Back || s.Action == protocol.CheckFailed || s.Action == protocol.Conflict
+}
+
+// Summary says in a few words what happened.
+func (s Step) Summary() string {
+	switch s.Action {
+	case protocol.Start:
+		return s.From + " sent it"
+	case protocol.Pass:
+		return s.From + " passed it on"
+	case protocol.Back:
+		return s.From + " sent it back"
+	case protocol.Ask:
+		return s.From + " asked"
+	case protocol.Answer:
+		return s.From + " answered"
+	case protocol.Approve:
+		return s.From + " approved"
+	case protocol.Retry:
+		return s.From + " retried it"
+	case protocol.Release:
+		return "its prerequisites finished"
+	case protocol.CheckFailed:
+		return "the check failed"
+	case protocol.Conflict:
+		return "it conflicted with the branch"
+	}
+	return "it was held"
+}
+
+func clip(text string, room int) string {
+	if len(text) <= room {
+		return text
+	}
+	return strings.ToValidUTF8(text[:room], "") + "\n  (cut short here)\n"
+}

@@ -1,0 +1,179 @@
+package task
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"time"
+
+	"swarmbox/protocol"
+	"swarmbox/protocol/history"
+	"swarmbox/protocol/project"
+	"swarmbox/protocol/queue"
+)
+
+// mail is where a project's handoffs were at one moment.
+type mail struct {
+	project  *project.Project
+	seen     map[copyID]sighting
+	queued   map[string][]*queue.Item // in an outbox, by task
+	rejected map[string][]*queue.Item // in failed/, by task
+	broken   map[string]error         // why a queue cannot be read, by worktree
+}
+
+// A copyID names one recipient's copy or, without a role, the original.
+type copyID struct{ id, role string }
+
+type sighting struct {
+	stage history.Stage // "" if it is nowhere
+	at    time.Time     // when it ended, if it has
+	cause string
+}
+
+// readMail reads no history, and of waiting mail only the names. It goes the way
+// that mail travels, so that a file on the move is not missed.
+func readMail(p *project.Project) *mail {
+	m := &mail{project: p, seen: map[copyID]sighting{}, broken: map[string]error{}}
+	m.queued = map[string][]*queue.Item{}
+	m.rejected = map[string][]*queue.Item{}
+	for _, read := range []func(*queue.Queue) error{m.readOutbox, m.readInbox} {
+		for _, worktree := range p.Worktrees() {
+			q, err := queue.Open(p, worktree)
+			if err == nil {
+				err = read(q)
+				q.Close()
+			}
+			// A queue that was never made is only empty.
+			if err != nil && !(errors.Is(err, fs.ErrNotExist) && project.Exists(worktree)) {
+				m.broken[worktree] = err
+			}
+		}
+	}
+	return m
+}
+
+// queuedIn returns the tasks' mail in an outbox, the most urgent first.
+func queuedIn(q *queue.Queue) (items []*queue.Item, err error) {
+	names, err := q.Handoffs(queue.OutboxDir)
+	slices.Sort(names)
+	for _, name := range names {
+		item, err := q.LoadSound(path.Join(queue.OutboxDir, name), queue.IgnoreDamage)
+		if err != nil {
+			return nil, err
+		}
+		if item != nil && item.Get(protocol.Task) != "" {
+			items = append(items, item)
+		}
+	}
+	return items, err
+}
+
+func (m *mail) readOutbox(q *queue.Queue) error {
+	items, err := queuedIn(q)
+	for _, item := range items {
+		item.Body = nil
+		m.seen[copyID{id: item.Get(protocol.ID)}] = sighting{stage: history.Queued}
+		for _, task := range item.Tasks() {
+			m.queued[task] = append(m.queued[task], item)
+		}
+	}
+	return err
+}
+
+func (m *mail) readInbox(q *queue.Queue) error {
+	state, err := q.Inspect()
+	for role, names := range state.Waiting {
+		for _, name := range names {
+			m.seen[copyID{protocol.IDOf(name), role}] = sighting{stage: history.Waiting}
+		}
+	}
+	for _, w := range state.InProcess {
+		for _, item := range w.Items {
+			m.see(history.Hop{Item: item, Role: w.Role, Stage: history.Working})
+		}
+	}
+	for _, w := range state.GaveUp {
+		for _, item := range w.Items {
+			m.see(history.Hop{Item: item, Role: w.Role, Stage: history.GaveUp})
+		}
+	}
+	for _, r := range state.Failed {
+		if r.Item == nil {
+			continue
+		}
+		id := copyID{r.Item.Get(protocol.ID), r.Item.Get(protocol.Recipient)}
+		m.seen[id] = sighting{history.Undelivered, r.At, r.Cause}
+		for _, task := range r.Item.Tasks() {
+			m.rejected[task] = append(m.rejected[task], r.Item)
+		}
+	}
+	return err
+}
+
+func (m *mail) see(hop history.Hop) {
+	ended := cmp.Or(hop.Time(protocol.CancelledAt), hop.Since(protocol.CompletedAt))
+	m.seen[copyID{hop.Get(protocol.ID), hop.Role}] = sighting{hop.Stage, ended, hop.Get(protocol.FailedReason)}
+}
+
+// peek finds a copy without reading history.
+func (m *mail) peek(id, role string) sighting {
+	return cmp.Or(m.seen[copyID{id, role}], m.seen[copyID{id: id}])
+}
+
+// locate finds a copy wherever it is.
+func (m *mail) locate(id, name string) (sighting, error) {
+	if s := m.peek(id, name); s.stage != "" {
+		return s, nil
+	}
+	role, known := m.project.Roles.Find(name)
+	if !known {
+		return sighting{}, nil
+	}
+	if err := m.broken[role.Path]; err != nil {
+		return sighting{}, err
+	}
+	if q, err := queue.Open(m.project, role.Path); err == nil {
+		defer q.Close()
+		w, err := q.Completed(name, id)
+		if err != nil {
+			return sighting{}, err
+		}
+		if w != nil {
+			for _, item := range w.Items {
+				m.see(history.Hop{Item: item, Role: name, Stage: history.StageOfCompleted(item)})
+			}
+			return m.peek(id, name), nil
+		}
+	}
+	// It was dismissed, or its name does not spell its id, or it is lost.
+	hops, _, err := history.Hops(m.project, history.Query{Ref: id})
+	for _, hop := range hops {
+		m.see(hop)
+	}
+	for _, broken := range m.broken {
+		err = cmp.Or(err, broken)
+	}
+	if s := m.peek(id, name); s.stage != "" {
+		return s, nil
+	}
+	return sighting{}, err
+}
+
+// unrouted returns a handoff for the task that the desk has yet to see, or nil.
+func (m *mail) unrouted(r *Record) *queue.Item {
+	for _, item := range m.queued[r.Name] {
+		action := protocol.Action(item.Get(protocol.ActionHeader))
+		// For a run that is over, only a new start counts.
+		if r.indexOf(item.Get(protocol.ID)) < 0 && action != protocol.Remark && (!r.isOver() || action == protocol.Start) {
+			return item
+		}
+	}
+	return nil
+}
+
+// isOpen reports whether anyone still has a step's mail to deal with.
+func (m *mail) isOpen(step Step) bool {
+	return slices.ContainsFunc(step.To, func(role string) bool { return m.peek(step.ID, role).stage.Open() })
+}

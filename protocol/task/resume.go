@@ -1,0 +1,78 @@
+package task
+
+import (
+	"errors"
+	"fmt"
+
+	"swarmbox/protocol"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/queue"
+)
+
+// ErrUnknown means that no task has a name.
+var ErrUnknown = errors.New("no such task")
+
+func (d *Desk) mustFind(name string) (*Status, error) {
+	s, err := d.Status(name)
+	if s == nil && err == nil {
+		return nil, fmt.Errorf("%w: %s", ErrUnknown, protocol.Quote(name))
+	}
+	return s, err
+}
+
+func (d *Desk) held(name string) (*Status, error) {
+	s, err := d.mustFind(name)
+	if err == nil && s.State != Held {
+		return nil, fmt.Errorf("task %s is %s, and waits for nothing from you", protocol.Quote(name), s.State)
+	}
+	return s, err
+}
+
+// Approve lets a held task go on as it is.
+func (d *Desk) Approve(name string) error {
+	s, err := d.held(name)
+	if err != nil {
+		return err
+	}
+	if s.Last().Parked == Question {
+		return fmt.Errorf("task %s needs an answer: %s\nRun: swarmbox answer %s TEXT", protocol.Quote(name), s.Cause, config.ShellWord(name))
+	}
+	return d.follow(s.Record, protocol.Draft{Action: protocol.Approve})
+}
+
+// Answer sends a held task back to work, with the person's text.
+func (d *Desk) Answer(name, text string) error {
+	s, err := d.held(name)
+	if err != nil {
+		return err
+	}
+	return d.follow(s.Record, protocol.Draft{Action: protocol.Answer, Note: text})
+}
+
+// Retry gives a failed task to the role where it stopped.
+func (d *Desk) Retry(name string) error {
+	s, err := d.mustFind(name)
+	switch {
+	case err != nil:
+		return err
+	case s.State == Cancelled, s.State == Failed && len(s.Steps) == 0:
+		return fmt.Errorf("task %s is %s, and cannot go on; send it again", protocol.Quote(name), s.State)
+	case s.State != Failed:
+		return fmt.Errorf("task %s is %s, and has not failed", protocol.Quote(name), s.State)
+	}
+	last, m := s.Last(), readMail(d.project)
+	retried, elsewhere, err := d.inInboxes([]string{last.ID}, func(in *queue.Inbox, id string, _ queue.Match) ([]string, error) {
+		return in.Retry(id)
+	})
+	if err != nil || len(retried) > 0 {
+		return err
+	}
+	if elsewhere {
+		return fmt.Errorf("%s runs on another machine; run this there", s.Role)
+	}
+	// There is no file to put back. What the role sent in vain is of no more use.
+	if _, _, err := d.withdraw(&Record{Name: name}, m); err != nil {
+		return err
+	}
+	return d.follow(s.Record, protocol.Draft{Action: protocol.Retry})
+}

@@ -1,0 +1,144 @@
+package task
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"swarmbox/gitcli"
+	"swarmbox/protocol"
+	"swarmbox/protocol/delivery"
+)
+
+// fromRole repeats the helpers' checks, since an agent can write anything into
+// its own outbox.
+func (d *Desk) fromRole(r *Record, name string, step Step, h *protocol.Handoff) (_ *Record, err error) {
+	chain := d.Settings.Chain
+	switch {
+	case step.Action == protocol.Ask && slices.Contains(chain.Roles, step.From):
+		step.Meaning, step.To, step.Parked = protocol.On, []string{step.From}, Question
+	case h.Get(protocol.Type) != protocol.GitHandoff:
+		return nil, nil
+	case !slices.Contains(chain.Roles, step.From):
+		if r != nil && !r.isOver() {
+			return nil, nil
+		}
+		return d.start(r, name, step, h)
+	default:
+		if step.Meaning, step.To, err = chain.Route(step.From, h.Recipients(), step.Action); err != nil {
+			return nil, refuse("%s: %v", protocol.WrongRecipient, err)
+		}
+		step.Action = protocol.Pass
+	}
+	if step.Meaning == protocol.Side {
+		return nil, nil
+	}
+	r, received, err := d.received(r, name, step, h)
+	if err != nil {
+		return nil, err
+	}
+	step.Commit, step.Base = received.Commit, received.Base
+	if step.Action == protocol.Ask {
+		step.Meaning = cmp.Or(received.Meaning, protocol.On)
+		return r.withStep(step), nil
+	}
+	if err := d.checkCommit(&step, received, h); err != nil {
+		return nil, err
+	}
+	switch {
+	case step.Meaning == protocol.Rework:
+		step.Action = protocol.Back
+		d.parkReturn(r, &step)
+	case slices.Contains(d.Settings.Approve, step.From):
+		step.Parked = Approval
+	default:
+		d.parkFinal(&step)
+	}
+	return r.withStep(step), nil
+}
+
+func (d *Desk) parkReturn(r *Record, step *Step) {
+	if returnsLeft(r.Steps, d.Settings.Rounds()) == 0 {
+		step.Parked = Rounds
+	}
+}
+
+func (d *Desk) parkFinal(step *Step) {
+	if d.Settings.Land != "" && step.Meaning == protocol.Final {
+		step.Parked = Landing
+	}
+}
+
+// received finds the step that gave the sender the task. For a task that a person
+// gave it directly there is none, and the record is that of a new run.
+func (d *Desk) received(r *Record, name string, step Step, h *protocol.Handoff) (*Record, Step, error) {
+	if r == nil || len(r.Steps) == 0 && !r.isOver() {
+		return newRecord(name, h), Step{}, nil
+	}
+	if r.endedAs(Cancelled) {
+		return nil, Step{}, errCancelled(name)
+	}
+	follows := h.List(protocol.Follows)
+	gave := func(s Step) bool { return s.Parked == "" && s.Meaning.Owes() && slices.Contains(s.To, step.From) }
+	at := -1
+	for i, s := range r.Steps {
+		if gave(s) && (slices.Contains(follows, s.ID) || follows == nil && !r.isOver()) {
+			at = i
+		}
+	}
+	if at < 0 && r.End != nil {
+		return newRecord(name, h), Step{}, nil
+	}
+	// Without `land`, a role may amend its handoff until the next role has acted.
+	since := r.Steps[at+1:]
+	amends := d.Settings.Land == "" && !slices.ContainsFunc(since, func(s Step) bool { return s.From != step.From })
+	switch {
+	case r.isOver():
+	case at >= 0 && (len(since) == 0 || amends):
+		return r, r.Steps[at], nil
+	case amends:
+		return r, Step{}, nil
+	case at >= 0 && slices.ContainsFunc(since, gave):
+		return nil, Step{}, fmt.Errorf("%w: %s has newer mail for %s", delivery.ErrUnwanted, step.From, protocol.Quote(name))
+	}
+	return nil, Step{}, refuse("task %s is not with %s", protocol.Quote(name), step.From)
+}
+
+// resolve returns the full id of a handoff's commit.
+func (d *Desk) resolve(h *protocol.Handoff) (string, error) {
+	written := strings.ToLower(cmp.Or(h.Get(protocol.Head), h.Get(protocol.Commit)))
+	object, err := d.git().ByPrefix(written)
+	unknown := errors.Is(err, gitcli.ErrMissing) || errors.Is(err, gitcli.ErrAmbiguous) || errors.Is(err, gitcli.ErrOnlyRef)
+	if unknown || err == nil && (object.Type != "commit" || !strings.HasPrefix(object.ID, written)) {
+		return "", refuse("%s is no commit of this repository", protocol.Quote(written))
+	}
+	return object.ID, err
+}
+
+// checkCommit sets a step's commit, if that holds all that its sender was given.
+func (d *Desk) checkCommit(step *Step, received Step, h *protocol.Handoff) (err error) {
+	if step.Commit, err = d.resolve(h); err != nil {
+		return err
+	}
+	// Only the role that began the work can say from where. Landing judges the
+	// result, so a false base can lose nothing but that role's own commits.
+	if claimed := h.Get(protocol.Base); received.Commit == "" && d.Settings.Land != "" && protocol.IsCommitID(claimed) {
+		step.Base = claimed
+	}
+	for _, required := range []string{received.Commit, step.Base} {
+		if required == "" || required == step.Commit {
+			continue
+		}
+		contained, err := d.git().Contains(step.Commit, required)
+		if _, unknown := errors.AsType[*gitcli.Error](err); err != nil && !unknown {
+			return err
+		}
+		if !contained {
+			return refuse("%s: commit %s lacks %s, which %s was given",
+				protocol.MergeRequired, protocol.Short(step.Commit), protocol.Short(required), step.From)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,131 @@
+package task
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"swarmbox/protocol"
+	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/safedir"
+)
+
+// PlainCopies returns a handoff's copies where no task is concerned. Its sender
+// cannot make them mean anything.
+func PlainCopies(h *protocol.Handoff) (copies []delivery.Copy) {
+	h = h.Clone()
+	h.Set(protocol.MeaningHeader, "")
+	for _, role := range h.Recipients() {
+		if role != protocol.Operator {
+			copies = append(copies, delivery.Copy{Role: role, Handoff: h})
+		}
+	}
+	return copies
+}
+
+// A move is a task's record with the place of one handoff's step in it.
+type move struct {
+	*Record
+	at    int
+	isNew bool // the record has yet to be saved
+}
+
+// Route is a delivery.Courier's Route. It adds a handoff to the records of its
+// tasks, unless it is there already, and returns the copies to deliver.
+func (d *Desk) Route(h *protocol.Handoff) ([]delivery.Copy, error) {
+	if d.Settings.Chain.Roles == nil {
+		return PlainCopies(h), nil
+	}
+	var moves []move
+	var refusal error
+	for _, name := range h.Tasks() {
+		m, err := d.decide(name, h)
+		_, refused := errors.AsType[*safedir.Damage](err)
+		switch {
+		case refused, errors.Is(err, delivery.ErrUnwanted):
+			refusal = cmp.Or(refusal, err) // the other tasks that it covers go on
+		case err != nil:
+			return nil, err
+		case m.Record != nil && !slices.ContainsFunc(moves, func(other move) bool { return other.Name == name }):
+			moves = append(moves, m)
+		}
+	}
+	if len(moves) == 0 && refusal != nil {
+		return nil, refusal
+	}
+	for _, m := range moves {
+		if err := d.apply(m); err != nil {
+			return nil, err
+		}
+	}
+	return d.copies(h, moves), nil
+}
+
+func refuse(format string, args ...any) error {
+	return &safedir.Damage{Cause: fmt.Errorf(format, args...)}
+}
+
+// decide returns no record for a handoff that is on the side.
+func (d *Desk) decide(name string, h *protocol.Handoff) (m move, err error) {
+	if err := protocol.CheckLine(name, protocol.MaxText); err != nil {
+		return m, refuse("the name of its task %v", err)
+	}
+	r, err := d.find(name)
+	if err != nil {
+		return m, err
+	}
+	if r != nil {
+		if at := r.indexOf(h.Get(protocol.ID)); at >= 0 {
+			if r.Steps[at].From != h.Get(protocol.From) {
+				return m, refuse("its id is that of another handoff")
+			}
+			if r.endedAs(Cancelled) {
+				return m, errCancelled(name)
+			}
+			return move{Record: r, at: at}, nil
+		}
+	}
+	step := Step{ID: h.Get(protocol.ID), At: cmp.Or(h.Time(protocol.CreatedAt), d.now()), From: h.Get(protocol.From),
+		Action: protocol.Action(h.Get(protocol.ActionHeader)), Note: h.Note()}
+	if step.From == protocol.Operator {
+		r, err = d.fromOperator(r, name, step, h)
+	} else {
+		r, err = d.fromRole(r, name, step, h)
+	}
+	if r == nil || err != nil {
+		return m, err
+	}
+	return move{r, len(r.Steps) - 1, true}, nil
+}
+
+func errCancelled(name string) error {
+	return fmt.Errorf("%w: %s: task %s was cancelled", delivery.ErrUnwanted, protocol.TaskCancelled, protocol.Quote(name))
+}
+
+// apply saves a new step, after all that must be true once it is saved.
+func (d *Desk) apply(m move) error {
+	if !m.isNew {
+		return d.root.Dir.Sync(openDir) // whoever saved it may have died before its sync
+	}
+	if d.remote {
+		return delivery.ErrUndecided
+	}
+	step := m.Last()
+	// An answer's recipient is released when it accepts that, and not before.
+	if holder := m.holder(); holder != "" && (step.From != protocol.Operator || !slices.Equal(step.To, []string{holder})) {
+		if err := d.markHeld(m.Name, holder, step.Parked.IsHold()); err != nil {
+			return err
+		}
+	}
+	if d.Settings.Land != "" && step.Commit != "" && step.From != protocol.Operator {
+		// A detached worktree will move on, and git would then collect the commits.
+		if err := d.git().SetRef(m.Ref(), step.Commit); err != nil {
+			return err
+		}
+	}
+	return d.save(m.Record)
+}
+
+// Ref is where, under `land`, the commits of this run are kept.
+func (r *Record) Ref() string { return "refs/swarmbox/tasks/" + protocol.Digest(r.Name, r.Run) }

@@ -1,0 +1,161 @@
+package task
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"swarmbox/protocol"
+	"swarmbox/protocol/history"
+)
+
+// A State is how a task stands.
+type State string
+
+const (
+	Blocked   State = "blocked" // on a prerequisite
+	Working   State = "working"
+	Held      State = "held" // for the person
+	Finished  State = "finished"
+	Failed    State = "failed"
+	Cancelled State = "cancelled"
+)
+
+// Ended reports whether nothing more happens unless the person retries the task
+// or sends it again.
+func (s State) Ended() bool { return s == Finished || s == Failed || s == Cancelled }
+
+// A Status is a task's state, with where it is or why it stopped.
+type Status struct {
+	*Record
+	State  State
+	Role   string        // who has it, or had it last; "" while it waits to land, and once finished
+	Stage  history.Stage // of the mail that Role has or had; "" if there is none
+	Cause  string        // why it is blocked, held, failed or stuck
+	Commit string        // its latest work, or for a landed task the commit on the branch
+	Since  time.Time     // when it came to this
+	// Stuck means that it is blocked behind a task that cannot finish by itself,
+	// or that it is working and its files cannot be read.
+	Stuck bool
+
+	doubtful bool // it failed for want of a file, which may only have been on the move
+}
+
+// judge is the one function that gives a task's state.
+func judge(r *Record, m *mail) Status {
+	last := r.Last()
+	s := Status{Record: r, State: Working, Role: strings.Join(last.To, ","), Commit: last.Commit, Since: last.At}
+	if item := m.unrouted(r); item != nil {
+		s.Role = item.Get(protocol.From)
+		s.Stage = history.Queued
+		s.Since = item.Since(protocol.CreatedAt)
+		return s
+	}
+	// Mail that is open again has been retried.
+	if r.isOver() || r.End != nil && !m.isOpen(last) {
+		s.State = r.End.State
+		s.Cause = r.End.Cause
+		s.Commit = r.End.Commit
+		s.Since = r.End.At
+		if s.State == Finished {
+			s.Role = ""
+		}
+		return s
+	}
+	switch {
+	case last.Parked.IsHold():
+		s.State = Held
+		s.Role = r.holder()
+		s.Cause = holdText(r)
+	case last.Parked == Prerequisites:
+		s.State = Blocked
+	case last.Parked == Landing:
+		s.Role = ""
+	default:
+		s.judgeMail(m)
+	}
+	return s
+}
+
+// judgeMail goes by the copies of the last step. The one that has come least far,
+// or else ended worst, decides.
+func (s *Status) judgeMail(m *mail) {
+	last := s.Last()
+	order := []history.Stage{history.Undelivered, history.GaveUp, history.Queued, history.Waiting, history.Working,
+		"", history.Cancelled, history.Completed}
+	worst := sighting{stage: history.Completed}
+	for _, role := range last.To {
+		found, err := m.locate(last.ID, role)
+		if err != nil {
+			s.Role, s.Cause, s.Stuck = role, "its mail cannot be read: "+err.Error(), true
+			return
+		}
+		ahead := slices.Index(order, found.stage) - slices.Index(order, worst.stage)
+		if ahead < 0 || ahead == 0 && found.at.After(worst.at) {
+			worst, s.Role = found, role
+		}
+	}
+	s.Stage = worst.stage
+	if worst.stage.Open() {
+		return
+	}
+	s.State = Failed
+	s.Since = cmp.Or(worst.at, s.Since)
+	switch {
+	case worst.stage == history.GaveUp:
+		s.Cause = s.Role + " gave up: " + worst.cause
+	case worst.stage == history.Undelivered:
+		s.Cause = "it was not delivered to " + s.Role + ": " + worst.cause
+	case worst.stage == history.Cancelled:
+		s.State = Cancelled
+	case worst.stage == "":
+		s.Cause, s.doubtful = "its mail for "+s.Role+" has vanished", true
+	case last.Meaning != protocol.Final:
+		s.Cause, s.doubtful = "it ended with "+s.Role+", which did not hand it on", true
+		if rejected := m.rejected[s.Name]; len(rejected) > 0 {
+			s.Cause = "the handoff of " + s.Role + " was refused: " + m.peek(rejected[0].Get(protocol.ID), "").cause
+		}
+	case len(s.Steps) > 1 && m.isOpen(s.Steps[len(s.Steps)-2]):
+		// The last role may yet amend what it sent.
+		s.State, s.Role, s.Stage = Working, last.From, history.Working
+	default:
+		s.State, s.Role = Finished, ""
+	}
+}
+
+// holder returns the role whose work a hold is about.
+func (r *Record) holder() string {
+	for _, step := range slices.Backward(r.Steps) {
+		if step.From != protocol.Operator {
+			return step.From
+		}
+	}
+	return ""
+}
+
+func holdText(r *Record) string {
+	last := r.Last()
+	text := last.Note
+	switch last.Parked {
+	case Question:
+		text = last.From + " asks: " + text
+	case Approval:
+		text = fmt.Sprintf("the pass of %s, at %s, needs your approval: %s", last.From, protocol.Short(last.Commit), text)
+	case Rounds:
+		text = fmt.Sprintf("it has come back more often than `rounds` allows, now from %s: %s", last.Author(), text)
+	}
+	return strings.TrimSuffix(text, ": ")
+}
+
+// Author names who or what a step's note is from.
+func (s Step) Author() string {
+	switch s.Action {
+	case protocol.CheckFailed:
+		return "check"
+	case protocol.Conflict:
+		return "landing"
+	}
+	return s.From
+}

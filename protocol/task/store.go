@@ -1,0 +1,123 @@
+package task
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"swarmbox/protocol"
+	"swarmbox/protocol/project"
+	"swarmbox/protocol/queue"
+	"swarmbox/protocol/safedir"
+)
+
+// The files, within the root's queue.
+const (
+	tasksDir    = "tasks"
+	openDir     = "tasks/open"  // records that may still change
+	endedDir    = "tasks/ended" // the others; one in openDir is of a later run
+	eventsDir   = "tasks/events"
+	lockFile    = "tasks/lock"
+	adoptedFile = "tasks/adopted" // the tasks from before there were records have theirs
+
+	extension = ".json"
+	maxRecord = 64 << 20
+)
+
+// A store reads records. It may be for a root that has no queue yet.
+type store struct{ root *queue.Queue }
+
+func fileName(task string) string { return protocol.Digest(task) + extension }
+
+// find returns a task's latest record, or nil.
+func (s store) find(task string) (*Record, error) {
+	// In the order that a record moves, so that one on its way is found.
+	for _, dir := range []string{openDir, endedDir} {
+		if r, err := s.load(path.Join(dir, fileName(task)), task); r != nil || err != nil {
+			return r, err
+		}
+	}
+	return nil, nil
+}
+
+// load returns nil for no file, and for a damaged one the record of a failure,
+// under the given name.
+func (s store) load(file, name string) (*Record, error) {
+	if s.root == nil {
+		return nil, nil
+	}
+	data, info, err := s.root.Dir.Read(file, maxRecord)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if _, damaged := errors.AsType[*safedir.Damage](err); err != nil && !damaged {
+		return nil, err
+	}
+	r := &Record{}
+	if err == nil && json.Unmarshal(data, r) == nil && fileName(r.Name) == path.Base(file) {
+		return r, nil
+	}
+	end := &End{State: Failed, Cause: "its record is damaged: " + s.root.Dir.Path(file)}
+	if info != nil {
+		end.At = info.ModTime()
+	}
+	return &Record{Name: name, End: end}, nil
+}
+
+func (s store) list(dir string) ([]string, error) {
+	if s.root == nil {
+		return nil, nil
+	}
+	names, err := s.root.Dir.List(dir)
+	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, extension) }), err
+}
+
+func (s store) loadAll(dir string, names []string) ([]*Record, error) {
+	records := make([]*Record, len(names))
+	err := safedir.Parallel(len(names), func(i int) (err error) {
+		records[i], err = s.load(path.Join(dir, names[i]), names[i])
+		return err
+	})
+	return slices.DeleteFunc(records, func(r *Record) bool { return r == nil }), err
+}
+
+// latest returns the names of the n files that were written last.
+func (s store) latest(dir string, names []string, n int) []string {
+	if n < 0 || n >= len(names) {
+		return names
+	}
+	if n == 0 {
+		return nil
+	}
+	times := make(map[string]int64, len(names))
+	for _, name := range names {
+		if info, err := os.Lstat(s.root.Dir.Path(path.Join(dir, name))); err == nil {
+			times[name] = info.ModTime().UnixNano()
+		}
+	}
+	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(times[b], times[a]) })
+	return names[:n]
+}
+
+func (s store) adopted() bool {
+	return s.root != nil && project.Exists(s.root.Dir.Path(adoptedFile))
+}
+
+// write replaces a file in one step. Only the holder of the lock writes, so one
+// temporary name for each file will do, and a crash leaves at most that.
+func (s store) write(file string, value any) error {
+	data, _ := json.Marshal(value) // plain fields
+	tmp := file + safedir.TmpExtension
+	if err := s.root.Dir.Write(tmp, append(data, '\n'), 0); err != nil {
+		return err
+	}
+	if err := s.root.Dir.Rename(tmp, file); err != nil {
+		return errors.Join(err, s.root.Dir.Remove(tmp))
+	}
+	return nil
+}
