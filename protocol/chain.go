@@ -64,13 +64,18 @@ func (c Chain) MeaningOf(h *Handoff) Meaning {
 }
 
 func (c Chain) ends(from string, to []string) bool {
-	return from == c.Roles[len(c.Roles)-1] && slices.Contains(to, c.Roles[0])
+	return RoleOf(from) == c.Roles[len(c.Roles)-1] && slices.Contains(to, c.Roles[0])
 }
+
+func (c Chain) index(worker string) int { return slices.Index(c.Roles, RoleOf(worker)) }
+
+// Has reports whether a role, or a worker's role, is in the chain.
+func (c Chain) Has(worker string) bool { return c.index(worker) >= 0 }
 
 // Next returns the roles that a role passes its tasks to, or nil for a role
 // outside the chain.
 func (c Chain) Next(role string) []string {
-	switch at := slices.Index(c.Roles, role); {
+	switch at := c.index(role); {
 	case at < 0:
 		return nil
 	case at < len(c.Roles)-1:
@@ -82,7 +87,7 @@ func (c Chain) Next(role string) []string {
 }
 
 // Before returns the roles that a role may send a task back to, in order.
-func (c Chain) Before(role string) []string { return c.Roles[:max(0, slices.Index(c.Roles, role))] }
+func (c Chain) Before(role string) []string { return c.Roles[:max(0, c.index(role))] }
 
 // Among returns those of some roles that are in the chain, in its order.
 func (c Chain) Among(roles []string) []string {
@@ -93,7 +98,7 @@ func (c Chain) Among(roles []string) []string {
 // have the task from then on. To any others it is Side. The error says why the
 // chain does not allow it.
 func (c Chain) Route(from string, to []string, action Action) (Meaning, []string, error) {
-	at := slices.Index(c.Roles, from)
+	at := c.index(from)
 	inChain := c.Among(to)
 	if at < 0 || len(inChain) == 0 && action != Back {
 		return Side, nil, nil

@@ -97,11 +97,21 @@ func Suffixed(name, suffix string) string {
 // ReworkSuffix ends the name of a copy that has come back to a role.
 const ReworkSuffix = ".rework"
 
+// LaterSuffix ends the name of work that was put behind the role's other mail.
+const LaterSuffix = ".later"
+
+// IsLater reports whether a name has the LaterSuffix.
+func IsLater(name string) bool { return strings.HasSuffix(name, LaterSuffix+Extension) }
+
 // CompareUrgency orders the names in an inbox: by priority, then work that has
-// come back, then by age.
+// come back, then by age. What was put behind the rest comes last.
 func CompareUrgency(a, b string) int {
 	aBack, bBack := strings.HasSuffix(a, ReworkSuffix+Extension), strings.HasSuffix(b, ReworkSuffix+Extension)
 	switch {
+	case IsLater(a) && !IsLater(b):
+		return 1
+	case IsLater(b) && !IsLater(a):
+		return -1
 	case aBack == bBack || !strings.HasPrefix(b, a[:min(len(a), len(DefaultPriority))]):
 		return strings.Compare(a, b)
 	case aBack:

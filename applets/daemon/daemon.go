@@ -15,6 +15,7 @@ import (
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/process"
+	"swarmbox/protocol/config"
 	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/safedir"
@@ -26,24 +27,25 @@ const (
 	// way, as across machines, it sets the latency.
 	rescan      = time.Second
 	quickRescan = 200 * time.Millisecond
+	lockedRetry = 10 * time.Millisecond
 )
 
 // A daemon is the state of a running handoffd. Only its loop touches it.
 type daemon struct {
-	env     *cli.Env
-	proj    *project.Project
-	roles   []string // nil for all
-	name    delivery.DaemonName
-	log     *logger
-	lock    *process.DaemonLock
-	runtime *safedir.Watch
-	courier *delivery.Courier
-	served  []*outbox
-	wakers  wakers
-	rung    chan struct{}
-	desk    *task.Desk // open from the first handoff of a task until the end of the turn
-	tasks   *safedir.Watch
-	chained bool // the settings have a chain, and so there are tasks
+	env      *cli.Env
+	proj     *project.Project
+	roles    []string // nil for all
+	name     delivery.DaemonName
+	log      *logger
+	lock     *process.DaemonLock
+	runtime  *safedir.Watch
+	courier  *delivery.Courier
+	served   []*outbox
+	wakers   wakers
+	rung     chan struct{}
+	desk     *task.Desk // open from the first handoff of a task until the end of the turn
+	tasks    *safedir.Watch
+	settings config.Settings // the last that could be read
 
 	complaints map[string]string // the last fault logged, by subject
 }
@@ -177,9 +179,13 @@ func (d *daemon) loop(ctx context.Context) {
 			}
 			d.look(beat)
 			nextLook = now.Add(d.interval())
-			timer.Reset(time.Until(nextLook))
 		}
 		more := d.courier.Deliver(func() bool { return len(d.rung) > 0 || ctx.Err() != nil || time.Now().After(nextLook) })
+		if d.dispatch() {
+			timer.Reset(lockedRetry)
+		} else {
+			timer.Reset(time.Until(nextLook))
+		}
 		d.syncTasks(more)
 		d.reportBlockages()
 		d.log.flush()

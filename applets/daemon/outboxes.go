@@ -183,7 +183,7 @@ func (d *daemon) reload() {
 	settings, err := d.proj.Settings(d.proj.Root)
 	d.complain("keeping the last settings", err)
 	if err == nil || d.wakers == nil {
-		d.chained = settings.Chain.Roles != nil
+		d.settings = settings
 		d.wakers = d.wakers.update(d.proj, d.proj.Share(d.roles), settings, d.log)
 	}
 }

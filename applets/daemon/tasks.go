@@ -39,7 +39,7 @@ func (d *daemon) route(h *protocol.Handoff) ([]delivery.Copy, error) {
 // syncTasks ends a turn of the loop. Unless mail is left to deliver, it brings the
 // records up to date.
 func (d *daemon) syncTasks(busy bool) {
-	if !busy && d.chained && d.holds(d.proj.Root) && d.tasks.Changed() {
+	if !busy && d.settings.Chain.Roles != nil && d.holds(d.proj.Root) && d.tasks.Changed() {
 		err := d.openDesk()
 		if err == nil {
 			_, err = d.desk.Sync()

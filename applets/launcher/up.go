@@ -121,6 +121,9 @@ func (l *launch) startAgents(environment string) error {
 		return err
 	}
 	for _, role := range l.LocalRoles() {
+		if l.Parsed.IsRetired(role.Name) && !hasOpenMail(l.Project, role) {
+			continue
+		}
 		if l.isHeadless(role) {
 			l.env.Sayf("running %s (headless)", role.Name)
 			continue

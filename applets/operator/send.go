@@ -60,7 +60,7 @@ type sender struct {
 func (s *sender) option(name string) string { return s.flags.Lookup(name).Value.String() }
 
 func (s *sender) set(draft *protocol.Draft, name protocol.Header, value string) {
-	s.problems = append(s.problems, draft.Set(name, strings.TrimSpace(value), s.proj.Roles.Names())...)
+	s.problems = append(s.problems, draft.Set(name, strings.TrimSpace(value), s.proj.Roles.Addresses())...)
 }
 
 // drafts returns all that is to be sent, or refuses it all.

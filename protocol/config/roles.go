@@ -20,7 +20,7 @@ const (
 	BatchMode Mode = "batch"
 )
 
-// A Role is a row of roles.tsv.
+// A Role is a row of roles.tsv: a role, or one of its further workers.
 type Role struct {
 	Name     string
 	Worktree string // the worktree's name
@@ -126,6 +126,16 @@ func (roles Roles) Names() []string {
 		names[i] = r.Name
 	}
 	return names
+}
+
+// WorkersOf returns the rows of a role's workers, in order.
+func (roles Roles) WorkersOf(role string) Roles {
+	return slices.DeleteFunc(slices.Clone(roles), func(r Role) bool { return protocol.RoleOf(r.Name) != role })
+}
+
+// Addresses returns the roles' names, without those of further workers.
+func (roles Roles) Addresses() []string {
+	return slices.DeleteFunc(roles.Names(), func(name string) bool { return protocol.RoleOf(name) != name })
 }
 
 // Find returns the role of exactly that name.

@@ -2,7 +2,9 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -28,12 +30,28 @@ type Settings struct {
 
 	rounds int // one more than the setting, so that zero is the default
 
-	wake map[string]protocol.WakeMode // by role; "" is for the rest
+	workers map[string]int               // by role
+	wake    map[string]protocol.WakeMode // by role; "" is for the rest
 }
 
 // Wake returns how a role is woken.
 func (s Settings) Wake(role string) protocol.WakeMode {
-	return cmp.Or(s.wake[role], s.wake[""], protocol.WakeType)
+	return cmp.Or(s.wake[protocol.RoleOf(role)], s.wake[""], protocol.WakeType)
+}
+
+// Workers returns how many agents a role has.
+func (s Settings) Workers(role string) int { return cmp.Or(s.workers[role], 1) }
+
+// IsRetired reports whether a worker is left over from a higher setting. It
+// finishes what it has, and is given nothing more.
+func (s Settings) IsRetired(worker string) bool {
+	role, n := protocol.SplitWorker(worker)
+	return n > s.Workers(role)
+}
+
+// NeedsApproval reports whether a worker's pass waits for the person.
+func (s Settings) NeedsApproval(worker string) bool {
+	return slices.Contains(s.Approve, protocol.RoleOf(worker))
 }
 
 // Rounds returns how often a task may come back before a person is asked.
@@ -80,7 +98,7 @@ func settingWords(line string) ([]string, error) {
 // settingKey tells the lines apart that may stand only once in the file.
 func settingKey(words []string) string {
 	switch name := words[0]; {
-	case name == "wake" && len(words) == 3:
+	case (name == "wake" || name == "workers") && len(words) == 3:
 		return name + " " + words[1]
 	case name == "approve", name == "protect":
 		return strings.Join(words, " ")
@@ -98,6 +116,11 @@ func (s Settings) checkTogether(lines map[string]int, faults *protocol.Faults) {
 	}
 	if s.Land == "" && (s.Check != "" || s.Protect != nil) {
 		faults.Add(lines["check"], "`check` and `protect` apply only with a `land BRANCH` line")
+	}
+	for _, role := range slices.Sorted(maps.Keys(s.workers)) {
+		if s.Land == "" && s.workers[role] > 1 {
+			faults.Add(lines["workers "+role], "`workers` needs a `land BRANCH` line, which keeps their tasks apart")
+		}
 	}
 	for _, role := range s.Approve {
 		if !slices.Contains(s.Chain.Roles, role) {
@@ -126,6 +149,8 @@ func (s *Settings) set(name string, values, roles []string) (err error) {
 		s.Chain.Roles, err = values, checkChain(values, roles)
 	case "approve", "protect":
 		err = s.addTo(name, values)
+	case "workers":
+		err = s.setWorkers(values, roles)
 	case "rounds":
 		s.rounds, err = number(name, values, 0, 1000)
 		s.rounds++
@@ -139,7 +164,7 @@ func (s *Settings) set(name string, values, roles []string) (err error) {
 		s.Timeout, err = period(name, values)
 	default:
 		names := []string{"audit", "done", "batch", "stale", "wake", "remind", "chain", "return",
-			"approve", "rounds", "land", "check", "protect", "timeout", "setup"}
+			"approve", "rounds", "land", "check", "protect", "timeout", "setup", "workers"}
 		err = fmt.Errorf("unknown setting %s; %s", protocol.Quote(name), protocol.Suggest(name, names))
 	}
 	return err
@@ -155,6 +180,23 @@ func (s *Settings) addTo(name string, values []string) error {
 		s.Protect = append(s.Protect, values...)
 	}
 	return nil
+}
+
+// maxWorkers bounds a slip of the fingers, since each worker is a whole checkout.
+const maxWorkers = 64
+
+func (s *Settings) setWorkers(values, roles []string) (err error) {
+	if len(values) != 2 {
+		return errors.New("`workers` takes a role and a number, such as `workers coder 4`")
+	}
+	if err := checkRole(values[0], roles); err != nil {
+		return err
+	}
+	if s.workers == nil {
+		s.workers = map[string]int{}
+	}
+	s.workers[values[0]], err = number("workers", values[1:], 1, maxWorkers)
+	return err
 }
 
 func (s *Settings) setWake(values, roles []string) error {

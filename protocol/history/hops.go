@@ -108,7 +108,7 @@ func latestSightings(hops []Hop) []Hop {
 	seen := map[copyID]int{}
 	var kept []Hop
 	for _, hop := range hops {
-		id := copyID{hop.Get(protocol.ID), hop.Role}
+		id := copyID{hop.Get(protocol.ID), protocol.RoleOf(hop.Role)}
 		if at, ok := seen[id]; !ok {
 			seen[id] = len(kept)
 			kept = append(kept, hop)

@@ -70,7 +70,7 @@ func (p *Project) Senders(worktree string) []string {
 // Share returns the worktrees that a daemon for the named roles serves: all of
 // them, for no names.
 func (p *Project) Share(names []string) []string {
-	named := func(name string) bool { return slices.Contains(names, name) }
+	named := func(name string) bool { return slices.Contains(names, protocol.RoleOf(name)) }
 	return slices.DeleteFunc(p.Worktrees(), func(worktree string) bool {
 		return names != nil && !slices.ContainsFunc(p.Senders(worktree), named)
 	})
@@ -84,7 +84,7 @@ func (p *Project) ParseShare(list string) (names []string, err error) {
 	}
 	for word := range strings.SplitSeq(list, ",") {
 		word = strings.TrimSpace(word)
-		choices := append(p.Roles.Names(), protocol.Operator)
+		choices := append(p.Roles.Addresses(), protocol.Operator)
 		name, ok := protocol.MatchName(word, choices)
 		if !ok {
 			return nil, fmt.Errorf("unknown role %s in --roles; %s", protocol.Quote(word), protocol.Suggest(word, choices))
@@ -99,6 +99,7 @@ func (p *Project) ParseShare(list string) (names []string, err error) {
 			share = append(share, protocol.Operator)
 		}
 	}
+	share = slices.DeleteFunc(share, func(name string) bool { return protocol.RoleOf(name) != name })
 	if share == nil {
 		return nil, errors.New("the worktrees of those roles cannot be reached from here")
 	}

@@ -64,6 +64,9 @@ func (in *Inbox) Complete(w *Work, outcome Outcome) error {
 	counts.Done[w.Role] += len(w.Items)
 	in.storeCounts(counts)
 	in.sweepWorkMarks(w.Role)
+	if w.Items[0].Get(protocol.Run) != "" {
+		in.Dir.Ring(DaemonBell) // a task may have ended, and a worker is free
+	}
 	return in.Dir.Sync(CompletedDir)
 }
 

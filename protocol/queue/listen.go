@@ -30,6 +30,7 @@ func (q *Queue) Listen(role string) (*Listener, error) {
 	l := &Listener{lock: lock, rung: make(chan struct{}, 1), worktree: q.Worktree}
 	l.inbox = Watch([]string{q.Worktree}, NewDir, InProcessDir, roleFile(role, ""))
 	l.bell, _ = q.Dir.Listen(roleFile(role, roleBellFile), l.rung)
+	q.Dir.Ring(DaemonBell) // a worker that is free may be given another's mail
 	return l, nil
 }
 

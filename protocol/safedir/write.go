@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // TmpExtension ends the name of a file that is still being written.
@@ -117,6 +119,22 @@ func (d Dir) withParent(name string, step func() error) error {
 // Rename moves a file or a folder in one step.
 func (d Dir) Rename(from, to string) error {
 	return d.explain("move a file to", to, d.withParent(to, func() error { return d.root.Rename(from, to) }))
+}
+
+// MoveTo moves a file from a folder here to the same folder in another Dir, in
+// one step. Both must be on one file system.
+func (d Dir) MoveTo(other Dir, dir, name string) error {
+	from, err := d.openDir(dir)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	to, err := other.openDir(dir)
+	if err != nil {
+		return err
+	}
+	defer to.Close()
+	return other.explain("move a file to", dir, unix.Renameat(int(from.Fd()), name, int(to.Fd()), name))
 }
 
 // Remove deletes a file or an empty folder, if it is there.

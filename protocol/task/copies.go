@@ -125,19 +125,19 @@ func (s Step) sendsBack() bool {
 func (s Step) Summary() string {
 	switch s.Action {
 	case protocol.Start:
-		return s.From + " sent it"
+		return s.Author() + " sent it"
 	case protocol.Pass:
-		return s.From + " passed it on"
+		return s.Author() + " passed it on"
 	case protocol.Back:
-		return s.From + " sent it back"
+		return s.Author() + " sent it back"
 	case protocol.Ask:
-		return s.From + " asked"
+		return s.Author() + " asked"
 	case protocol.Answer:
-		return s.From + " answered"
+		return s.Author() + " answered"
 	case protocol.Approve:
-		return s.From + " approved"
+		return s.Author() + " approved"
 	case protocol.Retry:
-		return s.From + " retried it"
+		return s.Author() + " retried it"
 	case protocol.Release:
 		return "its prerequisites finished"
 	case protocol.CheckFailed:

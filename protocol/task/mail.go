@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"swarmbox/protocol"
+	"swarmbox/protocol/config"
 	"swarmbox/protocol/history"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
@@ -27,9 +28,10 @@ type mail struct {
 type copyID struct{ id, role string }
 
 type sighting struct {
-	stage history.Stage // "" if it is nowhere
-	at    time.Time     // when it ended, if it has
-	cause string
+	stage  history.Stage // "" if it is nowhere
+	at     time.Time     // when it ended, if it has
+	cause  string
+	worker int // whose queue has it, counting from 1
 }
 
 // readMail reads no history, and of waiting mail only the names. It goes the way
@@ -84,9 +86,10 @@ func (m *mail) readOutbox(q *queue.Queue) error {
 
 func (m *mail) readInbox(q *queue.Queue) error {
 	state, err := q.Inspect()
-	for role, names := range state.Waiting {
+	for worker, names := range state.Waiting {
+		role, n := protocol.SplitWorker(worker)
 		for _, name := range names {
-			m.seen[copyID{protocol.IDOf(name), role}] = sighting{stage: history.Waiting}
+			m.seen[copyID{protocol.IDOf(name), role}] = sighting{stage: history.Waiting, worker: n}
 		}
 	}
 	for _, w := range state.InProcess {
@@ -104,7 +107,7 @@ func (m *mail) readInbox(q *queue.Queue) error {
 			continue
 		}
 		id := copyID{r.Item.Get(protocol.ID), r.Item.Get(protocol.Recipient)}
-		m.seen[id] = sighting{history.Undelivered, r.At, r.Cause}
+		m.seen[id] = sighting{stage: history.Undelivered, at: r.At, cause: r.Cause}
 		for _, task := range r.Item.Tasks() {
 			m.rejected[task] = append(m.rejected[task], r.Item)
 		}
@@ -114,7 +117,10 @@ func (m *mail) readInbox(q *queue.Queue) error {
 
 func (m *mail) see(hop history.Hop) {
 	ended := cmp.Or(hop.Time(protocol.CancelledAt), hop.Since(protocol.CompletedAt))
-	m.seen[copyID{hop.Get(protocol.ID), hop.Role}] = sighting{hop.Stage, ended, hop.Get(protocol.FailedReason)}
+	role, n := protocol.SplitWorker(hop.Role)
+	m.seen[copyID{hop.Get(protocol.ID), role}] = sighting{
+		stage: hop.Stage, at: ended, cause: hop.Get(protocol.FailedReason), worker: n,
+	}
 }
 
 // peek finds a copy without reading history.
@@ -127,24 +133,12 @@ func (m *mail) locate(id, name string) (sighting, error) {
 	if s := m.peek(id, name); s.stage != "" {
 		return s, nil
 	}
-	role, known := m.project.Roles.Find(name)
-	if !known {
-		return sighting{}, nil
-	}
-	if err := m.broken[role.Path]; err != nil {
-		return sighting{}, err
-	}
-	if q, err := queue.Open(m.project, role.Path); err == nil {
-		defer q.Close()
-		w, err := q.Completed(name, id)
-		if err != nil {
+	for _, worker := range m.project.Roles.WorkersOf(name) {
+		if err := cmp.Or(m.broken[worker.Path], m.seeCompleted(id, worker)); err != nil {
 			return sighting{}, err
 		}
-		if w != nil {
-			for _, item := range w.Items {
-				m.see(history.Hop{Item: item, Role: name, Stage: history.StageOfCompleted(item)})
-			}
-			return m.peek(id, name), nil
+		if s := m.peek(id, name); s.stage != "" {
+			return s, nil
 		}
 	}
 	// It was dismissed, or its name does not spell its id, or it is lost.
@@ -159,6 +153,22 @@ func (m *mail) locate(id, name string) (sighting, error) {
 		return s, nil
 	}
 	return sighting{}, err
+}
+
+func (m *mail) seeCompleted(id string, worker config.Role) error {
+	q, err := queue.Open(m.project, worker.Path)
+	if err != nil {
+		return nil // it has no queue, or is known to be broken
+	}
+	defer q.Close()
+	w, err := q.Completed(worker.Name, id)
+	if w == nil {
+		return err
+	}
+	for _, item := range w.Items {
+		m.see(history.Hop{Item: item, Role: worker.Name, Stage: history.StageOfCompleted(item)})
+	}
+	return nil
 }
 
 // unrouted returns a handoff for the task that the desk has yet to see, or nil.

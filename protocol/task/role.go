@@ -17,11 +17,11 @@ import (
 func (d *Desk) fromRole(r *Record, name string, step Step, h *protocol.Handoff) (_ *Record, err error) {
 	chain := d.Settings.Chain
 	switch {
-	case step.Action == protocol.Ask && slices.Contains(chain.Roles, step.From):
-		step.Meaning, step.To, step.Parked = protocol.On, []string{step.From}, Question
+	case step.Action == protocol.Ask && chain.Has(step.From):
+		step.Meaning, step.To, step.Parked = protocol.On, []string{protocol.RoleOf(step.From)}, Question
 	case h.Get(protocol.Type) != protocol.GitHandoff:
 		return nil, nil
-	case !slices.Contains(chain.Roles, step.From):
+	case !chain.Has(step.From):
 		if r != nil && !r.isOver() {
 			return nil, nil
 		}
@@ -51,7 +51,7 @@ func (d *Desk) fromRole(r *Record, name string, step Step, h *protocol.Handoff) 
 	case step.Meaning == protocol.Rework:
 		step.Action = protocol.Back
 		d.parkReturn(r, &step)
-	case slices.Contains(d.Settings.Approve, step.From):
+	case d.Settings.NeedsApproval(step.From):
 		step.Parked = Approval
 	default:
 		d.parkFinal(&step)
@@ -81,7 +81,9 @@ func (d *Desk) received(r *Record, name string, step Step, h *protocol.Handoff) 
 		return nil, Step{}, errCancelled(name)
 	}
 	follows := h.List(protocol.Follows)
-	gave := func(s Step) bool { return s.Parked == "" && s.Meaning.Owes() && slices.Contains(s.To, step.From) }
+	gave := func(s Step) bool {
+		return s.Parked == "" && s.Meaning.Owes() && slices.Contains(s.To, protocol.RoleOf(step.From))
+	}
 	at := -1
 	for i, s := range r.Steps {
 		if gave(s) && (slices.Contains(follows, s.ID) || follows == nil && !r.isOver()) {

@@ -32,6 +32,7 @@ type Status struct {
 	*Record
 	State  State
 	Role   string        // who has it, or had it last; "" while it waits to land, and once finished
+	Worker int           // which of that role's workers has it; 0 if none does
 	Stage  history.Stage // of the mail that Role has or had; "" if there is none
 	Cause  string        // why it is blocked, held, failed or stuck
 	Commit string        // its latest work, or for a landed task the commit on the branch
@@ -48,7 +49,7 @@ func judge(r *Record, m *mail) Status {
 	last := r.Last()
 	s := Status{Record: r, State: Working, Role: strings.Join(last.To, ","), Commit: last.Commit, Since: last.At}
 	if item := m.unrouted(r); item != nil {
-		s.Role = item.Get(protocol.From)
+		s.Role = protocol.RoleOf(item.Get(protocol.From))
 		s.Stage = history.Queued
 		s.Since = item.Since(protocol.CreatedAt)
 		return s
@@ -98,6 +99,7 @@ func (s *Status) judgeMail(m *mail) {
 		}
 	}
 	s.Stage = worst.stage
+	s.Worker = worst.worker
 	if worst.stage.Open() {
 		return
 	}
@@ -129,7 +131,7 @@ func (s *Status) judgeMail(m *mail) {
 func (r *Record) holder() string {
 	for _, step := range slices.Backward(r.Steps) {
 		if step.From != protocol.Operator {
-			return step.From
+			return protocol.RoleOf(step.From)
 		}
 	}
 	return ""
@@ -140,9 +142,9 @@ func holdText(r *Record) string {
 	text := last.Note
 	switch last.Parked {
 	case Question:
-		text = last.From + " asks: " + text
+		text = last.Author() + " asks: " + text
 	case Approval:
-		text = fmt.Sprintf("the pass of %s, at %s, needs your approval: %s", last.From, protocol.Short(last.Commit), text)
+		text = fmt.Sprintf("the pass of %s, at %s, needs your approval: %s", last.Author(), protocol.Short(last.Commit), text)
 	case Rounds:
 		text = fmt.Sprintf("it has come back more often than `rounds` allows, now from %s: %s", last.Author(), text)
 	}
@@ -157,5 +159,5 @@ func (s Step) Author() string {
 	case protocol.Conflict:
 		return "landing"
 	}
-	return s.From
+	return protocol.RoleOf(s.From)
 }

@@ -12,6 +12,7 @@ import (
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/gitcli"
+	"swarmbox/protocol"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
 )
@@ -46,6 +47,9 @@ func Identify(env *cli.Env, unknown string) (*Agent, error) {
 		if role, err = cli.Role(proj, name, unknown); err != nil {
 			return nil, err
 		}
+		if role, err = workerOf(env, proj, role, here); err != nil {
+			return nil, err
+		}
 		if inOwn && role.Path != "" && here.Path != role.Path {
 			env.Warnf("this is the worktree of %s. Acting for %s, whose worktree is %s.", here.Name, role.Name, role.Path)
 		}
@@ -53,6 +57,19 @@ func Identify(env *cli.Env, unknown string) (*Agent, error) {
 		return nil, cli.Failf("Set %s.\nThis folder is no role's own worktree. Roles: %s.", cli.RoleVariable, strings.Join(proj.Roles.Names(), ", "))
 	}
 	return New(env, proj, role)
+}
+
+// workerOf picks the role's worker that is calling: the one that the environment
+// names, or else the one whose worktree this is.
+func workerOf(env *cli.Env, proj *project.Project, role, here config.Role) (config.Role, error) {
+	number := strings.TrimSpace(env.Getenv(cli.WorkerVariable))
+	switch {
+	case number == "" && protocol.RoleOf(here.Name) == role.Name:
+		return here, nil
+	case number == "" || number == "1" || protocol.RoleOf(role.Name) != role.Name:
+		return role, nil
+	}
+	return cli.Role(proj, role.Name+"@"+number, "Unknown worker")
 }
 
 // objects returns the repository in which to look commits up. A worktree that is

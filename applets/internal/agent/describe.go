@@ -34,7 +34,7 @@ func (a *Agent) describe(q *queue.Queue, work *queue.Work) Job {
 	job := Job{Work: work}
 	for _, item := range work.Items {
 		fact := Item{
-			Path: item.Path, ID: item.Get(protocol.ID), From: item.Get(protocol.From), Type: item.Get(protocol.Type),
+			Path: item.Path, ID: item.Get(protocol.ID), From: protocol.RoleOf(item.Get(protocol.From)), Type: item.Get(protocol.Type),
 			Priority: item.Priority(), Task: item.Get(protocol.Task), Commit: item.Get(protocol.Commit),
 			MergeOnly: a.meaning(item) == protocol.Final, Payload: string(item.Body),
 		}

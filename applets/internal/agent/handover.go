@@ -147,7 +147,7 @@ func (h *handover) foreseeHold() error {
 	d := h.draft
 	lastReturn := func(item *queue.Item) bool { return item.Get(protocol.ReturnsLeft) == "0" }
 	held := d.Action == protocol.Ask ||
-		d.Action == protocol.Pass && slices.Contains(h.Settings.Approve, h.Role.Name) ||
+		d.Action == protocol.Pass && h.Settings.NeedsApproval(h.Role.Name) ||
 		d.Action == protocol.Back && slices.ContainsFunc(h.items(), lastReturn)
 	if !held || h.Settings.Land != "" {
 		return nil

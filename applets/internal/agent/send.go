@@ -74,7 +74,7 @@ func draftNotFound(given string, err error) error {
 
 // parseDraft refuses a draft with all its faults at once, its commit's too.
 func (a *Agent) parseDraft(given string, data []byte) (*protocol.Draft, error) {
-	draft, faults := protocol.ParseDraft(data, a.Project.Roles.Names())
+	draft, faults := protocol.ParseDraft(data, a.Project.Roles.Addresses())
 	var gitErr error
 	switch {
 	case draft.Commit != "" && draft.Type != protocol.Note:

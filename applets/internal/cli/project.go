@@ -12,8 +12,9 @@ import (
 
 // The environment variables that say who and where an applet is.
 const (
-	RoleVariable = "SWARMFORGE_ROLE"
-	RootVariable = "SWARMFORGE_ROOT"
+	RoleVariable   = "SWARMFORGE_ROLE"
+	WorkerVariable = "SWARMFORGE_WORKER"
+	RootVariable   = "SWARMFORGE_ROOT"
 )
 
 // Abs resolves a path that the user gave.

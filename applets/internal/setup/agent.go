@@ -4,11 +4,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/clients"
 	"swarmbox/gitcli"
+	"swarmbox/protocol"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
 )
@@ -20,7 +22,7 @@ func (plan *Plan) AgentCommand(role config.Role) (args, variables []string, err 
 	if err != nil {
 		return nil, nil, err
 	}
-	extra := plan.windows[slices.Index(plan.Roles.Names(), role.Name)].Args
+	extra := plan.window(role.Name).Args
 	client, known := clients.Lookup(role.Agent)
 	if !known {
 		return append([]string{role.Agent}, extra...), variables, nil
@@ -58,13 +60,15 @@ func AgentEnvironment(role string, links Links) ([]string, error) {
 	}
 	path, _ := SplitPath(links.Root, links.Worktree)
 	// The root is found from the worktree, also where a container has moved it.
-	replaced := []string{cli.RootVariable, cli.RoleVariable, "PATH", "PWD"}
+	replaced := []string{cli.RootVariable, cli.RoleVariable, cli.WorkerVariable, "PATH", "PWD"}
 	variables := slices.DeleteFunc(gitcli.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return slices.Contains(replaced, name)
 	})
+	role, n := protocol.SplitWorker(role)
 	return append(variables,
 		cli.RoleVariable+"="+role,
+		cli.WorkerVariable+"="+strconv.Itoa(n),
 		"PATH="+strings.Join(slices.Insert(path, 0, helpers), string(filepath.ListSeparator)),
 		"PWD="+links.Worktree), nil
 }

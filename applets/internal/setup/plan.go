@@ -25,7 +25,7 @@ const (
 )
 
 // RolePromptFile is the file that says what one role is for.
-func RolePromptFile(role string) string { return "roles/" + role + ".prompt" }
+func RolePromptFile(role string) string { return "roles/" + protocol.RoleOf(role) + ".prompt" }
 
 // ConfigPath returns the path of one of those files.
 func ConfigPath(root, name string) string { return filepath.Join(root, project.ConfigDir, name) }
@@ -37,7 +37,7 @@ type Plan struct {
 	Parsed   config.Settings // what that says
 	Local    []string        // the roles that run on this machine; nil for all
 
-	windows []config.Window // one for each role, in order
+	windows []config.Window // one for each role, whatever its workers
 }
 
 // FindRoot returns the nearest folder with a swarmforge.conf. A role's worktree
@@ -82,14 +82,37 @@ func readRoles(root string) (*Plan, protocol.Faults, error) {
 		if client, known := clients.Lookup(strings.ToLower(w.Agent)); known {
 			w.Agent = client.Name
 		}
-		path := root
-		if !w.InRoot() {
-			path = filepath.Join(root, project.WorktreesDir, w.Worktree)
-		}
 		plan.windows = append(plan.windows, w)
-		plan.Roles = append(plan.Roles, config.NewRole(w.Role, w.Worktree, path, w.Agent, w.Mode))
 	}
+	plan.listWorkers()
 	return plan, faults, nil
+}
+
+// listWorkers makes a row for each worker of each role. One that the settings no
+// longer ask for stays for as long as its worktree does, which holds its mail.
+func (plan *Plan) listWorkers() {
+	plan.Roles = nil
+	for _, w := range plan.windows {
+		for n := 1; ; n++ {
+			worktree, path := protocol.WorkerName(w.Worktree, n), plan.Root
+			if !w.InRoot() {
+				path = filepath.Join(plan.Root, project.WorktreesDir, worktree)
+			}
+			if n > plan.Parsed.Workers(w.Role) && (w.InRoot() || !project.HasCheckout(path) || plan.hasWindowIn(worktree)) {
+				break
+			}
+			plan.Roles = append(plan.Roles, config.NewRole(protocol.WorkerName(w.Role, n), worktree, path, w.Agent, w.Mode))
+		}
+	}
+}
+
+func (plan *Plan) hasWindowIn(worktree string) bool {
+	return slices.ContainsFunc(plan.windows, func(w config.Window) bool { return w.Worktree == worktree })
+}
+
+// window returns the line of a worker's role.
+func (plan *Plan) window(worker string) config.Window {
+	return plan.windows[slices.Index(plan.Roles.Addresses(), protocol.RoleOf(worker))]
 }
 
 // ReadConfiguration reads and checks both configuration files, and changes
@@ -106,7 +129,7 @@ func ReadConfiguration(root, roles string) (*Plan, error) {
 	// A role whose own line is at fault must not be called unknown as well.
 	var names []string
 	if len(faults) == 0 {
-		names = plan.Roles.Names()
+		names = plan.Roles.Addresses()
 		if plan.Local, err = plan.ParseShare(roles); err != nil {
 			return nil, err
 		}
@@ -121,6 +144,15 @@ func ReadConfiguration(root, roles string) (*Plan, error) {
 		if w.InRoot() && plan.Parsed.Land != "" {
 			faults.Add(w.Line, "with `land`, no role works in the project root; write: %s", inOwnWorktree(w))
 		}
+	}
+	plan.listWorkers()
+	for _, role := range plan.Roles {
+		if w := plan.window(role.Name); role.Name != w.Role && plan.hasWindowIn(role.Worktree) {
+			faults.Add(w.Line, "a worker of %s needs the worktree %s, which another role has.", w.Role, role.Worktree)
+		}
+	}
+	if len(plan.Roles) > protocol.MaxRoles {
+		faults.Add(0, "With their workers, the roles are more than the limit of %d.", protocol.MaxRoles)
 	}
 	slices.SortStableFunc(faults, func(a, b protocol.Fault) int { return a.Line - b.Line })
 	if err := errors.Join(faults.In(ConfigPath(root, RolesFile)), err); err != nil {
@@ -139,7 +171,7 @@ func inOwnWorktree(w config.Window) string {
 }
 
 func (plan *Plan) isLocal(role string) bool {
-	return plan.Local == nil || slices.Contains(plan.Local, role)
+	return plan.Local == nil || slices.Contains(plan.Local, protocol.RoleOf(role))
 }
 
 // LocalRoles returns the roles that run on this machine.

@@ -98,7 +98,7 @@ func firstMessage(role config.Role) string {
 			", the current file is under " + promptsDir + "/" + dir + "."
 		dir = promptsDir + "/" + dir
 	}
-	return "You are the " + role.Name + " of a swarm. Read " + dir + ConstitutionFile + " and " +
+	return "You are the " + protocol.RoleOf(role.Name) + " of a swarm. Read " + dir + ConstitutionFile + " and " +
 		dir + RolePromptFile(role.Name) + ", with every file that they refer to, and follow them." + whereCopies +
 		" Then run ready_for_next.sh and act on what it prints." + howToHandOn
 }
@@ -119,7 +119,7 @@ func HeadlessPrompt(root string, role config.Role) (string, error) {
 	if root == "" {
 		root = filepath.Join(role.Path, promptsDir)
 	}
-	text := "You are the " + role.Name + " of a swarm.\n\n"
+	text := "You are the " + protocol.RoleOf(role.Name) + " of a swarm.\n\n"
 	for _, name := range []string{ConstitutionFile, RolePromptFile(role.Name)} {
 		data, err := project.ReadConfig(ConfigPath(root, name))
 		if errors.Is(err, fs.ErrNotExist) {
