@@ -107,7 +107,7 @@ func Init(env *cli.Env) error {
 	if err := writePack(env, root, p.files(*agent, land)); err != nil {
 		return err
 	}
-	env.Sayf("Wrote the %s to %s: %s, played by %s.",
+	env.Sayf("Wrote %s to %s: %s, played by %s.",
 		name, setup.ConfigPath(root, ""), strings.Join(p.chain, " -> "), *agent)
 	if land != nil {
 		land.announce(env)

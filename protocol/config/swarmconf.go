@@ -141,7 +141,7 @@ func (w Window) clash(earlier []Window) error {
 		}
 		for _, pair := range [][2]string{{other.Role, w.Role}, {other.Worktree, w.Worktree}} {
 			if pair[0] != pair[1] && strings.EqualFold(pair[0], pair[1]) {
-				return fmt.Errorf("%s differs from %s on line %d only in case, and a Mac would give both the same files; "+
+				return fmt.Errorf("%s differs from %s on line %d only in case, which a Mac ignores; "+
 					"rename one", protocol.Quote(pair[1]), protocol.Quote(pair[0]), other.Line)
 			}
 		}

@@ -40,7 +40,7 @@ func TestClaimThatIsBeingMade(t *testing.T) {
 	s.beta.Until("test -e .swarmforge/handoffs/handoffd.json")
 	s.backlog(1)
 	s.beta.Start("exec handoffd --roles south")
-	s.alpha.Until("cat $project/.swarmforge/daemon/handoffd-south.log", "may be claiming", "!delivered")
+	s.alpha.Until("cat $project/.swarmforge/daemon/handoffd-south.log", "may be taking", "!delivered")
 	rival.Signal(syscall.SIGKILL)
 	s.alpha.Run("ready_for_next.sh --wait", `^1$`)
 }

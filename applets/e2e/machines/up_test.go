@@ -27,6 +27,12 @@ func TestPackOnTwoHosts(t *testing.T) {
 	s.beta.Run("cat .swarmforge/daemon/handoffd-planner_reviewer.log", "woke reviewer", "!woke builder",
 		"!from_builder")
 
+	// A mount that is gone is no deleted project: beta's swarm outlasts it.
+	s.beta.home.Run(`umount --lazy "$project"`)
+	s.alpha.Until("swarmbox status || true", "no handoffd serves builder")
+	s.mount()
+	s.beta.Until("swarmbox status", `handoffd-builder .* on beta`, `^builder +idle`)
+
 	s.beta.Run("swarmbox down", "Stopped 1 daemon and 1 session")
 	s.alpha.Exits(1, "swarmbox status", "no handoffd serves builder", `handoffd-planner_reviewer is running`)
 }
