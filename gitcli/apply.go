@@ -7,14 +7,15 @@ import (
 	"strings"
 )
 
-// OldestForApply is the first git whose merge-tree can merge without a checkout.
-const OldestForApply = "2.38"
-
-// CanApply reports whether a git of that version is OldestForApply or newer.
-func CanApply(version string) bool {
+// CheckCanApply refuses a git whose merge-tree cannot merge without a checkout.
+func CheckCanApply() error {
+	version, err := Version()
 	var major, minor int
 	_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor) // what it cannot read stays 0
-	return major > 2 || major == 2 && minor >= 38
+	if err == nil && (major < 2 || major == 2 && minor < 38) {
+		err = fmt.Errorf("`land` needs git 2.38 or newer, and this is %s; install one, or use `init --shared`", version)
+	}
+	return err
 }
 
 // A ConflictError means that a change does not apply.
@@ -98,6 +99,9 @@ func (r Repo) Subjects(base, head string) ([]string, error) {
 // FindLines returns the newest commit after since, if that is given, and up to tip
 // whose message has these lines in a row. It returns "" if there is none.
 func (r Repo) FindLines(since, tip string, lines ...string) (string, error) {
+	if since == tip {
+		return "", nil
+	}
 	args := []string{"rev-list", "--no-commit-header", "--encoding=UTF-8", "--format=%x00%H%n%B", "--all-match", "-F"}
 	for _, line := range lines {
 		args = append(args, "--grep="+line)

@@ -102,6 +102,7 @@ func (m *Mover) exclusively(do func() error) error {
 	}
 	defer syscall.Flock(fd, syscall.LOCK_UN) // a filter may have left a server that inherited it
 	m.repo.held = lock
+	defer func() { m.repo.held = nil }()
 	if err := m.repair(); err != nil {
 		return err
 	}

@@ -230,3 +230,19 @@ func (c *sharedCheckout) removeEmptyFolders(dir string) {
 		_ = syscall.Rmdir(filepath.Join(c.Dir, dir)) // it may be missing, or in use
 	}
 }
+
+// Find is FindLines on a branch, once no Move that was cut short can still reach it.
+func (m *Mover) Find(branch, since string, lines ...string) (string, error) {
+	// Any other failure leaves files to take back, and the branch where it is.
+	if err := m.Repair(); errors.Is(err, ErrBusy) {
+		return "", err
+	}
+	tip, err := m.repo.Tip(branch)
+	if errors.Is(err, ErrMissing) {
+		return "", nil
+	}
+	if err != nil {
+		return "", err
+	}
+	return m.repo.FindLines(since, tip.Commit, lines...)
+}

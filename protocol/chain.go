@@ -33,6 +33,7 @@ const (
 	Release     Action = "release" // what the task was waiting for has come
 	CheckFailed Action = "check_failed"
 	Conflict    Action = "conflict"
+	Hold        Action = "hold"
 )
 
 // A Meaning is what a handoff asks of one recipient.

@@ -42,6 +42,7 @@ type daemon struct {
 	courier  *delivery.Courier
 	served   []*outbox
 	wakers   wakers
+	lander   *lander
 	rung     chan struct{}
 	desk     *task.Desk // open from the first handoff of a task until the end of the turn
 	tasks    *safedir.Watch
@@ -186,6 +187,7 @@ func (d *daemon) loop(ctx context.Context) {
 		} else {
 			timer.Reset(time.Until(nextLook))
 		}
+		d.tendLander()
 		d.syncTasks(more)
 		d.reportBlockages()
 		d.log.flush()

@@ -51,6 +51,9 @@ func (l *launch) checkShape(earlier *project.Project) error {
 // tip for each role. A worktree that is there only leaves its branch.
 func (l *launch) addDetachedWorktrees() error {
 	repo := gitcli.Repo{Dir: l.Root}
+	if err := gitcli.CheckCanApply(); err != nil {
+		return err
+	}
 	ref := "refs/heads/" + l.Parsed.Land
 	_, err := repo.Commit(ref)
 	if errors.Is(err, gitcli.ErrMissing) {

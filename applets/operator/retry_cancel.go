@@ -68,7 +68,12 @@ func retryAll(env *cli.Env, proj *project.Project) error {
 		}
 		return err
 	})
-	if len(refs) == 0 && err == nil {
+	stalled, errLanding := task.RetryLanding(proj)
+	err = errors.Join(err, errLanding)
+	if stalled {
+		env.Sayf("RETRIED: landing")
+	}
+	if len(refs) == 0 && !stalled && err == nil {
 		env.Sayf("Nothing has failed.")
 	}
 	for _, ref := range refs {

@@ -17,6 +17,13 @@ func (d *Desk) Cancel(name string) error {
 		return err
 	}
 	r, m := s.Record, readMail(d.project)
+	landed, err := d.noticeLanded(r)
+	if err != nil {
+		return err
+	}
+	if landed {
+		s.State, s.Commit = Finished, r.End.Commit
+	}
 	switch {
 	case s.State == Finished:
 		return fmt.Errorf("task %s has finished, at %s", protocol.Quote(name), cmp.Or(protocol.Short(s.Commit), "no commit"))

@@ -25,6 +25,7 @@ type Record struct {
 	Request  string   `json:"request,omitempty"` // the person's own words
 	After    []string `json:"after,omitempty"`   // its prerequisites
 	Steps    []Step   `json:"steps"`
+	Check    *Check   `json:"check,omitempty"` // the latest that came to a verdict on it
 	End      *End     `json:"end,omitempty"`
 }
 

@@ -57,6 +57,9 @@ func (d *Desk) Retry(name string) error {
 		return err
 	case s.State == Cancelled, s.State == Failed && len(s.Steps) == 0:
 		return fmt.Errorf("task %s is %s, and cannot go on; send it again", protocol.Quote(name), s.State)
+	case s.waitsToLand():
+		_, err := RetryLanding(d.project)
+		return err
 	case s.State != Failed:
 		return fmt.Errorf("task %s is %s, and has not failed", protocol.Quote(name), s.State)
 	}

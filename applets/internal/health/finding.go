@@ -12,6 +12,7 @@ import (
 type Finding struct {
 	Kind   Kind      `json:"kind"`
 	Role   string    `json:"role,omitempty"`
+	Tasks  []string  `json:"tasks,omitempty"` // those that it keeps from landing
 	Since  time.Time `json:"since,omitzero"`
 	Cause  string    `json:"cause"`
 	Remedy string    `json:"remedy"` // what the person should do
@@ -50,6 +51,7 @@ const (
 	WakeHeld        Kind = "wake_held"
 	WakeUpsUsedUp   Kind = "wake_ups_used_up"
 	IdleWithWork    Kind = "idle_with_work"
+	CannotLand      Kind = "cannot_land"
 	NotCompleted    Kind = "forwarded_not_completed"
 )
 

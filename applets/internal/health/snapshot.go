@@ -111,6 +111,7 @@ func Take(proj *project.Project, now time.Time) *Snapshot {
 	survey.Wait()
 
 	o.findDaemons(queues)
+	o.checkLanding()
 	for _, h := range queues {
 		o.checkQueue(h)
 	}

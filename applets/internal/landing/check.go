@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"swarmbox/applets/internal/process"
@@ -16,33 +15,23 @@ import (
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/project"
+	"swarmbox/protocol/task"
 )
-
-// A Check is one run of the project's check. It is zero if the project has none.
-type Check struct {
-	Command string
-	Failure string // how it ended, such as "exited 2"; "" if it passed
-	Log     string // the file with its output
-	Tail    string // the end of that, if it failed
-}
-
-func (c Check) lastLine() string {
-	return fmt.Sprintf("%.200s", c.Tail[strings.LastIndex(c.Tail, "\n")+1:])
-}
 
 // A checker runs the check in a worktree of its own.
 type checker struct {
 	Settings
 	root     string
 	worktree gitcli.Scratch
-	ready    bool
-	passed   map[string]Check // by tree
+	ready    bool                  // the worktree is set up
+	tried    bool                  // a check has come to a verdict
+	passed   map[string]task.Check // by tree
 }
 
 func newChecker(root string, settings Settings, mover *gitcli.Mover) checker {
 	// Two projects may share a repository, and a copy of one must not use the original's.
 	dir := filepath.Join(root, project.WorktreesDir, "landing-"+protocol.Digest(root)[:8])
-	return checker{Settings: settings, root: root, worktree: mover.Scratch(dir), passed: map[string]Check{}}
+	return checker{Settings: settings, root: root, worktree: mover.Scratch(dir), passed: map[string]task.Check{}}
 }
 
 // isAgents reports whether a checkout is one whose git settings an agent can write.
@@ -51,19 +40,20 @@ func (c *checker) isAgents(checkout string) bool {
 }
 
 // run checks a commit on the tip. An error means that there is no verdict.
-func (c *checker) run(ctx context.Context, tip, commit, tree string) (Check, error) {
+func (c *checker) run(ctx context.Context, tip, commit, tree string) (task.Check, error) {
 	if passed, ok := c.passed[tree]; ok || c.Check == "" {
 		return passed, nil
 	}
 	log, err := newLog(c.root)
 	if err != nil {
-		return Check{}, err
+		return task.Check{}, err
 	}
-	check := Check{Command: c.Check, Log: log.file.Name()}
+	check := task.Check{Command: c.Check, Log: log.file.Name()}
 	check.Failure, err = c.execute(ctx, tip, commit, log)
 	if err := errors.Join(err, log.close()); err != nil {
 		return check, err
 	}
+	c.tried = true
 	if check.Failure != "" {
 		check.Tail = log.tail()
 		return check, nil
@@ -82,12 +72,17 @@ func (c *checker) execute(ctx context.Context, tip, commit string, log *checkLog
 		limited, cancel = context.WithTimeout(ctx, c.Timeout)
 		defer cancel()
 	}
-	if !c.ready || c.place(commit) != nil {
+	// A second failure, in a worktree that has just taken the tip, is the commit's fault.
+	for try := 1; ; try++ {
 		if err := c.setUp(limited, tip, log); err != nil {
 			return "", fmt.Errorf("%w (see %s)", err, log.file.Name())
 		}
-		// In a worktree that has just taken the tip, this is the commit's fault.
-		if err := c.place(commit); err != nil {
+		err := c.place(commit)
+		if err == nil {
+			break
+		}
+		c.ready = false
+		if try == 2 {
 			fmt.Fprintln(log, err)
 			return "could not be given its files", nil
 		}
@@ -129,6 +124,9 @@ func (c *checker) command() *exec.Cmd {
 
 // setUp readies the worktree at the tip, so that `setup` runs no unchecked code.
 func (c *checker) setUp(ctx context.Context, tip string, log io.Writer) error {
+	if c.ready {
+		return nil
+	}
 	if c.worktree.Reset(tip) != nil {
 		if err := c.worktree.Create(tip); err != nil {
 			return err
@@ -145,6 +143,3 @@ func (c *checker) place(commit string) error {
 	}
 	return gitcli.Repo{Dir: c.worktree.Dir}.WithoutHooks().UpdateSubmodules()
 }
-
-// Discard deletes the worktree for checks, in case its ignored files are at fault.
-func (l *Lander) Discard() error { return l.checker.worktree.Remove() }

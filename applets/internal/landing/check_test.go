@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"swarmbox/protocol/task"
 )
 
 func TestTheCheckSeesExactlyTheTree(t *testing.T) {
@@ -17,7 +19,7 @@ func TestTheCheckSeesExactlyTheTree(t *testing.T) {
 	r.sh("put .worktreeinclude env.secret; echo key >env.secret; git sparse-checkout set --no-cone '/*' '!/b'")
 	for _, name := range []string{"cave", "bats"} {
 		r.task(name, "put "+name+" 1")
-		r.ends(name, Landed)
+		r.ends(name, task.Landed)
 	}
 }
 
@@ -26,7 +28,7 @@ func TestADeletedWorktreeIsMadeAgain(t *testing.T) {
 	for i, damage := range []string{":", "rm -rf .worktrees/landing-*", "rm -rf .git/worktrees/landing-*"} {
 		r.sh(damage)
 		r.task("cave"+damage, "put c "+string(rune('0'+i)))
-		r.ends("cave"+damage, Landed)
+		r.ends("cave"+damage, task.Landed)
 	}
 }
 
@@ -36,14 +38,14 @@ func TestSubmodulesFollow(t *testing.T) {
 		git -c protocol.file.allow=always submodule -q add "$PWD/.git/lib" sub; git -C sub checkout -q HEAD^
 		git add sub; put want 1`)
 	r.task("cave", "git update-index --cacheinfo 160000,$(git -C ../../.git/lib rev-parse HEAD),sub; put want 2")
-	r.ends("cave", Landed)
+	r.ends("cave", task.Landed)
 	r.want("cat sub/v; git status --short", "2")
 }
 
 func TestAFloodCostsABoundedLog(t *testing.T) {
 	r := newRig(t, Settings{Check: `[ ! -e c ] || { echo first; yes flood | head -n 5000000; printf '\033[31mlast\033[0m\r\n'; exit 3; }`})
 	r.task("cave", "put c 1")
-	check := r.ends("cave", Red).Check
+	check := r.ends("cave", task.FailsCheck).Check
 	log, err := os.ReadFile(check.Log)
 	if err != nil || len(log) > logStart+logEnd+100 || !strings.HasPrefix(string(log), "first\n") ||
 		!strings.Contains(string(log), "bytes are left out") || !strings.Contains(string(log), "last") {
@@ -57,17 +59,17 @@ func TestAFloodCostsABoundedLog(t *testing.T) {
 func TestACheckHasNoInputAndLeavesNoChildren(t *testing.T) {
 	r := newRig(t, Settings{Check: `cat; sleep 1000 & echo $! >../../.git/child`})
 	r.task("cave", "put c 1")
-	r.ends("cave", Landed)
+	r.ends("cave", task.Landed)
 	r.want("ps -o stat= -p $(cat .git/child) | grep -v Z || :", "")
 }
 
 func TestACheckThatHangsIsEnded(t *testing.T) {
 	r := newRig(t, Settings{Check: `[ ! -e c ] || sleep 1000`})
 	r.task("first", "put d 1")
-	r.ends("first", Landed)
+	r.ends("first", task.Landed)
 	r.checker.Timeout = 2 * time.Second
 	r.task("cave", "put c 1")
-	if check := r.ends("cave", Red).Check; !strings.Contains(check.Failure, "timeout") {
+	if check := r.ends("cave", task.FailsCheck).Check; !strings.Contains(check.Failure, "timeout") {
 		t.Fatal(check.Failure)
 	}
 }

@@ -8,47 +8,21 @@ package landing
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"swarmbox/gitcli"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/task"
 )
 
-// A Task waits to land. Its change is Base to Head.
-type Task struct {
-	Name, Run  string
-	Base, Head string // Base may be ""
-	Approved   bool   // it lands even if it changes a protected file, or nothing
+// A Desk is where a Lander's results go.
+type Desk interface {
+	// Conclude is task.Desk's, with the desk opened for that long.
+	Conclude(outcomes []task.Outcome, move func() error) error
+	// Report replaces the stalls that were reported before.
+	Report(stalls []task.Stall)
 }
-
-// A Verdict is what became of a task.
-type Verdict int
-
-const (
-	Landed     Verdict = iota // as Commit, or with none if nothing changed
-	Conflicted                // in Files; the role must merge Commit, which is then the base
-	Red                       // it fails Check, and the tip passes
-	Protected                 // it changes Files
-	Unchanged
-)
-
-// An Outcome takes a task out of the lander's hands.
-type Outcome struct {
-	Task
-	Verdict Verdict
-	Commit  string
-	Files   []string
-	Check   Check // the run that decided, if there was one
-}
-
-// A Desk records outcomes. Unless each of their tasks still waits, it fails with
-// ErrWithdrawn. It calls move first, if there is one, under the lock that keeps a
-// task from being cancelled, and records nothing if that fails.
-type Desk func(outcomes []Outcome, move func() error) error
-
-// ErrWithdrawn means that a task has stopped waiting to land.
-var ErrWithdrawn = errors.New("the task no longer waits to land")
 
 // Settings are the published ones. A Lander lasts only as long as they do.
 type Settings struct {
@@ -57,37 +31,54 @@ type Settings struct {
 	Timeout              time.Duration
 }
 
+// SettingsOf picks them out.
+func SettingsOf(s config.Settings) Settings {
+	return Settings{Branch: s.Land, Check: s.Check, Setup: s.Setup, Protect: s.Protect, Timeout: s.Timeout}
+}
+
 // A Lander lands a project's tasks. It is for one goroutine.
 type Lander struct {
 	Settings
-	desk    Desk
-	repo    gitcli.Repo
-	mover   *gitcli.Mover
-	checker checker
-	stalls  []*Stall
+	desk     Desk
+	repo     gitcli.Repo
+	mover    *gitcli.Mover // nil until it has started
+	repaired bool
+	checker  checker
+	stalls   []*stall
 }
 
-// New returns the lander of the project at root, once it has repaired what a crash left.
-func New(root string, settings Settings, desk Desk) (*Lander, error) {
-	if err := CheckGit(); err != nil {
-		return nil, err
-	}
-	repo := gitcli.Repo{Dir: root}.WithoutHooks()
-	mover, err := repo.NewMover()
-	if err != nil {
-		return nil, err
-	}
-	l := &Lander{Settings: settings, desk: desk, repo: repo, mover: mover, checker: newChecker(root, settings, mover)}
-	return l, mover.Repair()
+// New returns the lander of the project at root.
+func New(root string, settings Settings, desk Desk) *Lander {
+	return &Lander{Settings: settings, desk: desk, repo: gitcli.Repo{Dir: root}.WithoutHooks()}
 }
 
-// CheckGit refuses a git that is too old to land with.
-func CheckGit() error {
-	version, err := gitcli.Version()
-	if err == nil && !gitcli.CanApply(version) {
-		err = fmt.Errorf("`land` needs git %s or newer, and this is %s", gitcli.OldestForApply, version)
+// start also repairs what a crash, or a move that failed, has left.
+func (l *Lander) start() (err error) {
+	if l.mover == nil {
+		if err := gitcli.CheckCanApply(); err != nil {
+			return err
+		}
+		if l.mover, err = l.repo.NewMover(); err != nil {
+			return err
+		}
+		l.checker = newChecker(l.repo.Dir, l.Settings, l.mover)
+	}
+	if !l.repaired {
+		err = l.mover.Repair()
+		l.repaired = err == nil
 	}
 	return err
+}
+
+// StartAfresh forgets every stall and verdict. After a red tip, the worktree for
+// checks goes too, in case its ignored files are at fault.
+func (l *Lander) StartAfresh() {
+	if slices.ContainsFunc(l.stalls, (*stall).isRedTip) {
+		_ = l.checker.worktree.Remove() // or else what is left of it serves
+	}
+	l.stalls = nil
+	l.mover = nil
+	l.repaired = false
 }
 
 func (l *Lander) tip() (gitcli.Tip, error) {
@@ -98,32 +89,41 @@ func (l *Lander) tip() (gitcli.Tip, error) {
 	return tip, err
 }
 
-// Land does what can be done now for the tasks that wait, the oldest first, and for
-// the stalls. If it reports true, it should be called again at once.
-func (l *Lander) Land(ctx context.Context, waiting []Task) (again bool) {
-	tip, _ := l.tip() // if there is none, the round finds out why
-	before := l.stalls
+// Land does what can be done now for the tasks that wait, and for the stalls. With
+// nothing else to do it tries the check on the tip, once, so that one which cannot
+// work is known early. If it reports true, it should be called again at once.
+func (l *Lander) Land(ctx context.Context, waiting []task.Change) (again bool) {
+	defer l.report()
+	if len(waiting) == 0 && len(l.stalls) == 0 && l.checker.tried && l.repaired {
+		return false
+	}
+	r := &round{Lander: l, ctx: ctx, before: l.stalls, red: map[string]bool{}}
 	l.stalls = nil
-	r := &round{Lander: l, ctx: ctx, known: tip, before: before, red: map[string]bool{}}
+	err := l.start()
+	if err == nil {
+		r.known, err = l.tip()
+	}
+	tip := r.known
+	if err != nil {
+		r.stall(tip, waiting, err)
+		return false
+	}
 	due := slices.Clone(waiting)
-	for _, stall := range before {
-		if stall.stands(tip, waiting) {
-			due = slices.DeleteFunc(due, func(t Task) bool { return slices.Contains(stall.Tasks, t) })
-			r.review(stall)
+	for _, s := range r.before {
+		switch {
+		case s.stands(tip, waiting):
+			due = slices.DeleteFunc(due, func(c task.Change) bool { return slices.Contains(s.changes, c) })
+			r.review(s)
+		case len(s.changes) == 0:
+			l.checker.tried = false
 		}
 	}
 	r.land(due)
-	return r.again
-}
-
-// Try runs the check on the tip, so that one which cannot work is known early.
-func (l *Lander) Try(ctx context.Context) {
-	r := &round{Lander: l, ctx: ctx}
-	tip, err := r.tip()
-	if err == nil {
-		err = r.checkTip(tip)
+	if len(waiting) == 0 && !l.checker.tried {
+		r.stall(tip, nil, r.checkTip(tip))
+		l.checker.tried = ctx.Err() == nil
 	}
-	r.stall(tip, nil, err)
+	return r.again || ctx.Err() != nil
 }
 
 // A round is one call of Land.
@@ -131,7 +131,7 @@ type round struct {
 	*Lander
 	ctx    context.Context
 	known  gitcli.Tip      // the tip, unless something slow has happened since it was read
-	before []*Stall        // those of the last round
+	before []*stall        // those of the last round
 	red    map[string]bool // the trees that have failed in this one
 	again  bool
 }
@@ -146,7 +146,7 @@ func (r *round) freshTip() (gitcli.Tip, error) {
 }
 
 // land checks tasks together, and halves a group that fails until it has the culprit.
-func (r *round) land(tasks []Task) {
+func (r *round) land(tasks []task.Change) {
 	if len(tasks) == 0 || r.ctx.Err() != nil {
 		return
 	}
@@ -165,7 +165,7 @@ func (r *round) land(tasks []Task) {
 		r.halve(c)
 		return
 	}
-	check, err := r.checker.run(r.ctx, tip.Commit, c.commit, c.tree)
+	check, err := r.check(tip, c.commit, c.tree)
 	switch {
 	case err != nil:
 		r.stall(tip, c.tasks(), err)
@@ -188,17 +188,23 @@ func (r *round) land(tasks []Task) {
 	}
 }
 
+func (r *round) check(tip gitcli.Tip, commit, tree string) (task.Check, error) {
+	r.report() // it may take long, and a stall that has cleared must not show meanwhile
+	return r.checker.run(r.ctx, tip.Commit, commit, tree)
+}
+
 func (r *round) halve(c *candidate) {
 	tasks := c.tasks()
 	r.land(tasks[:len(tasks)/2])
 	r.land(tasks[len(tasks)/2:])
 }
 
-func (r *round) blame(c *candidate, check Check) {
-	task := c.outcomes[0].Task
+func (r *round) blame(c *candidate, check task.Check) {
+	change := c.outcomes[0].Change
 	err := r.checkTip(c.tip)
+	clear(r.checker.passed) // so that an outage which has just begun blames at most one task
 	if err == nil {
-		err = r.record([]Outcome{{Task: task, Verdict: Red, Check: check}}, nil)
+		err = r.record([]task.Outcome{{Change: change, Verdict: task.FailsCheck, Check: check}}, nil)
 	}
 	r.stall(c.tip, c.tasks(), err)
 }
@@ -206,11 +212,11 @@ func (r *round) blame(c *candidate, check Check) {
 // checkTip fails with a redTipError if the tip does not pass.
 func (r *round) checkTip(tip gitcli.Tip) error {
 	for _, stall := range r.stalls {
-		if red, ok := errors.AsType[*redTipError](stall.err); ok && stall.tip.Tree == tip.Tree && len(stall.Tasks) > 0 {
+		if red, ok := errors.AsType[*redTipError](stall.err); ok && stall.tip.Tree == tip.Tree && len(stall.changes) > 0 {
 			return red
 		}
 	}
-	check, err := r.checker.run(r.ctx, tip.Commit, tip.Commit, tip.Tree)
+	check, err := r.check(tip, tip.Commit, tip.Tree)
 	if err == nil && check.Failure != "" {
 		return &redTipError{check}
 	}
@@ -227,6 +233,7 @@ func (r *round) move(c *candidate) {
 		}
 		err := r.mover.Move(r.Branch, c.tip, c.commit)
 		moved = err == nil
+		r.repaired = moved
 		return err
 	})
 	if moved && c.tip.Checkout != "" {
@@ -242,9 +249,9 @@ func (r *round) move(c *candidate) {
 	}
 }
 
-func (r *round) record(outcomes []Outcome, move func() error) error {
-	err := r.desk(outcomes, move)
-	if err == nil || errors.Is(err, ErrWithdrawn) || errors.Is(err, gitcli.ErrMoved) {
+func (r *round) record(outcomes []task.Outcome, move func() error) error {
+	err := r.desk.Conclude(outcomes, move)
+	if err == nil || errors.Is(err, task.ErrWithdrawn) || errors.Is(err, gitcli.ErrMoved) {
 		r.again = true
 		return nil
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"swarmbox/gitcli"
+	"swarmbox/protocol/task"
 )
 
 func TestATaskIsOneCommitAndNoHookRuns(t *testing.T) {
@@ -17,7 +17,7 @@ func TestATaskIsOneCommitAndNoHookRuns(t *testing.T) {
 	r.sh(`put e mine; for hook in post-checkout reference-transaction post-index-change post-merge pre-commit monitor; do
 		printf '#!/bin/sh\necho $0 >>%s/.git/hooked\n' "$PWD" >.git/hooks/$hook; chmod +x .git/hooks/$hook; done
 		git config core.fsmonitor "$PWD/.git/hooks/monitor"`)
-	landed := r.ends("cave", Landed)
+	landed := r.ends("cave", task.Landed)
 	r.want("test ! -e .git/hooked || cat .git/hooked; git rev-parse main", landed.Commit)
 	r.want("git log -1 --format=%B", "Put c\n\n- Put d\n\nTask: cave\nRun: run-cave\nChecked: test -e c")
 	r.want("git log --format=%s; cat c d e; git -c core.fsmonitor=false status --short", "Put c\nPut e\nfirst\n1\n2\nmine")
@@ -27,7 +27,7 @@ func TestATaskIsOneCommitAndNoHookRuns(t *testing.T) {
 func TestWithoutACheckThereIsNoTrailerAndNoWorktree(t *testing.T) {
 	r := newRig(t, Settings{})
 	r.task("cave", "put c bad")
-	r.ends("cave", Landed)
+	r.ends("cave", task.Landed)
 	r.want("git log -1 --format='%(trailers:keyonly)'; ls .worktrees", "Task\nRun\n\ncoder")
 }
 
@@ -44,7 +44,7 @@ func TestOnlyTheTasksOwnChangeLands(t *testing.T) {
 			r.sh("put old 1")
 			r.task("cave", "put c 1; "+c.role)
 			r.sh(c.person)
-			r.ends("cave", Landed)
+			r.ends("cave", task.Landed)
 			r.want("echo $(git ls-tree --name-only main)", c.files)
 		})
 	}
@@ -55,42 +55,43 @@ func TestAConflictIsMendedByOneMerge(t *testing.T) {
 	r.sh("put dropped 1")
 	r.task("cave", "put b ours")
 	r.sh("git reset -q --hard HEAD^; put b theirs")
-	conflict := r.ends("cave", Conflicted)
+	conflict := r.ends("cave", task.Conflicts)
 	if !slices.Equal(conflict.Files, []string{"b"}) {
 		t.Fatal(conflict.Files)
 	}
-	task := conflict.Task
-	task.Base = conflict.Commit
-	r.rework(task, ":")
-	r.ends("cave", Conflicted) // it was not merged
-	r.rework(task, "! git merge "+conflict.Commit+"; put b both")
+	change := conflict.Change
+	change.Base = conflict.Commit
+	r.rework(change, ":")
+	r.ends("cave", task.Conflicts) // it was not merged
+	r.rework(change, "! git merge "+conflict.Commit+"; put b both")
 	r.sh("put later 1")
-	r.ends("cave", Landed)
+	r.ends("cave", task.Landed)
 	r.want("cat b; echo $(ls); git log -1 --format=%s; git rev-list --count main", "both\na b later\nPut b\n4")
 }
 
 func TestWhatIsHeld(t *testing.T) {
-	for script, verdict := range map[string]Verdict{
-		"put x_test.go 2":                            Protected,
-		"git mv x_test.go x; git commit -qm x":       Protected,
-		"chmod +x ci/run; git commit -qam x":         Protected,
-		"put swarmforge/new 1":                       Protected,
-		"put SwarmForge/new 1":                       Protected,
-		"put .swarmforge/handoffs/outbox/x 1":        Protected,
-		"put new_test.go 1; put ci/new 1":            Landed,
-		"put ci/notes.md 2; put swarmforge.md 1":     Landed,
-		"put x_test.go 2; put x_test.go 1; put c 1":  Landed,
-		"put c 1; git rm -q c; git commit -qm again": Unchanged,
+	for script, verdict := range map[string]task.Verdict{
+		"put x_test.go 2":                            task.TouchesProtect,
+		"git mv x_test.go x; git commit -qm x":       task.TouchesProtect,
+		"chmod +x ci/run; git commit -qam x":         task.TouchesProtect,
+		"put swarmforge/new 1":                       task.TouchesProtect,
+		"put SwarmForge/new 1":                       task.TouchesProtect,
+		"put .swarmforge/handoffs/outbox/x 1":        task.TouchesProtect,
+		"put new_test.go 1; put ci/new 1":            task.Landed,
+		"put ci/notes.md 2; put swarmforge.md 1":     task.Landed,
+		"put x_test.go 2; put x_test.go 1; put c 1":  task.Landed,
+		"put c 1; git rm -q c; git commit -qm again": task.ChangesNothing,
 	} {
 		t.Run(script, func(t *testing.T) {
 			r := newRig(t, Settings{Protect: []string{"*_test.go", "ci/", ":!*.md", ":!*new"}})
 			r.sh("put x_test.go 1; put ci/run 1; put ci/notes.md 1")
 			r.task("cave", script)
-			task := r.ends("cave", verdict).Task
-			if verdict != Landed {
-				task.Approved = true
-				r.waiting = []Task{task}
-				if commit := r.ends("cave", Landed).Commit; (commit == "") != (verdict == Unchanged) {
+			change := r.ends("cave", verdict).Change
+			if verdict != task.Landed {
+				change.MayTouchProtected = verdict == task.TouchesProtect
+				change.MayBeEmpty = verdict == task.ChangesNothing
+				r.waiting = []task.Change{change}
+				if commit := r.ends("cave", task.Landed).Commit; (commit == "") != (verdict == task.ChangesNothing) {
 					t.Fatalf("approved, it landed as %q", commit)
 				}
 			}
@@ -104,11 +105,11 @@ func TestARedGroupIsHalved(t *testing.T) {
 		r.task(fmt.Sprint("t", i), fmt.Sprintf("put f%d %s", i, map[bool]string{true: "bad", false: "ok"}[i == 5]))
 	}
 	r.task("twin", "put f0 other")
-	red := r.ends("t5", Red)
+	red := r.ends("t5", task.FailsCheck)
 	if red.Check.Tail != "f5:bad" || red.Check.Failure != "exited 1" {
 		t.Fatalf("%+v", red.Check)
 	}
-	r.ends("twin", Conflicted)
+	r.ends("twin", task.Conflicts)
 	r.want("echo $(git log --reverse --format='%(trailers:key=Task,valueonly)')", "t0 t1 t2 t3 t4 t6 t7")
 	r.checksRun(6) // 0-7, 0-3, 4-5, 4, 5 and 6-7
 	r.want("git log -g --format=%T --grep-reflog=land main", r.sh("sed '1!G;h;$!d' .git/passed"))
@@ -117,27 +118,27 @@ func TestARedGroupIsHalved(t *testing.T) {
 
 func TestACheckThatFailsOnTheTipBlamesNobody(t *testing.T) {
 	r := newRig(t, Settings{Check: green + " && test ! -e ../../.git/outage"})
-	r.Try(t.Context())
+	r.land()
 	r.sh("touch .git/outage") // after the tip has passed
 	r.task("cave", "put c 1")
 	r.stallsOn("fails on main itself")
 	r.stallsOn("fails on main itself")
 	r.checksRun(3)
 	r.sh("rm .git/outage; put e 1")
-	r.ends("cave", Landed)
+	r.ends("cave", task.Landed)
 }
 
 func TestATaskMayMendARedTip(t *testing.T) {
 	r := newRig(t, Settings{Check: green})
 	r.sh("put b bad")
-	if r.Try(t.Context()); !strings.Contains(r.causes(), "b:bad") {
+	if r.land(); !strings.Contains(r.causes(), "b:bad") {
 		t.Fatal(r.causes())
 	}
 	r.task("cave", "put c 1")
 	r.stallsOn("itself")
 	r.task("mend", "put b good")
-	r.ends("mend", Landed)
-	r.ends("cave", Landed)
+	r.ends("mend", task.Landed)
+	r.ends("cave", task.Landed)
 	if r.Stalled() {
 		t.Fatal(r.causes())
 	}
@@ -147,7 +148,7 @@ func TestThePersonsEditsStay(t *testing.T) {
 	r := newRig(t, Settings{})
 	r.task("cave", "put c 1; put a 2")
 	r.sh("echo staged >b; echo new >n; git add b n; echo edited >b; echo u >u; touch a")
-	r.ends("cave", Landed)
+	r.ends("cave", task.Landed)
 	r.want("git status --short; git show :b; cat b a c", "MM b\nA  n\n?? u\nstaged\nedited\n2\n1")
 }
 
@@ -179,7 +180,7 @@ func TestWhatIsInTheWayStallsUntilItIsClear(t *testing.T) {
 			r.stallsOn(c.words)
 			r.want(checkoutState, before)
 			r.sh(c.clear)
-			r.ends("cave", Landed)
+			r.ends("cave", task.Landed)
 			r.checksRun(1)
 		})
 	}
@@ -192,7 +193,7 @@ func TestAnEditHoldsUpOnlyTheTaskThatItConcerns(t *testing.T) {
 	r.task("cave", "put b 1")
 	r.task("bats", "put c 1")
 	r.sh("echo mine >b")
-	r.ends("bats", Landed)
+	r.ends("bats", task.Landed)
 	r.stallsOn("in the way: b")
 }
 
@@ -201,10 +202,10 @@ func TestTheCheckoutOfTheBranchFollowsWhereverItIs(t *testing.T) {
 	r.task("cave", "put c 1")
 	r.sh("git switch -qc side; echo mine >c")
 	before := r.sh(checkoutState)
-	r.ends("cave", Landed)
+	r.ends("cave", task.Landed)
 	r.sh("git worktree add -q .w main")
 	r.task("bats", "put d 1")
-	r.ends("bats", Landed)
+	r.ends("bats", task.Landed)
 	r.want("cat .w/c .w/d; git -C .w status --short", "1\n1")
 	r.want(checkoutState, before)
 }
@@ -212,7 +213,7 @@ func TestTheCheckoutOfTheBranchFollowsWhereverItIs(t *testing.T) {
 func TestACommitDuringTheCheckIsCheckedToo(t *testing.T) {
 	r := newRig(t, Settings{Check: green + ` && cd ../.. && { [ -e e ] || { echo >e; git add e; git commit -qm e; }; }`})
 	r.task("cave", "put c 1")
-	r.ends("cave", Landed)
+	r.ends("cave", task.Landed)
 	r.want("git log --format=%s", "Put c\ne\nfirst")
 	r.checksRun(2)
 }
@@ -224,11 +225,11 @@ func TestALandedTaskIsFoundAgain(t *testing.T) {
 	r.task("bats", "put d 1")
 	bats := r.waiting[2]
 	r.waiting = r.waiting[:2]
-	task := r.ends("cave", Landed).Task
+	change := r.ends("cave", task.Landed).Change
 	r.sh("git revert --no-edit HEAD^; git rebase -q --root --committer-date-is-author-date -f; put e 1")
-	r.waiting = []Task{task, bats}
-	found, err := Find(r.root, "main", task)
-	if again := r.ends("cave", Landed); err != nil || again.Commit != found {
+	r.waiting = []task.Change{change, bats}
+	found, err := r.mover.Find("main", change.Base, change.Trailers()...)
+	if again := r.ends("cave", task.Landed); err != nil || again.Commit != found {
 		t.Fatalf("%v; found %s and %s", err, found, again.Commit)
 	}
 	r.want("git log -1 --format=%s "+found+"; echo $(ls)", "Put c\na b d e l")
@@ -243,15 +244,7 @@ func TestCommitsAreSignedAsThePersonsAre(t *testing.T) {
 	r.sh(`git config commit.gpgSign true; git config gpg.format ssh; git config user.signingKey "$PWD/.git/key"`)
 	r.stallsOn("cannot sign")
 	r.sh("ssh-keygen -q -t ed25519 -N '' -f .git/key")
-	r.stalls = nil
-	r.ends("cave", Landed)
+	r.StartAfresh()
+	r.ends("cave", task.Landed)
 	r.want("git cat-file commit main | grep -c ^gpgsig", "1")
-}
-
-func TestOldGitsAreTold(t *testing.T) {
-	for version, want := range map[string]bool{"2.37.3": false, "2.38.0": true, "2.39.5 (Apple Git-154)": true, "3.0": true} {
-		if gitcli.CanApply(version) != want {
-			t.Error(version)
-		}
-	}
 }

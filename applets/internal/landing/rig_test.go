@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"swarmbox/gitcli"
+	"swarmbox/protocol/task"
 )
 
 func TestMain(m *testing.M) {
@@ -24,8 +25,8 @@ type rig struct {
 	*Lander
 	t        *testing.T
 	root     string
-	waiting  []Task
-	outcomes map[string]Outcome
+	waiting  []task.Change
+	outcomes map[string]task.Outcome
 }
 
 // green fails if any tracked file holds the word "bad". It counts its runs.
@@ -37,14 +38,12 @@ func newRig(t *testing.T, settings Settings) *rig {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := &rig{t: t, root: root, outcomes: map[string]Outcome{}}
+	r := &rig{t: t, root: root, outcomes: map[string]task.Outcome{}}
 	r.sh(`git init -q -b main; git config user.name t; git config user.email t@t
 		printf '%s\n' '*.secret' .worktrees .swarmforge >.git/info/exclude
 		seq 20 >a; echo b >b; git add .; git commit -qm first`)
 	settings.Branch = "main"
-	if r.Lander, err = New(root, settings, r.record); err != nil {
-		t.Fatal(err)
-	}
+	r.Lander = New(root, settings, r)
 	return r
 }
 
@@ -71,17 +70,19 @@ func (r *rig) want(script, want string) {
 // task plays a role that starts from the tip.
 func (r *rig) task(name, script string) {
 	r.t.Helper()
-	r.rework(Task{Name: name, Run: "run-" + name, Base: r.sh("git rev-parse main"), Head: "main"}, script)
+	r.rework(task.Change{Name: name, Run: "run-" + name, Base: r.sh("git rev-parse main"), Head: "main"}, script)
 }
 
-func (r *rig) rework(task Task, script string) {
+func (r *rig) rework(change task.Change, script string) {
 	r.t.Helper()
-	task.Head = r.sh(fmt.Sprintf(`[ -d .worktrees/coder ] || git worktree add -q --detach .worktrees/coder
-		cd .worktrees/coder; git checkout -q --detach %s; { %s; } >/dev/null; git rev-parse HEAD`, task.Head, script))
-	r.waiting = append(r.waiting, task)
+	change.Head = r.sh(fmt.Sprintf(`[ -d .worktrees/coder ] || git worktree add -q --detach .worktrees/coder
+		cd .worktrees/coder; git checkout -q --detach %s; { %s; } >/dev/null; git rev-parse HEAD`, change.Head, script))
+	r.waiting = append(r.waiting, change)
 }
 
-func (r *rig) record(outcomes []Outcome, move func() error) error {
+func (r *rig) Report([]task.Stall) {}
+
+func (r *rig) Conclude(outcomes []task.Outcome, move func() error) error {
 	if move != nil {
 		if err := move(); err != nil {
 			return err
@@ -89,22 +90,22 @@ func (r *rig) record(outcomes []Outcome, move func() error) error {
 	}
 	for _, outcome := range outcomes {
 		r.outcomes[outcome.Name] = outcome
-		r.waiting = slices.DeleteFunc(r.waiting, func(task Task) bool { return task == outcome.Task })
+		r.waiting = slices.DeleteFunc(r.waiting, func(change task.Change) bool { return change == outcome.Change })
 	}
 	return nil
 }
 
 func (r *rig) land() {
-	for r.Land(r.t.Context(), slices.Clone(r.waiting)) {
+	for r.Land(r.t.Context(), slices.Clone(r.waiting)) && len(r.waiting) > 0 {
 	}
 }
 
-func (r *rig) ends(name string, verdict Verdict) Outcome {
+func (r *rig) ends(name string, verdict task.Verdict) task.Outcome {
 	r.t.Helper()
 	r.land()
 	outcome, ok := r.outcomes[name]
 	if !ok || outcome.Verdict != verdict {
-		r.t.Fatalf("%s: got %+v (%v), want verdict %d; stalls: %s", name, outcome, ok, verdict, r.causes())
+		r.t.Fatalf("%s: got %+v (%v), want verdict %s; stalls: %s", name, outcome, ok, verdict, r.causes())
 	}
 	delete(r.outcomes, name)
 	return outcome
@@ -112,7 +113,8 @@ func (r *rig) ends(name string, verdict Verdict) Outcome {
 
 func (r *rig) causes() (all string) {
 	for _, stall := range r.stalls {
-		all += stall.Cause + "\n"
+		cause, _ := r.explain(stall.tip, stall.err)
+		all += cause + "\n"
 	}
 	return all
 }

@@ -4,17 +4,17 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"swarmbox/gitcli"
+	"swarmbox/protocol/task"
 )
 
-// A Stall is why tasks cannot land, through no fault of theirs.
-type Stall struct {
-	Tasks         []Task // none, if it was the trial on the tip that failed
-	Cause, Remedy string
-	Since         time.Time
-
+// A stall is why changes cannot land, and what must happen before the next try.
+type stall struct {
+	changes []task.Change // none, if it was the trial on the tip that failed
+	since   time.Time
 	err     error
 	tip     gitcli.Tip
 	ready   *candidate // it has passed, and only the move is left
@@ -27,9 +27,14 @@ var (
 )
 
 // A redTipError means that the check fails without any task.
-type redTipError struct{ Check }
+type redTipError struct{ task.Check }
 
 func (e *redTipError) Error() string { return e.Failure }
+
+func (s *stall) isRedTip() bool {
+	_, red := errors.AsType[*redTipError](s.err)
+	return red
+}
 
 // clearsByItself reports whether an error is the passing state of someone's work.
 func clearsByItself(err error) bool {
@@ -44,40 +49,36 @@ func isLock(err error) bool {
 }
 
 // stall notes a failure, if err is one.
-func (r *round) stall(tip gitcli.Tip, tasks []Task, err error) *Stall {
+func (r *round) stall(tip gitcli.Tip, tasks []task.Change, err error) *stall {
 	if err == nil || r.ctx.Err() != nil {
 		return nil
 	}
 	now := time.Now()
-	s := &Stall{Tasks: tasks, Since: now, err: err, tip: tip}
-	s.Cause, s.Remedy = r.explain(tip, err)
+	s := &stall{changes: tasks, since: now, err: err, tip: tip}
 	for _, old := range r.before {
-		if slices.Equal(old.Tasks, tasks) && old.tip == tip && isLock(old.err) == isLock(err) {
-			s.Since = old.Since
+		if slices.Equal(old.changes, tasks) && old.tip == tip && isLock(old.err) == isLock(err) {
+			s.since = old.since
 		}
 	}
 	// The pause doubles, since a try may cost a check, or ask for the key to sign with.
-	if _, red := errors.AsType[*redTipError](err); !red && !clearsByItself(err) {
-		s.retryAt = now.Add(min(now.Sub(s.Since), 5*time.Minute))
+	if !s.isRedTip() && !clearsByItself(err) {
+		s.retryAt = now.Add(min(now.Sub(s.since), 5*time.Minute))
 	}
 	r.stalls = append(r.stalls, s)
 	return s
 }
 
 // stands reports whether nothing has happened that could end a stall.
-func (s *Stall) stands(tip gitcli.Tip, waiting []Task) bool {
-	gone := func(task Task) bool { return !slices.Contains(waiting, task) }
-	if len(s.Tasks) == 0 {
-		return s.tip.Commit == tip.Commit
-	}
-	if slices.ContainsFunc(s.Tasks, gone) || !s.retryAt.IsZero() && time.Now().After(s.retryAt) {
+func (s *stall) stands(tip gitcli.Tip, waiting []task.Change) bool {
+	gone := func(change task.Change) bool { return !slices.Contains(waiting, change) }
+	if slices.ContainsFunc(s.changes, gone) || !s.retryAt.IsZero() && time.Now().After(s.retryAt) {
 		return false
 	}
 	// Which branch the person has out matters only to a move.
 	return s.tip == tip || s.ready == nil && s.tip.Commit == tip.Commit
 }
 
-func (r *round) review(s *Stall) {
+func (r *round) review(s *stall) {
 	if s.ready != nil {
 		r.move(s.ready)
 	} else {
@@ -85,17 +86,24 @@ func (r *round) review(s *Stall) {
 	}
 }
 
-// Stalls returns those that a person should know of. A lock that is held for a
+// report gives the desk the stalls that a person should know of. A lock that is held for a
 // moment, or a failure that the next try may not meet, is not yet one.
-func (l *Lander) Stalls() (stalls []Stall) {
+func (l *Lander) report() {
+	var stalls []task.Stall
 	for _, s := range l.stalls {
-		age := time.Since(s.Since)
+		age := time.Since(s.since)
 		passing := isLock(s.err) && age < 5*time.Second || !s.retryAt.IsZero() && age < time.Second
-		if !passing {
-			stalls = append(stalls, *s)
+		if passing {
+			continue
 		}
+		report := task.Stall{Since: s.since}
+		report.Cause, report.Remedy = l.explain(s.tip, s.err)
+		for _, c := range s.changes {
+			report.Tasks = append(report.Tasks, c.Name)
+		}
+		stalls = append(stalls, report)
 	}
-	return stalls
+	l.desk.Report(stalls)
 }
 
 // Stalled reports whether Land should be called from time to time, for a stall's sake.
@@ -105,8 +113,10 @@ func (l *Lander) explain(tip gitcli.Tip, err error) (cause, remedy string) {
 	const byItself = "; the task then lands by itself"
 	cause = fmt.Sprintf("cannot land on %s: %v", l.Branch, err)
 	if red, ok := errors.AsType[*redTipError](err); ok {
-		return fmt.Sprintf("the check fails on %s itself: `%s` %s: %s", l.Branch, l.Check, red.Failure, red.lastLine()),
-			fmt.Sprintf("read %s, and mend the branch or the setting; or `swarmbox retry --all`", red.Log)
+		lastLine := red.Tail[strings.LastIndex(red.Tail, "\n")+1:]
+		cause = fmt.Sprintf("the check fails on %s itself: `%s` %s: %.200s", l.Branch, l.Check, red.Failure, lastLine)
+		return strings.TrimSuffix(cause, ": "),
+			"read " + red.Log + "; mend the branch or the setting, or else `swarmbox retry --all`"
 	}
 	if _, ok := errors.AsType[*gitcli.InTheWayError](err); ok {
 		return cause, "commit, stash or move them in " + tip.Checkout + byItself

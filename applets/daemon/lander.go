@@ -1,0 +1,167 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"swarmbox/applets/internal/landing"
+	"swarmbox/protocol/project"
+	"swarmbox/protocol/safedir"
+	"swarmbox/protocol/task"
+)
+
+// stallPoll is how often the lander looks whether a stall has cleared.
+const stallPoll = 500 * time.Millisecond
+
+// A lander is the goroutine that lands tasks. Like a waker, it is replaced when what
+// it was started with changes.
+type lander struct {
+	proj     *project.Project
+	settings landing.Settings
+	log      *logger
+	records  *safedir.Watch // only the daemon's loop touches it
+	poked    chan struct{}
+	cancel   context.CancelFunc
+	ended    chan struct{}
+
+	reported string // the stalls that are on file; "" if that is not known
+	logged   string // the cause of the last one
+
+	mu     sync.Mutex
+	inHand []task.Change // those of the running round that have no outcome yet
+}
+
+// tendLander starts, replaces or stops the lander, and wakes it if a record has changed.
+// It never waits: an old lander may take seconds to end its check.
+func (d *daemon) tendLander() {
+	wanted := landing.SettingsOf(d.settings)
+	if wanted.Branch != "" && !d.holds(d.proj.Root) {
+		wanted = landing.Settings{}
+	}
+	old := d.lander
+	if old != nil && old.proj == d.proj && reflect.DeepEqual(old.settings, wanted) {
+		if wanted.Branch != "" && old.records.Changed() {
+			select {
+			case old.poked <- struct{}{}:
+			default:
+			}
+		}
+		return
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	l := &lander{
+		proj: d.proj, settings: wanted, log: d.log, records: task.WatchRecords(d.proj),
+		poked: make(chan struct{}, 1), cancel: cancel, ended: make(chan struct{}),
+	}
+	d.lander = l
+	go func() {
+		defer close(l.ended)
+		old.stop()
+		if wanted.Branch != "" {
+			l.run(ctx)
+		}
+	}()
+}
+
+func (l *lander) stop() {
+	if l != nil {
+		l.cancel()
+		<-l.ended
+	}
+}
+
+func (l *lander) run(ctx context.Context) {
+	defer l.Report(nil)
+	worker := landing.New(l.proj.Root, l.settings, l)
+	for ctx.Err() == nil {
+		if task.TakeRetry(l.proj) {
+			worker.StartAfresh()
+			l.reported = ""
+		}
+		waiting, err := task.WaitingToLand(l.proj)
+		if err == nil && l.round(ctx, worker, waiting) {
+			continue
+		}
+		var poll <-chan time.Time
+		// The daemon's loop logs a record that cannot be read.
+		if worker.Stalled() || err != nil || l.reported == "" {
+			poll = time.After(stallPoll)
+		}
+		select {
+		case <-ctx.Done():
+		case <-l.poked:
+		case <-poll:
+		}
+	}
+}
+
+// round cuts the lander's work short once that is of no use: when a task that it is
+// checking is cancelled, or one comes to wait during the trial on the tip.
+func (l *lander) round(ctx context.Context, worker *landing.Lander, waiting []task.Change) (again bool) {
+	l.inHand = slices.Clone(waiting)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	done := make(chan bool)
+	go func() { done <- worker.Land(ctx, waiting) }()
+	for {
+		select {
+		case more := <-done:
+			return again || more
+		case <-l.poked:
+		}
+		now, err := task.WaitingToLand(l.proj)
+		again = again || err != nil || !slices.Equal(now, waiting)
+		l.mu.Lock()
+		withdrawn := slices.ContainsFunc(l.inHand, func(c task.Change) bool { return !slices.Contains(now, c) })
+		l.mu.Unlock()
+		if err == nil && (withdrawn || len(waiting) == 0 && len(now) > 0) {
+			cancel()
+		}
+	}
+}
+
+func (l *lander) Conclude(outcomes []task.Outcome, move func() error) error {
+	// Like a person, and unlike the daemon's loop, it can afford to wait for the desk.
+	desk, err := task.Open(l.proj, task.Person, l.log.env.Now)
+	if err != nil {
+		return err
+	}
+	defer desk.Close()
+	if !reflect.DeepEqual(landing.SettingsOf(desk.Settings), l.settings) {
+		return errors.New("the settings have changed")
+	}
+	l.mu.Lock()
+	for _, outcome := range outcomes {
+		l.inHand = slices.DeleteFunc(l.inHand, func(c task.Change) bool { return c == outcome.Change })
+	}
+	l.mu.Unlock()
+	if err := desk.Conclude(outcomes, move); err != nil {
+		return err
+	}
+	for _, outcome := range outcomes {
+		l.log.printf("task %s: %s %s", outcome.Name, outcome.Verdict, outcome.Commit)
+	}
+	return nil
+}
+
+func (l *lander) Report(stalls []task.Stall) {
+	text := fmt.Sprint(stalls)
+	if text == l.reported {
+		return
+	}
+	l.reported = text
+	if task.ReportStalls(l.proj, stalls) != nil {
+		l.reported = ""
+	}
+	for _, stall := range stalls {
+		if stall.Cause != l.logged {
+			l.log.printf("landing: %s", stall.Cause)
+			l.logged = stall.Cause
+		}
+	}
+}
