@@ -88,7 +88,7 @@ func main() {
 
 	const format = "%-44s %9s %9s %8s %7s %10s %-6s %9s %9s\n"
 	fmt.Printf(format, "work", "median", "p99", "floor", "floors", "goal", "", "port", "amq")
-	for _, b := range slices.Concat(helperBenchmarks(), deliveryBenchmarks(), operatorBenchmarks()) {
+	for _, b := range slices.Concat(helperBenchmarks(), deliveryBenchmarks(), operatorBenchmarks(), landingBenchmarks()) {
 		if !only.MatchString(b.name) {
 			continue
 		}
