@@ -89,8 +89,13 @@ forward is still owed. TERM leaves the work in process for the next start.`},
   --file PATH     a whole description; - for stdin
   --commit REV    any revision, for the role to merge
   --priority PP   00 goes first; by default 50`},
-		{Name: "wait", Run: operator.Wait, Args: "[TASK] [--timeout DURATION] [--json]", Summary: "Wait until a task has been round, or no mail is open",
-			Details: "Prints the last commit. Exits 0 finished, 3 failed, 4 needs a person, 5 timed out."},
+		{Name: "tasks", Run: operator.Tasks, Args: "[TASK] [--all] [--json | --markdown]",
+			Summary: "List the tasks, with what needs you first, or tell one's story",
+			Details: `  --all       every task that has ended, and not only the latest 20
+  --markdown  one task, as the body of a pull request`},
+		{Name: "wait", Run: operator.Wait, Args: "[TASK] [--timeout DURATION] [--json]",
+			Summary: "Wait until a task has ended, or nothing can move by itself",
+			Details: "Prints the commit. Exits 0 finished, 3 failed or cancelled, 4 needs a person,\n5 timed out."},
 		{Name: "status", Run: operator.Status, Args: "[--watch] [--json]", Summary: "Show each role, what is stuck, and how to mend it",
 			Details: "Exits 1 if anything needs a person.\n\n  --watch  show it again every second"},
 		{Name: "trace", Run: operator.Trace, Args: "[TASK-OR-ID] [--mermaid | --json]", Summary: "Draw how long work waited and took at each role",

@@ -166,7 +166,7 @@ func (e *examination) checkQueues(subject health.Kind) {
 		case f.Kind == health.DeliveryBlocked && project.Exists(f.Worktree):
 			f.Kind, f.Remedy = subject, "Mend that; delivery then goes on by itself."
 			e.add(f)
-		case f.Kind == health.DeliveryFailed, f.Kind == health.GaveUp:
+		case f.Kind.IsFailure():
 			failures++
 		}
 	}

@@ -99,20 +99,25 @@ func statusLines(o *health.Snapshot, now time.Time, room int, painter cli.Painte
 		lines = append(lines, "")
 	}
 	lines = append(lines, painter.Paint(cli.Red, cli.Count(len(o.Stalls), "stall")+":"))
-	for _, s := range o.Stalls {
-		lines = append(lines, s.Lines(now, room, painter)...)
+	return append(lines, stallLines(o.Stalls, now, room, painter)...)
+}
+
+func stallLines(stalls []health.Finding, now time.Time, room int, painter cli.Painter) (lines []string) {
+	for _, f := range stalls {
+		lines = append(lines, f.Lines(now, room, painter)...)
 	}
 	return lines
 }
 
-func roleRow(r *health.Role, now time.Time) []cli.Cell {
-	number := func(n int, colour cli.Colour) cli.Cell {
-		if n == 0 {
-			colour = cli.Dim
-		}
-		return cli.Cell{Text: strconv.Itoa(n), Colour: colour}
+func countCell(n int, colour cli.Colour) cli.Cell {
+	if n == 0 {
+		colour = cli.Dim
 	}
-	current, age, done := cli.Cell{Text: "-", Colour: cli.Dim}, cli.Cell{Text: "-", Colour: cli.Dim}, number(r.Done, cli.Plain)
+	return cli.Cell{Text: strconv.Itoa(n), Colour: colour}
+}
+
+func roleRow(r *health.Role, now time.Time) []cli.Cell {
+	current, age, done := cli.Cell{Text: "-", Colour: cli.Dim}, cli.Cell{Text: "-", Colour: cli.Dim}, countCell(r.Done, cli.Plain)
 	if r.Current != nil {
 		current, age = cli.Cell{Text: r.Current.Title}, cli.Cell{Text: cli.Age(now.Sub(r.Current.Since))}
 	}
@@ -120,7 +125,7 @@ func roleRow(r *health.Role, now time.Time) []cli.Cell {
 		done.Text += "+"
 	}
 	return []cli.Cell{{Text: r.Role, Colour: cli.Bold}, {Text: string(r.Agent), Colour: stateColour(r.Agent)},
-		number(r.Waiting, cli.Yellow), current, age, done, number(r.Failed, cli.Red)}
+		countCell(r.Waiting, cli.Yellow), current, age, done, countCell(r.Failed, cli.Red)}
 }
 
 func stateColour(state pane.State) cli.Colour {

@@ -9,16 +9,15 @@ import (
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/health"
 	"swarmbox/protocol"
-	"swarmbox/protocol/history"
 	"swarmbox/protocol/project"
-	"swarmbox/protocol/queue"
-	"swarmbox/protocol/safedir"
+	"swarmbox/protocol/task"
 )
 
 // An outcome is how a wait ended.
 type outcome struct {
 	Result result           `json:"result"`
 	Task   string           `json:"task,omitempty"`
+	State  task.State       `json:"state,omitempty"`
 	Commit string           `json:"commit,omitempty"`
 	Cause  string           `json:"cause,omitempty"`
 	Stalls []health.Finding `json:"stalls,omitempty"`
@@ -45,21 +44,21 @@ const (
 
 // A waiter is one call of wait.
 type waiter struct {
-	env      *cli.Env
-	proj     *project.Project
-	task     string
-	chained  bool // the task is followed to its terminal handoff
-	patient  bool // there is a timeout, so a task may be waited for before it is sent
-	warned   bool
-	noticed  map[string]time.Time // when each present stall was first seen
-	reminded bool                 // the daemon wakes idle roles by itself
+	env     *cli.Env
+	proj    *project.Project
+	ref     string // a task or an id; "" for all work
+	chained bool
+	patient bool // there is a timeout, so a task may be waited for before it is sent
+	warned  bool
+	timer   health.StallTimer
 }
 
 // Wait is `swarmbox wait`.
 func Wait(env *cli.Env) error {
 	flags := env.Flags()
-	asJSON, timeout := flags.Bool("json", false, ""), flags.Period("timeout")
-	task, err := flags.Optional()
+	asJSON := flags.Bool("json", false, "")
+	timeout := flags.Period("timeout")
+	ref, err := flags.Optional()
 	if err != nil {
 		return err
 	}
@@ -71,13 +70,11 @@ func Wait(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	w := &waiter{env: env, proj: proj, task: task, chained: task != "" && settings.Chain.Roles != nil,
-		patient: flags.Given("timeout"), reminded: settings.Remind > 0}
-	end, err := w.keep(time.Now().Add(*timeout))
+	w := &waiter{env: env, proj: proj, ref: ref, chained: settings.Chain.Roles != nil, patient: flags.Given("timeout")}
+	end, err := w.within(*timeout)
 	if err != nil {
 		return err
 	}
-	end.Task = w.task
 	if *asJSON {
 		err = env.PrintJSON(end)
 	} else {
@@ -99,162 +96,111 @@ func (end *outcome) print(env *cli.Env) error {
 		return env.PrintLines([]string{protocol.Printable(end.Commit)})
 	}
 	columns, _ := env.Size()
-	heading := map[result]string{failed: "Failed", needsPerson: "A person is needed", timedOut: "Timed out"}[end.Result]
-	lines := cli.Paragraph("", heading+": "+end.Cause, columns)
-	for _, s := range end.Stalls {
-		lines = append(lines, s.Lines(env.Now(), columns, env.Painter(env.Stdout))...)
-	}
-	return env.PrintLines(lines)
+	headings := map[result]string{failed: "Failed", needsPerson: "A person is needed", timedOut: "Timed out"}
+	lines := cli.Paragraph("", headings[end.Result]+": "+end.Cause, columns)
+	return env.PrintLines(append(lines, stallLines(end.Stalls, env.Now(), columns, env.Painter(env.Stdout))...))
 }
 
-func (w *waiter) keep(deadline time.Time) (*outcome, error) {
-	var open []history.Hop
+// within keeps to the timeout even if a look takes long, as on a mount that hangs.
+// However short the timeout, there is time for one ordinary look.
+func (w *waiter) within(timeout time.Duration) (*outcome, error) {
+	deadline := time.Now().Add(timeout)
+	var late <-chan time.Time
+	if w.patient {
+		late = time.After(max(timeout, time.Second) + 5*pollEvery)
+	}
+	unread := &outcome{Result: timedOut, Task: w.ref, Cause: "the queues are still being read."}
+	var end *outcome
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		if end, err = w.until(deadline); err == nil {
+			end.Task = w.ref
+		}
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return end, err
+	case <-late:
+		return unread, nil
+	}
+}
+
+func (w *waiter) until(deadline time.Time) (*outcome, error) {
+	var seen sight
 	var nextJudged time.Time
-	concluded := false // this stretch of quiet has been looked up in history
-	for roles, mail := w.proj.WatchRuntime(), watchMail(w.proj); ; time.Sleep(pollEvery) {
+	roles := w.proj.WatchRuntime()
+	mail := task.Watch(w.proj)
+	for {
+		began := time.Now()
 		// The task may be handed to a role that was added meanwhile.
 		if roles.Changed() {
-			if proj, err := project.Load(w.proj.Root); err == nil && !slices.Equal(proj.Roles, w.proj.Roles) {
-				w.proj, mail = proj, watchMail(proj)
+			proj, err := project.Load(w.proj.Root)
+			if err == nil && !slices.Equal(proj.Roles, w.proj.Roles) {
+				w.proj = proj
+				mail = task.Watch(proj)
 			}
 		}
-		if began := time.Now(); mail.Changed() {
+		due := began.After(nextJudged)
+		if mail.Changed() || due {
 			var err error
-			if open, err = w.open(); err != nil {
-				return nil, err
+			if seen, err = w.look(); seen.end != nil || err != nil {
+				return seen.end, err
 			}
-			// With a deep inbox, reading it must not take the machine from the agents.
-			if concluded = concluded && len(open) == 0; len(open) > 0 {
-				time.Sleep(min(4*time.Since(began), judgeEvery))
-			}
-		}
-		if now := time.Now(); len(open) == 0 && (!concluded || now.After(nextJudged)) {
-			if end, err := w.conclude(); end != nil || err != nil {
-				return end, err
-			}
-			concluded, nextJudged = true, time.Now().Add(judgeEvery)
-		} else if len(open) > 0 && now.After(nextJudged) {
-			if stalls := w.lastingStalls(open); len(stalls) > 0 {
-				return &outcome{Result: needsPerson, Cause: "the work cannot go on by itself.", Stalls: stalls}, nil
-			}
-			nextJudged = now.Add(judgeEvery)
 		}
 		if w.patient && !time.Now().Before(deadline) {
-			return &outcome{Result: timedOut, Cause: whereItIs(open)}, nil
+			return &outcome{Result: timedOut, Cause: whereItIs(seen.open)}, nil
 		}
+		if due {
+			if end, err := w.stalled(seen.open); end != nil || err != nil {
+				return end, err
+			}
+			nextJudged = time.Now().Add(judgeEvery)
+		}
+		// With a deep inbox, reading it must not take the machine from the agents.
+		pause := pollEvery + min(4*time.Since(began), judgeEvery)
+		if w.patient && time.Until(deadline) < pause {
+			pause = time.Until(deadline)
+		}
+		time.Sleep(pause)
 	}
 }
 
-// open returns the mail that is being waited for. The queues cannot be read at
-// one instant, so finding none counts only the second time in a row.
-func (w *waiter) open() (hops []history.Hop, err error) {
-	query := history.Query{Open: true}
-	if w.chained {
-		query.Ref = w.task
+// stalled returns an outcome once stalls have held the open work up for a while:
+// all of it when waiting for every task, and otherwise any.
+func (w *waiter) stalled(open []health.Place) (*outcome, error) {
+	o := health.TakeMail(w.proj, w.env.Now())
+	lasting := w.timer.Lasting(o, slices.DeleteFunc(o.Stalls, func(f health.Finding) bool {
+		return !slices.ContainsFunc(open, func(at health.Place) bool { return o.HoldsUp(f, at) }) && f.Kind != health.CannotLand
+	}))
+	moves := func(at health.Place) bool {
+		return !slices.ContainsFunc(lasting, func(f health.Finding) bool { return o.HoldsUp(f, at) })
 	}
-	for range 2 {
-		if hops, _, err = history.Hops(w.proj, query); len(hops) > 0 || err != nil {
-			break
-		}
-	}
-	// An id stands for its task, which goes on under other ids.
-	if w.chained && len(hops) > 0 {
-		w.follow(hops[0].Get(protocol.ID), hops[0].Get(protocol.Task))
-	}
-	return hops, err
-}
-
-func (w *waiter) follow(id, task string) (changed bool) {
-	if changed = w.task == id && task != "" && task != id; changed {
-		w.task = task
-	}
-	return changed
-}
-
-// conclude says how things ended, now that no mail is open. It returns nil to
-// go on waiting.
-func (w *waiter) conclude() (*outcome, error) {
-	for _, worktree := range w.proj.Worktrees() {
-		if !project.Exists(worktree) {
-			return &outcome{Result: needsPerson, Cause: worktree + " is missing, with whatever mail it holds. See `swarmbox doctor`."}, nil
-		}
-	}
-	t, err := readTrail(w.env, w.proj, w.task)
-	if err != nil {
-		return nil, err
-	} else if len(t.Hops) > 0 && t.Hops[0].Stage == history.Completed && w.follow(t.Hops[0].ID, t.Hops[0].Task) {
-		return w.conclude()
-	}
-	end := &outcome{Result: finished}
-	for _, hop := range t.Hops {
-		end.Commit = cmp.Or(hop.Commit, end.Commit)
-	}
-	if w.task == "" {
-		end.Stalls = slices.DeleteFunc(health.Take(w.proj, w.env.Now()).Stalls, func(s health.Finding) bool { return s.Kind != health.GaveUp && s.Kind != health.DeliveryFailed })
-		if len(end.Stalls) > 0 {
-			end.Result, end.Cause = failed, "no mail is open, but not all of it was done."
-		}
-		return end, nil
-	}
-	if len(t.Hops) == 0 {
-		if !w.patient {
-			return nil, cli.Failf("%s\nTo wait for a task that is yet to be sent, give --timeout.", unknownTask(w.proj, w.task))
-		} else if !w.warned {
-			w.warned = true
-			w.env.Warnf("%s Waiting for one.", unknownTask(w.proj, w.task))
-		}
+	if !slices.ContainsFunc(open, func(at health.Place) bool { return !moves(at) }) {
 		return nil, nil
 	}
-	switch last, open := t.ending(); {
-	case open:
-		return nil, nil
-	case last.Stage != history.Completed:
-		end.Result, end.Cause = failed, last.fate()
-	case w.chained && last.Task != "" && !last.Terminal:
-		end.Result, end.Cause = needsPerson, "the task ended with "+last.To+", short of the chain's end. See `swarmbox trace`."
+	if w.chained && w.ref == "" {
+		board, err := task.Read(w.proj, 0)
+		if err != nil || slices.ContainsFunc(append(open, w.placesOf(board.Tasks)...), moves) {
+			return nil, err
+		}
+		lasting = append(health.TaskStalls(board.Tasks), lasting...)
 	}
-	return end, nil
+	return &outcome{Result: needsPerson, Cause: "the work cannot go on by itself.", Stalls: lasting}, nil
 }
 
-// lastingStalls returns the stalls that hold the open mail up, once they have
-// lasted longer than they might while a swarm mends itself.
-func (w *waiter) lastingStalls(open []history.Hop) (lasting []health.Finding) {
-	now, noticed := time.Now(), map[string]time.Time{}
-	for _, s := range health.Take(w.proj, w.env.Now()).Stalls {
-		if !slices.ContainsFunc(open, func(hop history.Hop) bool { return holdsUp(s, hop) }) || s.Kind == health.IdleWithWork && w.reminded {
-			continue
-		}
-		patience := 3 * time.Second
-		if s.Kind == health.DeliveryBlocked || s.Kind == health.NotCompleted {
-			patience = health.IdleAfter
-		}
-		key := string(s.Kind) + " " + s.Role
-		if noticed[key] = cmp.Or(w.noticed[key], now); now.Sub(noticed[key]) >= patience {
-			lasting = append(lasting, s)
-		}
-	}
-	w.noticed = noticed
-	return lasting
-}
-
-func holdsUp(s health.Finding, hop history.Hop) bool {
-	switch s.Kind {
-	case health.GaveUp, health.DeliveryFailed:
-		return false
-	case health.DaemonDown, health.DeliveryBlocked:
-		return hop.Stage == history.Queued && (s.Worktree == "" || s.Worktree == hop.Worktree) ||
-			hop.Stage == history.Waiting && s.Kind == health.DaemonDown && time.Since(hop.Modified) > health.IdleAfter
-	}
-	return hop.Stage != history.Queued && (s.Role == hop.Role || s.Role == "" && (s.Worktree == "" || s.Worktree == hop.Worktree))
-}
-
-func whereItIs(open []history.Hop) string {
+func whereItIs(open []health.Place) string {
 	if len(open) == 0 {
 		return "no handoff has that task yet."
 	}
-	return fmt.Sprintf("%s still open; the oldest is for %s, and is %s.", cli.Count(len(open), "handoff"), open[0].Role, open[0].Stage)
-}
-
-func watchMail(p *project.Project) *safedir.Watch {
-	return queue.Watch(p.Worktrees(), queue.OutboxDir, queue.NewDir, queue.InProcessDir)
+	count := 0
+	for _, at := range open {
+		count += at.Count
+	}
+	first := open[0]
+	if first.Stage == "" {
+		return protocol.Quote(first.Task) + " waits for handoffd to land it, or to start it."
+	}
+	return fmt.Sprintf("%s still open; one is %s at %s.", cli.Count(count, "handoff"), first.Stage, cmp.Or(first.Role, "its sender"))
 }

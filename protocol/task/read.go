@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
 	"time"
 
 	"swarmbox/protocol"
+	"swarmbox/protocol/history"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 	"swarmbox/protocol/safedir"
@@ -18,7 +20,7 @@ import (
 // A Board is how a project's tasks stand.
 type Board struct {
 	Tasks []Status // the oldest first
-	// Omitted counts the finished and cancelled tasks that were not asked for.
+	// Omitted counts the finished and cancelled tasks that were not asked for, if any were.
 	Omitted int
 }
 
@@ -31,6 +33,7 @@ type reader struct {
 	project *project.Project
 	mail    *mail
 	known   map[string]*Status // by name
+	heldAt  map[string]string  // what heldTask said, by role
 }
 
 func newReader(p *project.Project) (*reader, error) {
@@ -60,9 +63,11 @@ func Read(p *project.Project, ended int) (Board, error) {
 	if err != nil {
 		return board, err
 	}
-	names, err := rd.list(endedDir)
-	if err != nil {
-		return board, err
+	var names []string
+	if ended != 0 {
+		if names, err = rd.list(endedDir); err != nil {
+			return board, err
+		}
 	}
 	names = without(names, records)
 	shown := rd.latest(endedDir, names, ended)
@@ -72,8 +77,12 @@ func Read(p *project.Project, ended int) (Board, error) {
 		return board, err
 	}
 	records = append(records, over...)
+	settings, _ := p.Settings(p.Root) // doctor and status name a fault in them
+	if len(records) == 0 && settings.Chain.Roles == nil {
+		return board, nil
+	}
 	rd.mail = readMail(p)
-	older, err := rd.unrecorded(records)
+	older, err := rd.unrecorded(records, settings.Chain)
 	if err != nil {
 		return board, err
 	}
@@ -99,13 +108,12 @@ func (rd *reader) openRecords() ([]*Record, error) {
 }
 
 // unrecorded returns stand-in records for the tasks that the desk has yet to see.
-func (rd *reader) unrecorded(known []*Record) (records []*Record, err error) {
-	settings, err := rd.project.Settings(rd.project.Root)
-	if err != nil || settings.Chain.Roles == nil {
-		return nil, nil // doctor and status name a fault in the settings
+func (rd *reader) unrecorded(known []*Record, chain protocol.Chain) (records []*Record, err error) {
+	if chain.Roles == nil {
+		return nil, nil
 	}
 	if !rd.adopted() {
-		if records, err = fromHistory(rd.mail, settings.Chain, ""); err != nil {
+		if records, err = fromHistory(rd.mail, chain, ""); err != nil {
 			return nil, err
 		}
 	}
@@ -146,6 +154,9 @@ func (rd *reader) judgeAll(records []*Record) ([]Status, error) {
 				all[i] = Status{Record: now, State: Working, Role: strings.Join(now.Last().To, ","), Since: now.Last().At}
 			}
 		}
+		if err := rd.explainHeldBack(&all[i]); err != nil {
+			return nil, err
+		}
 		rd.known[s.Name] = &all[i]
 	}
 	for i := range all {
@@ -166,6 +177,49 @@ func (s Status) Began() time.Time {
 	return s.Steps[0].At
 }
 
+// explainHeldBack names the held task, if any, that keeps a role from this one.
+func (rd *reader) explainHeldBack(s *Status) (err error) {
+	if s.State != Working || s.Stage != history.Waiting || !s.Last().Meaning.Owes() {
+		return nil
+	}
+	held, known := rd.heldAt[s.Role]
+	if !known {
+		if held, err = rd.heldTask(s.Role); err != nil {
+			return err
+		}
+		if rd.heldAt == nil {
+			rd.heldAt = map[string]string{}
+		}
+		rd.heldAt[s.Role] = held
+	}
+	if held != "" && held != s.Name {
+		s.Cause = "it waits behind " + protocol.Quote(held) + ", which is held"
+		s.Stuck = true
+		s.Behind = held
+	}
+	return nil
+}
+
+// heldTask returns a task that the person has yet to release from a role, or "". With
+// one that was answered, the role is about to go on.
+func (rd *reader) heldTask(name string) (held string, err error) {
+	role, _ := rd.project.Roles.Find(name)
+	q, err := queue.Open(rd.project, role.Path)
+	if err != nil {
+		return "", err
+	}
+	defer q.Close()
+	digests, err := q.HeldTasks(name)
+	for _, digest := range digests {
+		r, err := rd.load(path.Join(openDir, digest+extension), "")
+		if r == nil || judge(r, rd.mail).State != Held {
+			return "", err
+		}
+		held = r.Name
+	}
+	return held, err
+}
+
 // explainBlocked names the prerequisite that a task waits for. With none left,
 // its cause stays empty until the desk releases it.
 func (rd *reader) explainBlocked(s *Status) error {
@@ -181,11 +235,17 @@ func (rd *reader) explainBlocked(s *Status) error {
 			return err
 		case before == nil:
 			s.Cause, s.Stuck = "it waits for "+protocol.Quote(name)+", which is unknown", true
+			s.Behind = name
 			return nil
 		case before.State == Finished:
 			continue
 		case before.State.Ended() || before.State == Held || before.Stuck:
-			s.Cause, s.Stuck = fmt.Sprintf("it waits for %s, which is %s", protocol.Quote(name), before.State), true
+			state := string(before.State)
+			if before.State == Working {
+				state = "stuck"
+			}
+			s.Cause, s.Stuck = fmt.Sprintf("it waits for %s, which is %s", protocol.Quote(name), state), true
+			s.Behind = name
 			return nil
 		}
 		cause = cmp.Or(cause, "it waits for "+protocol.Quote(name))

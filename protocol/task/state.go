@@ -37,9 +37,11 @@ type Status struct {
 	Cause  string        // why it is blocked, held, failed or stuck
 	Commit string        // its latest work, or for a landed task the commit on the branch
 	Since  time.Time     // when it came to this
-	// Stuck means that it is blocked behind a task that cannot finish by itself,
-	// or that it is working and its files cannot be read.
+	// Stuck means that it waits behind a task that cannot finish by itself, or that
+	// its files cannot be read.
 	Stuck bool
+	// Behind names the task, if any, that it is stuck behind.
+	Behind string
 
 	doubtful bool // it failed for want of a file, which may only have been on the move
 }

@@ -89,10 +89,12 @@ func (t *Table) Lines(room int, painter Painter) (lines []string) {
 	return lines
 }
 
-// Paragraph wraps text under a hanging indent.
-func Paragraph(first, text string, room int) []string {
+// Paragraph wraps text under a hanging indent, and keeps its line breaks.
+func Paragraph(first, text string, room int) (lines []string) {
 	indent := strings.Repeat(" ", Width(first))
-	lines := Wrap(protocol.Printable(text), room-len(indent))
+	for line := range strings.SplitSeq(PrintableLines(text), "\n") {
+		lines = append(lines, Wrap(line, room-len(indent))...)
+	}
 	for i := range lines {
 		lines[i], first = first+lines[i], indent
 	}

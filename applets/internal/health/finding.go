@@ -55,9 +55,19 @@ const (
 	NotCompleted    Kind = "forwarded_not_completed"
 )
 
+// The kinds of stall that only a task with a record has.
+const (
+	TaskHeld    Kind = "held"
+	TaskFailed  Kind = "task_failed"
+	TaskBlocked Kind = "task_blocked"
+)
+
+// IsOfTask reports whether a kind is one of those.
+func (k Kind) IsOfTask() bool { return k == TaskHeld || k == TaskFailed || k == TaskBlocked }
+
 // Text is the cause, with the role that it concerns.
 func (f Finding) Text() string {
-	if f.Role == "" {
+	if f.Role == "" || len(f.Tasks) > 0 {
 		return f.Cause
 	}
 	return f.Role + ": " + f.Cause

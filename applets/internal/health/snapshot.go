@@ -17,6 +17,7 @@ import (
 	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
+	"swarmbox/protocol/task"
 	"swarmbox/tmuxcli"
 )
 
@@ -29,8 +30,12 @@ type Snapshot struct {
 	Stalls  []Finding `json:"stalls"`
 	Damaged []string  `json:"damaged"`
 
-	proj *project.Project
-	now  time.Time
+	Tasks []task.Status `json:"-"` // those that are open or failed
+
+	proj     *project.Project
+	settings config.Settings
+	now      time.Time
+	failed   map[string]bool // by task
 }
 
 // A Daemon is a running handoffd.
@@ -57,6 +62,9 @@ type Role struct {
 	pane         pane.Status
 	work         *queue.Work
 	waitingSince time.Time
+	heldBack     int  // of the waiting mail, how much is behind a held task
+	served       bool // a daemon has its outbox
+	hadWorker    bool
 	blocked      Finding // what its helper reported that only a person can clear
 }
 
@@ -86,8 +94,13 @@ type queueState struct {
 	err      error
 }
 
-// Take looks at every queue and pane.
-func Take(proj *project.Project, now time.Time) *Snapshot {
+// Take looks at every task, queue and pane.
+func Take(proj *project.Project, now time.Time) *Snapshot { return take(proj, now, proj.Root != "") }
+
+// TakeMail is Take without the tasks, of which there may be very many.
+func TakeMail(proj *project.Project, now time.Time) *Snapshot { return take(proj, now, false) }
+
+func take(proj *project.Project, now time.Time, withTasks bool) *Snapshot {
 	o := &Snapshot{Root: proj.Root, Daemons: []Daemon{}, Stalls: []Finding{}, Damaged: []string{}, proj: proj, now: now}
 	// tmux answers while the queues are read.
 	var panes map[string]pane.Status
@@ -105,7 +118,11 @@ func Take(proj *project.Project, now time.Time) *Snapshot {
 	for _, worktree := range proj.Worktrees() {
 		queues = append(queues, o.read(worktree))
 	}
-	if _, err := proj.Settings(proj.Worktrees()[0]); err != nil {
+	if withTasks {
+		o.checkTasks()
+	}
+	var err error
+	if o.settings, err = proj.Settings(proj.Worktrees()[0]); err != nil {
 		o.add(Finding{Kind: RefusedState, Cause: err.Error(), Remedy: "swarmbox doctor --fix"})
 	}
 	survey.Wait()
@@ -160,6 +177,9 @@ func (o *Snapshot) read(worktree string) queueState {
 			continue
 		}
 		fact.fill(h.state, counts)
+		fact.heldBack = max(0, fact.Waiting-takeable(q, h.state, fact.Role))
+		fact.served = h.service.Alive
+		fact.hadWorker = q.HadWorker(fact.Role)
 		fact.blocked.Cause, fact.blocked.Since = q.Blocked(fact.Role)
 		if h.service.Alive {
 			fact.Wake = q.WakeReport(fact.Role)

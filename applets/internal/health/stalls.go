@@ -85,11 +85,12 @@ func (o *Snapshot) checkQueue(h queueState) {
 		o.add(Finding{Kind: DaemonDown, Since: s.LastBeat(), Worktree: h.worktree,
 			Cause: "handoffd is stopped or hung, and mail waits", Remedy: "kill -9 " + strconv.Itoa(s.PID) + "; swarmbox up"})
 	}
-	for _, f := range h.state.Failed[:min(len(h.state.Failed), listed)] {
+	rejected := slices.DeleteFunc(slices.Clone(h.state.Failed), func(f queue.Rejected) bool { return o.ofFailedTask(f.Item) })
+	for _, f := range rejected[:min(len(rejected), listed)] {
 		ref := filepath.Base(f.Path)
 		remedy := "swarmbox cancel " + config.ShellWord(ref)
 		if f.Item != nil {
-			remedy = retryOrCancel(f.Item.Get(protocol.ID))
+			remedy = retryOrCancel(config.ShellWord(f.Item.Get(protocol.ID)))
 		}
 		o.add(Finding{Kind: DeliveryFailed, Role: owner, Since: f.At, Cause: "failed/" + ref + " was not delivered: " + f.Cause, Remedy: remedy})
 	}
@@ -101,14 +102,18 @@ func (o *Snapshot) checkQueue(h queueState) {
 			}
 		}
 	}
-	for _, w := range h.state.GaveUp[:min(len(h.state.GaveUp), listed)] {
+	givenUp := slices.DeleteFunc(slices.Clone(h.state.GaveUp), func(w *queue.Work) bool {
+		return !slices.ContainsFunc(w.Items, func(item *queue.Item) bool { return !o.ofFailedTask(item) })
+	})
+	for _, w := range givenUp[:min(len(givenUp), listed)] {
 		first := w.Items[0]
 		ref := first.Get(protocol.ID)
 		if len(w.Items) > 1 {
 			ref = w.Name()
 		}
-		o.add(Finding{Kind: GaveUp, Role: w.Role, Since: first.Since(protocol.CompletedAt), Remedy: retryOrCancel(ref),
-			Cause: "gave up on " + protocol.Quote(workTitle(w)) + ": " + first.Get(protocol.FailedReason)})
+		o.add(Finding{Kind: GaveUp, Role: w.Role, Since: first.Since(protocol.CompletedAt),
+			Cause:  "gave up on " + protocol.Quote(workTitle(w)) + ": " + first.Get(protocol.FailedReason),
+			Remedy: retryOrCancel(config.ShellWord(ref))})
 	}
 	for _, t := range h.repairs[:min(len(h.repairs), listed)] {
 		o.add(Finding{Kind: RefusedState, Role: t.Role, Since: t.Since, Cause: t.Problem, Worktree: h.worktree,
@@ -124,9 +129,7 @@ func blame(f queue.Rejected, residents []string) string {
 	return residents[0]
 }
 
-func retryOrCancel(ref string) string {
-	return "swarmbox retry " + config.ShellWord(ref) + "   # or cancel"
-}
+func retryOrCancel(word string) string { return "swarmbox retry " + word + "   # or cancel" }
 
 func (o *Snapshot) checkRole(r *Role) {
 	if _, err := r.role.ReceiveMode(); err != nil {
@@ -142,7 +145,7 @@ func (o *Snapshot) checkRole(r *Role) {
 func (o *Snapshot) agentStall(r *Role) Finding {
 	quiet := o.now.Add(-r.pane.Quiet)
 	launched, running := process.Agent(o.proj, r.Role)
-	unanswered := r.Waiting > 0 && r.Current == nil
+	unanswered := r.Waiting > r.heldBack && r.Current == nil
 	switch noPane := r.Agent == pane.NoTmux || r.Agent == pane.Missing; {
 	case r.Agent == elsewhere, r.Agent == Headless && r.Current == nil:
 		return Finding{}
@@ -166,18 +169,38 @@ func (o *Snapshot) agentStall(r *Role) Finding {
 	case r.Wake.Frozen:
 		return Finding{Kind: WakeHeld, Since: r.Wake.Since,
 			Cause: "its screen stands still, and its wake-up is held: " + r.Wake.Hold}
-	case r.Current == nil || r.Current.Unseen:
+	case r.Current == nil:
 		return Finding{}
-	case r.work.Forwarded != "" && (noPane || r.Agent == pane.Idle):
+	case !r.Current.Unseen && r.work.Forwarded != "" && (noPane || r.Agent == pane.Idle):
 		return Finding{Kind: NotCompleted, Since: r.Current.Since,
 			Cause:  "forwarded " + protocol.Quote(r.Current.Title) + " but has not completed it, which holds up its mail",
 			Remedy: "swarmbox doctor --fix", Fix: "complete it",
 			Mend: o.underLock(r.role.Path, func(in *queue.Inbox) error { return in.CompleteForwarded(r.Role, o.now) })}
+	case noPane:
+		return o.abandoned(r)
+	case r.Current.Unseen:
+		return Finding{}
 	case r.Agent == pane.Idle && (min(r.pane.Quiet, o.now.Sub(r.Current.Since)) > IdleAfter || o.now.Sub(r.Current.Since) > longIdleAfter && r.pane.Quiet < 3*time.Second):
 		return Finding{Kind: IdleWithWork, Since: quiet,
 			Cause: "sits idle with " + protocol.Quote(r.Current.Title) + " in process; it may have a question, or have hit a limit"}
 	}
 	return Finding{}
+}
+
+// abandoned judges work in process that no pane and no `work` is seen to have. An agent
+// that was started by hand cannot be seen, so it is given long while the daemon runs.
+func (o *Snapshot) abandoned(r *Role) Finding {
+	f := Finding{Kind: AgentGone, Since: r.Current.Since, Remedy: "swarmbox up"}
+	switch {
+	case r.hadWorker:
+		f.Cause = "the `swarmbox work` that had " + protocol.Quote(r.Current.Title) + " has ended"
+		f.Remedy = "swarmbox work " + config.ShellWord(r.Role) + "   # as before"
+	case !r.served || o.now.Sub(r.Current.Since) > longIdleAfter:
+		f.Cause = protocol.Quote(r.Current.Title) + " is in process, and no agent runs in tmux or through `swarmbox work`"
+	default:
+		return Finding{}
+	}
+	return f
 }
 
 func (o *Snapshot) underLock(worktree string, repair func(*queue.Inbox) error) func() error {

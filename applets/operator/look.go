@@ -1,0 +1,219 @@
+package operator
+
+import (
+	"cmp"
+	"slices"
+
+	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/health"
+	"swarmbox/protocol"
+	"swarmbox/protocol/history"
+	"swarmbox/protocol/project"
+	"swarmbox/protocol/task"
+)
+
+// A sight is what wait sees in one look: an outcome, or else where the work is.
+type sight struct {
+	end  *outcome
+	open []health.Place
+}
+
+// look believes in an outcome only the second time in a row, since the queues and
+// the records cannot be read at one instant.
+func (w *waiter) look() (seen sight, err error) {
+	look := w.lookAtAll
+	if w.chained && w.ref != "" {
+		look = w.lookAtTask
+	}
+	if seen, err = look(); seen.end == nil || err != nil {
+		return seen, err
+	}
+	return look()
+}
+
+func (w *waiter) lookAtTask() (sight, error) {
+	s, err := task.Find(w.proj, w.ref)
+	if err != nil {
+		return sight{}, err
+	}
+	if s == nil {
+		return w.lookAtHandoffs()
+	}
+	end := &outcome{State: s.State, Stalls: health.TaskStalls([]task.Status{*s})}
+	end.Cause = protocol.Quote(s.Name) + " cannot go on by itself."
+	switch {
+	case s.State == task.Finished:
+		end = &outcome{Result: finished, State: s.State, Commit: protocol.Short(s.Commit)}
+	case s.State == task.Cancelled:
+		end.Result, end.Cause = failed, protocol.Quote(s.Name)+" was cancelled."
+	case s.State == task.Failed:
+		end.Result, end.Cause = failed, s.Cause
+	case s.State == task.Held:
+		end.Result, end.Cause = needsPerson, s.Cause
+	case s.Stuck:
+		end.Result, end.Cause = needsPerson, s.Cause
+	default:
+		return w.lookAhead(*s)
+	}
+	if s.Behind == "" {
+		return sight{end: end}, nil
+	}
+	// The remedy is that of the task in the way.
+	ahead, err := w.ahead(*s)
+	end.Stalls = health.TaskStalls(ahead)
+	return sight{end: end}, err
+}
+
+func (w *waiter) lookAhead(s task.Status) (sight, error) {
+	ahead, err := w.ahead(s)
+	return sight{open: w.placesOf(ahead)}, err
+}
+
+// ahead returns a task, and all that it waits for.
+func (w *waiter) ahead(s task.Status) ([]task.Status, error) {
+	if s.State != task.Blocked && s.Behind == "" {
+		return []task.Status{s}, nil
+	}
+	board, err := task.Read(w.proj, 0)
+	others := map[string]task.Status{}
+	for _, other := range board.Tasks {
+		others[other.Name] = other
+	}
+	delete(others, s.Name)
+	found := []task.Status{s}
+	for i := 0; i < len(found); i++ {
+		names := []string{found[i].Behind}
+		if found[i].State == task.Blocked {
+			names = found[i].After
+		}
+		for _, name := range names {
+			if other, ok := others[name]; ok {
+				found = append(found, other)
+				delete(others, name)
+			}
+		}
+	}
+	return found, err
+}
+
+// placesOf leaves out the tasks that wait for the person, or for another task.
+func (w *waiter) placesOf(tasks []task.Status) (open []health.Place) {
+	for _, s := range tasks {
+		if s.State == task.Working && !s.Stuck || s.State == task.Blocked && s.Cause == "" {
+			open = append(open, health.PlaceOf(w.proj, s))
+		}
+	}
+	return open
+}
+
+func (w *waiter) lookAtAll() (sight, error) {
+	open, unreadable := health.OpenMail(w.proj)
+	if len(open) > 0 {
+		return sight{open: open}, nil
+	}
+	for _, worktree := range w.proj.Worktrees() {
+		if !project.Exists(worktree) {
+			return ended(needsPerson, worktree+" is missing, with whatever mail it holds. See `swarmbox doctor`."), nil
+		}
+	}
+	if unreadable != nil {
+		return ended(needsPerson, unreadable.Error()), nil
+	}
+	if w.ref != "" {
+		return w.lookAtHandoffs()
+	}
+	o := health.Take(w.proj, w.env.Now())
+	if open := w.placesOf(o.Tasks); len(open) > 0 {
+		return sight{open: open}, nil
+	}
+	stalls := slices.DeleteFunc(o.Stalls, func(f health.Finding) bool { return !f.Kind.IsFailure() && !f.Kind.IsOfTask() })
+	unfinished := func(s task.Status) bool { return !s.State.Ended() }
+	var seen sight
+	var err error
+	switch {
+	case slices.ContainsFunc(o.Tasks, unfinished),
+		slices.ContainsFunc(stalls, func(f health.Finding) bool { return !f.Kind.IsFailure() }):
+		seen = ended(needsPerson, "nothing more can move by itself.")
+	case len(stalls) > 0:
+		seen = ended(failed, "no mail is open, but not all of it was done.")
+	default:
+		seen = ended(finished, "")
+		seen.end.Commit, err = w.lastCommit()
+	}
+	seen.end.Stalls = stalls
+	return seen, err
+}
+
+func ended(how result, cause string) sight { return sight{end: &outcome{Result: how, Cause: cause}} }
+
+// lastCommit is that of the task that finished last or, with none, of the latest handoff.
+func (w *waiter) lastCommit() (commit string, err error) {
+	board, err := task.Read(w.proj, recentTasks)
+	slices.SortStableFunc(board.Tasks, func(a, b task.Status) int { return a.Since.Compare(b.Since) })
+	for _, s := range board.Tasks {
+		if s.State == task.Finished {
+			commit = cmp.Or(protocol.Short(s.Commit), commit)
+		}
+	}
+	if len(board.Tasks) > 0 || err != nil {
+		return commit, err
+	}
+	hops, _, err := history.Hops(w.proj, history.Query{Recent: recentHops})
+	return latestCommit(hops), err
+}
+
+func latestCommit(hops []history.Hop) (commit string) {
+	for _, hop := range hops {
+		commit = cmp.Or(hop.Get(protocol.Commit), commit)
+	}
+	return commit
+}
+
+// lookAtHandoffs is for an id, and for a name that went down no chain and so has no record.
+func (w *waiter) lookAtHandoffs() (seen sight, err error) {
+	hops, _, err := history.Hops(w.proj, history.Query{Ref: w.ref})
+	switch {
+	case err != nil:
+		return seen, err
+	case len(hops) == 0 && !w.patient:
+		return seen, cli.Failf("%s\nTo wait for a task that is yet to be sent, give --timeout.", unknownTask(w.proj, w.ref))
+	case len(hops) == 0:
+		if !w.warned {
+			w.env.Warnf("%s Waiting for one.", unknownTask(w.proj, w.ref))
+		}
+		w.warned = true
+		return seen, nil
+	}
+	// An id stands for its task, which goes on under other ids.
+	if name := hops[0].Get(protocol.Task); name != "" && name != w.ref && hops[0].Get(protocol.ID) == w.ref {
+		w.ref = name
+		return w.look()
+	}
+	// A failure from before the person last sent the name belongs to another attempt.
+	attempt := hops[0].Since(protocol.CreatedAt)
+	for _, hop := range hops {
+		if hop.Get(protocol.From) == protocol.Operator {
+			attempt = hop.Since(protocol.CreatedAt)
+		}
+		if hop.Stage.Open() {
+			at := health.Place{Role: hop.Role, Worktree: hop.Worktree, Stage: hop.Stage, Since: hop.Modified, Count: 1}
+			seen.open = append(seen.open, at)
+		}
+	}
+	if len(seen.open) > 0 {
+		return seen, nil
+	}
+	last := hops[len(hops)-1].Get(protocol.ID)
+	for _, hop := range hops {
+		fact := describeHop(hop, protocol.Chain{}, w.env.Now())
+		lost := hop.Stage == history.GaveUp || hop.Stage == history.Undelivered
+		if lost && !fact.worked.to.Before(attempt) || fact.ID == last && hop.Stage != history.Completed {
+			return ended(failed, fact.fate()), nil
+		}
+	}
+	// The daemon may have made it a record meanwhile, and then only that can tell.
+	if s, err := task.Find(w.proj, w.ref); w.chained && (s != nil || err != nil) {
+		return seen, err
+	}
+	return sight{end: &outcome{Result: finished, Commit: latestCommit(hops)}}, nil
+}
