@@ -3,8 +3,6 @@ package launcher
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"slices"
 	"strings"
 
@@ -12,9 +10,8 @@ import (
 	"swarmbox/applets/internal/setup"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
-	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
-	"swarmbox/protocol/queue"
+	"swarmbox/protocol/task"
 )
 
 // willLand reports whether the settings that are about to be published have `land`.
@@ -29,9 +26,11 @@ func (l *launch) checkShape(earlier *project.Project) error {
 	if !l.willLand() {
 		change = "taken out of"
 	}
-	// A task that is held, or waits to land, has a record and no mail.
-	records, _ := fs.Glob(os.DirFS(queue.Path(l.Root, "tasks/open")), "*.json")
-	open := len(records) > 0 || hasOpenMail(earlier, config.Role{Name: protocol.Operator, Path: l.Root})
+	board, err := task.Read(earlier, 0)
+	if err != nil {
+		return err
+	}
+	open := slices.ContainsFunc(board.Tasks, func(s task.Status) bool { return !s.State.Ended() })
 	for _, role := range earlier.Roles {
 		open = open || hasOpenMail(earlier, role)
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"swarmbox/applets/internal/process"
 	"swarmbox/applets/internal/setup"
 	"swarmbox/gitcli"
+	"swarmbox/protocol"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
@@ -200,7 +202,9 @@ func hasOpenMail(p *project.Project, role config.Role) bool {
 	}
 	defer q.Close()
 	state, _ := q.Inspect() // as much as can be read
-	return len(state.Waiting[role.Name])+len(state.WorkOf(role.Name))+state.Outbox > 0
+	// The root's outbox is also the operator's, whose mail is served wherever the roles are.
+	operators, _ := fs.Glob(os.DirFS(queue.Path(role.Path, "outbox")), "*_from_"+protocol.Operator+"_to_*.handoff")
+	return len(state.Waiting[role.Name])+len(state.WorkOf(role.Name)) > 0 || state.Outbox > len(operators)
 }
 
 func (l *launch) prepare() error {
