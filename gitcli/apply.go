@@ -29,48 +29,65 @@ type ConflictError struct {
 
 func (e *ConflictError) Error() string { return "these files conflict: " + nameSome(e.Files) }
 
-// Base returns where the change that ends at head begins: at the recorded base,
-// unless there is none or head has since merged more of the tip's history.
-func (r Repo) Base(recorded, head, tip string) (string, error) {
+// A Change is the difference between two commits.
+type Change struct {
+	Base, Head string
+	forksFrom  string // a commit whose merge base with Head is Base, if one is known
+}
+
+// Change returns the one that ends at head. It begins at the recorded base, unless
+// there is none or head has since merged more of the tip's history.
+func (r Repo) Change(recorded, head, tip string) (Change, error) {
+	asRecorded := Change{Base: recorded, Head: head}
 	shared, err := r.run("", "merge-base", head, tip)
 	if failed, ok := errors.AsType[*Error](err); ok && failed.Code == 1 {
 		if recorded == "" {
-			return "", ErrUnrelated
+			return Change{}, ErrUnrelated
 		}
-		return recorded, nil
+		return asRecorded, nil
 	}
-	if err != nil || recorded == "" || recorded == shared {
-		return shared, err
+	older := false
+	if err == nil && recorded != "" && recorded != shared {
+		older, err = r.Contains(recorded, shared)
 	}
-	older, err := r.Contains(recorded, shared)
 	if older {
-		return recorded, nil
+		return asRecorded, nil
 	}
-	return shared, err
+	return Change{shared, head, tip}, err
 }
 
-// Apply returns the tree that target has once the change from base to head is made
-// to it, or a ConflictError. It needs no checkout.
-func (r Repo) Apply(base, head, target string) (tree string, err error) {
-	onBase := target
-	if target != base {
-		// It is nobody's work, so it needs neither an identity nor a signature.
-		onBase, err = r.with("-c", "user.name=swarmbox", "-c", "user.email=swarmbox@localhost").
-			run("", "commit-tree", "--no-gpg-sign", "-p", base, "-m", "The branch as of "+target, target+"^{tree}")
-		if err != nil {
-			return "", err
+// Apply returns the tree that a commit or tree has once a change is made to it, or a
+// ConflictError. It needs no checkout.
+func (r Repo) Apply(c Change, target string) (tree string, err error) {
+	if target == c.forksFrom {
+		if tree, conflicts, err := r.mergeTree(target, c.Head); conflicts == nil {
+			return tree, err
 		}
 	}
-	out, err := r.with(mergeSettings...).
-		list("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", onBase, head)
-	// It exits 1 for some failures too, but then prints no tree.
-	if failed, ok := errors.AsType[*Error](err); ok && failed.Code == exitConflict && len(out) > 0 {
-		return "", &ConflictError{out[1:], onBase}
-	}
+	// It is nobody's work, so it needs neither an identity nor a signature.
+	onBase, err := r.with("-c", "user.name=swarmbox", "-c", "user.email=swarmbox@localhost").
+		run("", "commit-tree", "--no-gpg-sign", "-p", c.Base, "-m", "The branch as of "+target, target+"^{tree}")
 	if err != nil {
 		return "", err
 	}
-	return out[0], nil
+	tree, conflicts, err := r.mergeTree(onBase, c.Head)
+	if conflicts != nil {
+		return "", &ConflictError{conflicts, onBase}
+	}
+	return tree, err
+}
+
+func (r Repo) mergeTree(ours, theirs string) (tree string, conflicts []string, err error) {
+	out, err := r.with(mergeSettings...).
+		list("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
+	// It exits 1 for some failures too, but then prints no tree.
+	if failed, ok := errors.AsType[*Error](err); ok && failed.Code == exitConflict && len(out) > 0 {
+		return "", out[1:], nil
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	return out[0], nil, nil
 }
 
 // Touched returns the files that differ between two trees, of those that match a pathspec.

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -128,10 +129,12 @@ func (m *Mover) move(branch string, from Tip, to string) error {
 		return err
 	}
 	plan := func() error { return c.plan(from, to) }
+	began := time.Now()
 	// This comes first, so that a landing that keeps waiting never gets in the person's way.
 	if err := errors.Join(m.checkRebases(branch), plan()); err != nil {
 		return m.unlessMoved(branch, from, err)
 	}
+	timeToRead := time.Since(began)
 	if err := m.lockIndex(c.gitDir); err != nil {
 		return err
 	}
@@ -167,6 +170,9 @@ func (m *Mover) move(branch string, from Tip, to string) error {
 	if err := ref.commit(); err != nil {
 		return err
 	}
+	// `git commit` reads the index before it locks it. One that has just read the old
+	// index must meet our lock, or it would write that back, with the change undone.
+	time.Sleep(min(timeToRead, time.Second))
 	return os.Remove(m.journalFile())
 }
 
@@ -241,11 +247,43 @@ func (c *sharedCheckout) plan(from Tip, to string) error {
 	if err := c.copyIndex(); err != nil {
 		return err
 	}
+	if plainly, err := c.plainlyClear(from.Commit, to); plainly || err != nil {
+		return err
+	}
 	if err := c.CheckIdle(); err != nil {
 		return err
 	}
 	_, err := c.planMove(from.Commit, to)
 	return err
+}
+
+// plainlyClear settles the usual case with a third of the calls: the person is in the
+// middle of nothing, and has nothing of their own at the paths that change.
+func (c *sharedCheckout) plainlyClear(from, to string) (bool, error) {
+	// This also refreshes our copy of the index.
+	entries, err := c.list("status", "--porcelain", "-z", "--no-renames", "-uno", "--ignore-submodules=dirty")
+	if err != nil {
+		return false, err
+	}
+	edited := map[string]bool{}
+	for _, entry := range entries {
+		state, file := entry[:2], entry[3:]
+		if strings.Contains(state, "U") || state == "AA" || state == "DD" {
+			return false, nil
+		}
+		edited[file] = true
+	}
+	changes, err := c.list("diff-tree", "-r", "--name-status", "--ignore-submodules=none", "-z", from, to, "--")
+	u := update{repo: c.Repo}
+	for change := range slices.Chunk(changes, 2) {
+		switch kind, file := change[0], change[1]; {
+		case edited[file] || kind == "T":
+			return false, err
+		case kind == "A":
+			u.added = append(u.added, file)
+		}
+	}
+	return len(u.untracked()) == 0 && c.commandInProgress(c.gitDir) == "", err
 }
 
 func (c *sharedCheckout) copyIndex() error {

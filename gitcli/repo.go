@@ -41,7 +41,7 @@ func (r Repo) command(args ...string) *exec.Cmd {
 	cmd.Dir = r.Dir
 	cmd.Env = append(Environ(), "LC_ALL=C") // some of its messages are read
 	if r.index != "" {
-		cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+r.index)
+		cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+r.index, "GIT_OPTIONAL_LOCKS=1")
 	}
 	if r.held != nil {
 		cmd.ExtraFiles = []*os.File{r.held}

@@ -91,16 +91,14 @@ func (r Repo) commandInProgress(gitDir string) string {
 		}
 	}
 	// These two are refs, which need not be files.
-	if _, err := r.lookup("REVERT_HEAD"); err == nil {
-		return "revert"
-	}
-	_, err := r.lookup("CHERRY_PICK_HEAD")
+	heads, _ := r.run("REVERT_HEAD\nCHERRY_PICK_HEAD\n", "cat-file", "--batch-check=found")
+	reverting, picking := strings.HasPrefix(heads, "found"), strings.HasSuffix(heads, "found")
 	// Between two commits of a series, only the list of the rest is there.
 	todo, _ := os.ReadFile(filepath.Join(gitDir, "sequencer", "todo"))
 	switch {
-	case strings.HasPrefix(string(todo), "revert"):
+	case reverting || strings.HasPrefix(string(todo), "revert"):
 		return "revert"
-	case err == nil || len(todo) > 0:
+	case picking || len(todo) > 0:
 		return "cherry-pick"
 	}
 	return ""

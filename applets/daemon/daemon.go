@@ -153,6 +153,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 }
 
 func (d *daemon) shutDown() {
+	d.lander.stop()
 	d.wakers.stop()
 	for _, o := range d.served {
 		o.Release(d.proj)

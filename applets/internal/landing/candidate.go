@@ -83,7 +83,7 @@ func (l *Lander) apply(change task.Change, tip gitcli.Tip, onto string) (applied
 	if landed != "" {
 		return next, &task.Outcome{Change: change, Verdict: task.Landed, Commit: landed}, nil
 	}
-	base, err := l.repo.Base(change.Base, change.Head, tip.Commit)
+	own, err := l.repo.Change(change.Base, change.Head, tip.Commit)
 	if err != nil {
 		return next, nil, err
 	}
@@ -91,7 +91,7 @@ func (l *Lander) apply(change task.Change, tip gitcli.Tip, onto string) (applied
 	if onto == tip.Tree {
 		target = tip.Commit
 	}
-	next.tree, err = l.repo.Apply(base, change.Head, target)
+	next.tree, err = l.repo.Apply(own, target)
 	if conflict, ok := errors.AsType[*gitcli.ConflictError](err); ok {
 		return next, &task.Outcome{Change: change, Verdict: task.Conflicts, Commit: conflict.Merge, Files: conflict.Files}, nil
 	}
@@ -110,7 +110,7 @@ func (l *Lander) apply(change task.Change, tip gitcli.Tip, onto string) (applied
 	if len(files) > 0 && !change.MayTouchProtected {
 		return next, &task.Outcome{Change: change, Verdict: task.TouchesProtect, Files: files}, nil
 	}
-	next.subjects, err = l.repo.Subjects(base, change.Head)
+	next.subjects, err = l.repo.Subjects(own.Base, own.Head)
 	return next, nil, err
 }
 
