@@ -52,13 +52,16 @@ func (m Meaning) Owes() bool { return m == On || m == Rework }
 // MeaningOf returns what a copy means. One that another program delivered has
 // no stamp, and is judged by today's chain.
 func (c Chain) MeaningOf(h *Handoff) Meaning {
-	if len(c.Roles) == 0 || h.Get(Task) == "" {
+	switch stamped := Meaning(h.Get(MeaningHeader)); {
+	case h.Get(Task) == "":
 		return Side
-	}
-	if stamped := h.Get(MeaningHeader); stamped != "" {
-		return Meaning(stamped)
-	}
-	if h.Get(Type) == GitHandoff && c.ends(h.Get(From), h.Recipients()) {
+	case h.Get(NonForwarding) == "true" && !stamped.Owes():
+		return Final
+	case len(c.Roles) == 0:
+		return Side
+	case stamped != "":
+		return stamped
+	case h.Get(Type) == GitHandoff && c.ends(h.Get(From), h.Recipients()):
 		return Final
 	}
 	return On

@@ -17,6 +17,7 @@ type Draft struct {
 	Task     string
 	Commit   string // as written: only git can say whether it is right
 	Message  string
+	TaskID   string
 
 	Covers []string // other tasks that the commit carries
 	Text   string   // a note's whole body, where Message is only its first line
@@ -31,13 +32,15 @@ type Draft struct {
 	lines map[Header]int
 }
 
-func draftHeaders() []string { return []string{"type", "to", "priority", "task", "commit", "message"} }
+func draftHeaders() []string {
+	return []string{"type", "to", "priority", "task", "commit", "message", "task_id"}
+}
 
 func isReserved(name Header) bool {
 	switch name {
 	case ID, From, SenderRole, Recipient, CreatedAt, EnqueuedAt, DequeuedAt, CompletedAt,
 		Covers, CancelledAt, FailedReason, Requeued, Forwarded,
-		ActionHeader, Follows, Head, Base, MeaningHeader, Run, ReturnsLeft:
+		ActionHeader, Follows, Head, Base, MeaningHeader, Run, ReturnsLeft, NonForwarding:
 		return true
 	}
 	return false
@@ -91,7 +94,7 @@ func (d *Draft) Set(name Header, value string, roles []string) (problems []strin
 		return []string{fmt.Sprintf("`%s` still holds the placeholder %s; write the real value.", name, Quote(value))}
 	}
 	limit := MaxDraft
-	if name == Task || name == Message {
+	if name == Task || name == Message || name == TaskID {
 		limit = MaxText
 	}
 	if name == To {
@@ -115,6 +118,8 @@ func (d *Draft) Set(name Header, value string, roles []string) (problems []strin
 		d.Priority = value
 	case Task:
 		d.Task = value
+	case TaskID:
+		d.TaskID = value
 	case Commit:
 		d.Commit = value
 	case Message:
@@ -218,6 +223,7 @@ func (d *Draft) Compose(sender string, now time.Time, seq Sequence) (name string
 		payload = MergeLine(sender, d.Commit)
 	}
 	h.Set(Task, d.Task)
+	h.Set(TaskID, d.TaskID)
 	h.Set(Covers, joinList(d.Covers))
 	h.Set(Commit, d.Commit)
 	h.Set(Message, d.Message)

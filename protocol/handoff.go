@@ -44,6 +44,12 @@ const (
 	ReturnsLeft   Header = "returns_left" // before a return is held for the person
 )
 
+// The headers of later versions of SwarmForge.
+const (
+	TaskID        Header = "task_id"        // its dashboard's name for a task, which is only passed on
+	NonForwarding Header = "non-forwarding" // "true": the recipient merges it, and stops
+)
+
 // The stamps, each added by the step that it records.
 const (
 	Recipient    Header = "recipient"

@@ -2,11 +2,13 @@ package task
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
 	"swarmbox/protocol"
 	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 )
 
@@ -44,7 +46,24 @@ func (d *Desk) Cancel(name string) error {
 		}
 	}
 	_, _, err = d.withdraw(r, m)
-	return err
+	return errors.Join(err, d.dropQueued(name, m))
+}
+
+// dropQueued does for a cancelled task's mail what the courier would, in the
+// outboxes that have none.
+func (d *Desk) dropQueued(name string, m *mail) error {
+	return queue.Each(d.project, func(q *queue.Queue) (err error) {
+		for _, item := range m.queued[name] {
+			if !project.Inside(item.Path, q.Dir.Path("")) || delivery.ServiceOf(d.project, q.Worktree).Alive {
+				continue
+			}
+			if _, refusal := d.Route(item.Handoff); errors.Is(refusal, delivery.ErrUnwanted) {
+				_, failed := q.Dismiss(item.File)
+				err = errors.Join(err, failed)
+			}
+		}
+		return err
+	})
 }
 
 // withdraw cancels the open and failed mail of a run that is given up. Mail that

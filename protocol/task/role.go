@@ -32,7 +32,8 @@ func (d *Desk) fromRole(r *Record, name string, step Step, h *protocol.Handoff) 
 		}
 		step.Action = protocol.Pass
 	}
-	if step.Meaning == protocol.Side {
+	// Such a copy is only merged. It ends no task unless it is the last role's.
+	if step.Meaning == protocol.Side || step.Meaning != protocol.Final && h.Get(protocol.NonForwarding) == "true" {
 		return nil, nil
 	}
 	r, received, err := d.received(r, name, step, h)
