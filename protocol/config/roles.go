@@ -151,3 +151,9 @@ func (roles Roles) Match(typed string) (Role, bool) {
 	name, _ := protocol.MatchName(typed, roles.Names())
 	return roles.Find(name)
 }
+
+// BackupRef is where a commit that the role's worktree held is saved. It is named
+// after the commit, so that no backup replaces another.
+func (r Role) BackupRef(commit string) string {
+	return "refs/swarmbox/backup/" + r.Branch() + "/" + protocol.Short(commit)
+}

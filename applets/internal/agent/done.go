@@ -75,6 +75,9 @@ func (a *Agent) finish(in *queue.Inbox, work *queue.Work, failure string) error 
 			return err
 		}
 	}
+	if err := a.vacate(in.Queue, work); err != nil {
+		return err
+	}
 	return in.Complete(work, queue.Outcome{At: a.Env.Now(), Failure: failure})
 }
 

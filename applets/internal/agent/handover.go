@@ -78,6 +78,9 @@ func (h *handover) followChain() (*queue.Work, error) {
 	if err := h.joinWork(); err != nil || h.outbox.Queued != "" || d.Action == protocol.Ask {
 		return h.work, err
 	}
+	if err := h.checkPlaced(); err != nil {
+		return nil, err
+	}
 	return h.work, h.checkMerged(d.Head, h.items())
 }
 

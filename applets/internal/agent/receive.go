@@ -104,10 +104,12 @@ func (r *Receiver) next(in *queue.Inbox) (*queue.Work, error) {
 		r.Env.Notef("%s was in process for over %v, so it went back to the inbox.", work.Name(), stale)
 		work = nil
 	}
-	if work != nil && !work.Unseen {
-		return work, nil
+	if work == nil || work.Unseen {
+		if work, err = in.Accept(r.Role.Name, r.portion(), work, now); err != nil {
+			return nil, err
+		}
 	}
-	return in.Accept(r.Role.Name, r.portion(), work, now)
+	return work, r.place(in.Queue, work)
 }
 
 func (r *Receiver) portion() queue.Take {

@@ -1,0 +1,217 @@
+package agent
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"swarmbox/gitcli"
+	"swarmbox/protocol"
+	"swarmbox/protocol/project"
+	"swarmbox/protocol/queue"
+)
+
+// A move takes a role's worktree to a hop. It saves what is there, records that
+// it is leaving, changes the files, and records that it has arrived. Repeated
+// after a kill, it saves the mixture too, but takes that for nobody's work.
+type move struct {
+	*Agent
+	q       *queue.Queue
+	to      hop
+	sent    string // a commit that has been handed on
+	strayed bool   // the agent has been at work on the hop already, in the wrong place
+
+	tree *gitcli.Worktree
+	from placement
+}
+
+// putDown is a hop's unfinished work.
+type putDown struct {
+	gitcli.Snapshot
+	Start string `json:"start"`
+}
+
+func (h hop) memo() string { return protocol.Digest(h.Task, h.Run, h.Head, h.Base) }
+
+// tryOrWarn lets the queue go on without git. Handing on is refused instead.
+func (m *move) tryOrWarn() error {
+	failure := m.run()
+	if failure == nil {
+		return nil
+	}
+	if m.to == (hop{}) {
+		m.Env.Warnf("the worktree cannot go to the tip of %s: %v", m.Settings.Land, m.ExplainGit(failure))
+	} else {
+		m.Env.Warnf("the worktree is not ready for this task, so nothing can be handed on: %v\n%s",
+			m.ExplainGit(failure), placeAdvice)
+	}
+	p, err := m.placement(m.q)
+	if err != nil || m.strayed {
+		return err
+	}
+	p.Sent = cmp.Or(m.sent, p.Sent)
+	p.Missed, _ = m.head() // git may be missing
+	return m.q.Remember(m.Role.Name, placementMemo, p)
+}
+
+func (m *move) run() (err error) {
+	if m.from, err = m.placement(m.q); err != nil || m.from.holds(m.to) {
+		return err
+	}
+	if err := m.Project.CheckLink(m.Role.Path); err != nil {
+		return err
+	}
+	// Above all, this must never be the person's checkout.
+	gitDir := project.GitLink(m.Role.Path)
+	if gitDir == "" || m.Role.Path == m.Project.Root {
+		return fmt.Errorf("%s is not a git worktree of the role's own", m.Role.Path)
+	}
+	if m.tree, err = gitcli.OpenWorktree(m.Role.Path, gitDir); err != nil {
+		return err
+	}
+	defer m.tree.Close()
+	err = m.steps()
+	// A lock that has outlasted two moves was left by a git that was killed.
+	locked, _ := errors.AsType[*gitcli.LockedError](err)
+	if locked != nil && project.SameFile(filepath.Dir(locked.File), gitDir) {
+		if err = m.steps(); errors.As(err, &locked) && os.Remove(locked.File) == nil {
+			err = m.steps()
+		}
+	}
+	return err
+}
+
+func (m *move) steps() (err error) {
+	if m.from, err = m.placement(m.q); err != nil || m.from.holds(m.to) {
+		return err
+	}
+	target, err := m.target()
+	if err != nil {
+		return err
+	}
+	contents, err := m.tree.Look()
+	if err != nil {
+		return err
+	}
+	leaving := cmp.Or(m.from.Leaving, &m.from.hop)
+	if err := m.leave(contents, target, *leaving); err != nil {
+		return err
+	}
+	if err := m.repo().WithoutHooks().UpdateSubmodules(); err != nil {
+		m.Env.Warnf("a submodule cannot follow, so do not commit its pin: %v", err)
+	}
+	// What only the last task ignored must not end up in this one's commits.
+	isOurs := func(file string) bool { return project.Inside(m.inTree(file), m.inTree(project.RuntimeDir)) }
+	if !contents.Clean() || m.from.Leaving != nil || len(slices.DeleteFunc(contents.Ignored, isOurs)) > 0 ||
+		project.Exists(filepath.Join(project.GitLink(m.Role.Path), "modules")) {
+		strays, err := m.tree.Untracked()
+		if err := cmp.Or(err, m.shelve(*leaving, slices.DeleteFunc(strays, isOurs))); err != nil {
+			return err
+		}
+	}
+	if err := cmp.Or(m.tree.Reopen(target.Snapshot), m.unshelve()); err != nil {
+		return err
+	}
+	if err := m.q.Remember(m.Role.Name, placementMemo, placement{hop: m.to, Start: target.Start}); err != nil {
+		return err
+	}
+	return m.q.Remember(m.Role.Name, m.to.memo(), nil)
+}
+
+// target returns the hop's work as it was put down, or else where it begins.
+func (m *move) target() (t putDown, err error) {
+	if err := m.q.Recall(m.Role.Name, m.to.memo(), &t); err != nil {
+		return t, err
+	}
+	if _, err := m.repo().Commit(t.Commit()); err == nil {
+		return t, nil
+	}
+	start := cmp.Or(m.to.Head, "refs/heads/"+m.Settings.Land)
+	commit, err := m.repo().Commit(start)
+	if err != nil {
+		return t, fmt.Errorf("cannot find %s: %w", protocol.Printable(start), err)
+	}
+	return putDown{gitcli.Snapshot{Head: commit}, commit}, nil
+}
+
+// leave saves the worktree's contents, and replaces them with the target's.
+func (m *move) leave(contents gitcli.Contents, target putDown, leaving hop) (err error) {
+	saved := gitcli.Snapshot{Head: contents.Head}
+	if !contents.Clean() {
+		if saved, err = m.tree.Save(contents, target.Commit()); err != nil {
+			return err
+		}
+	}
+	if err := m.putDown(saved); err != nil {
+		return err
+	}
+	if contents.IsAt(target.Snapshot) && contents.Nested == nil {
+		return nil
+	}
+	onItsWay := placement{hop: m.to, Start: target.Start, Leaving: &leaving, Missed: m.from.Missed}
+	onItsWay.Sent = saved.Head // which is safe by now
+	if err := m.q.Remember(m.Role.Name, placementMemo, onItsWay); err != nil {
+		return err
+	}
+	if err := m.shelve(leaving, contents.Nested); err != nil {
+		return err
+	}
+	if contents.Clean() {
+		err := m.tree.Switch(target.Commit())
+		if _, inTheWay := errors.AsType[*gitcli.Error](err); !inTheWay {
+			return err
+		}
+		if saved, err = m.tree.Save(contents, target.Commit()); err != nil {
+			return err
+		}
+		if err := m.backUp(saved.Commit()); err != nil {
+			return err
+		}
+	}
+	return m.tree.Force(contents, target.Snapshot)
+}
+
+// putDown keeps a snapshot from being lost, and for its hop to come back to.
+func (m *move) putDown(saved gitcli.Snapshot) error {
+	from, commit := m.from, saved.Commit()
+	sent := cmp.Or(m.sent, from.Sent)
+	safe := commit == "" || commit == from.Start || commit == sent
+	if !safe && saved.Files == "" && from.Start == "" {
+		safe, _ = m.repo().Contains("refs/heads/"+m.Settings.Land, commit) // a new worktree
+	}
+	if !safe {
+		if err := m.backUp(commit); err != nil {
+			return err
+		}
+		if m.strayed {
+			m.Env.Notef("If some of that is your work on this task, this brings it back:\n"+
+				"  git diff-tree -p --binary %s %s | git apply --3way",
+				protocol.Short(cmp.Or(from.Missed, sent, from.Start, saved.Head)), protocol.Short(commit))
+		}
+	}
+	switch {
+	case from.hop == (hop{}) || from.Leaving != nil:
+		return nil
+	case safe || sent != "":
+		return m.q.Remember(m.Role.Name, from.memo(), nil)
+	case from.Missed != "" && from.Missed != saved.Head && m.strayed:
+		saved = gitcli.Snapshot{Head: from.Missed} // the rest is another task's
+	}
+	return m.q.Remember(m.Role.Name, from.memo(), putDown{saved, from.Start})
+}
+
+func (m *move) backUp(commit string) error {
+	ref := m.Role.BackupRef(commit)
+	shared, err := m.tree.Keep(ref, commit)
+	if err == nil && !shared {
+		err = cmp.Or(m.q.Dir.Touch(path.Join(queue.BackupsDir, commit)), m.q.Dir.Sync(queue.BackupsDir))
+	}
+	if err == nil {
+		m.Env.Notef("What the worktree held is saved as %s.", ref)
+	}
+	return err
+}

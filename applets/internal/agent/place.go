@@ -1,0 +1,138 @@
+package agent
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"swarmbox/protocol"
+	"swarmbox/protocol/queue"
+)
+
+// Under `land`, a role's worktree holds one task's commits and nothing else. This
+// file says when it moves, and move.go how.
+
+// A hop is a task as a role received it. Work that was put down comes back as
+// the same hop. The zero value is none: the worktree is at the branch's tip.
+type hop struct {
+	Task string `json:"task,omitempty"`
+	Run  string `json:"run,omitempty"`
+	Head string `json:"head,omitempty"`
+	Base string `json:"base,omitempty"`
+}
+
+// A placement says what a role's worktree holds.
+type placement struct {
+	hop
+	Start string `json:"start,omitempty"` // the commit at which it was placed for that
+	Sent  string `json:"sent,omitempty"`  // the commit that was handed on, which the daemon keeps
+	// Leaving is set while the worktree is on its way, and holds a mixture.
+	Leaving *hop `json:"leaving,omitempty"`
+	// Missed is where HEAD was when the agent was left to work in the wrong place.
+	Missed string `json:"missed,omitempty"`
+}
+
+const placementMemo = "placement"
+
+func (p placement) holds(h hop) bool {
+	return p.hop == h && p.Leaving == nil && (h != hop{} || p.Missed == "")
+}
+
+func (a *Agent) placement(q *queue.Queue) (p placement, err error) {
+	err = q.Recall(a.Role.Name, placementMemo, &p)
+	return p, err
+}
+
+// hopOf returns none for a note, and for all work without `land`.
+func (a *Agent) hopOf(work *queue.Work) hop {
+	if work == nil || a.Settings.Land == "" || a.Settings.Chain.Next(a.Role.Name) == nil {
+		return hop{}
+	}
+	at := slices.IndexFunc(work.Items, func(item *queue.Item) bool {
+		return a.meaning(item).Owes() && item.Get(protocol.Task) != ""
+	})
+	if at < 0 {
+		return hop{}
+	}
+	item := work.Items[at]
+	return hop{
+		Task: item.Get(protocol.Task),
+		Run:  item.Get(protocol.Run),
+		Head: cmp.Or(item.Get(protocol.Head), item.Get(protocol.Commit)),
+		Base: item.Get(protocol.Base),
+	}
+}
+
+// place puts the worktree where some work needs it, unless it is there. With no
+// work, it only makes up for a move that is overdue, as after a cancellation.
+func (a *Agent) place(q *queue.Queue, work *queue.Work) error {
+	to := a.hopOf(work)
+	if a.Settings.Land == "" || work != nil && (to == hop{} || len(a.owed(q, work)) == 0) {
+		return nil
+	}
+	m := &move{Agent: a, q: q, to: to, strayed: work != nil && work.Resumed}
+	return m.tryOrWarn()
+}
+
+// vacate takes the worktree to the branch's tip, before work is completed.
+func (a *Agent) vacate(q *queue.Queue, work *queue.Work) error {
+	if a.hopOf(work) == (hop{}) {
+		return nil
+	}
+	m := &move{Agent: a, q: q}
+	if len(work.Sent) > 0 {
+		m.sent = work.Sent[len(work.Sent)-1].Get(protocol.Head)
+	}
+	return m.tryOrWarn()
+}
+
+// checkPlaced refuses a commit that was made while the worktree held something
+// else. It gives the first handoff of a task its base.
+func (h *handover) checkPlaced() error {
+	if h.Settings.Land == "" {
+		return nil
+	}
+	q, to := h.outbox.Queue, h.hopOf(h.work)
+	p, err := h.placement(q)
+	if err != nil {
+		return err
+	}
+	direct := hop{Task: h.draft.Task}
+	if to.Task != "" && to.Task != h.draft.Task {
+		return h.invalid("your worktree holds task %s; write that name.", protocol.Quote(to.Task))
+	}
+	if p.holds(to) || to == (hop{}) && p.holds(direct) {
+		if to.Head == "" {
+			h.draft.Base = p.Start
+		}
+		return nil
+	}
+	refusal := &protocol.Refusal{Token: protocol.MergeRequired,
+		Problem: "your worktree was not made ready for task " + protocol.Quote(h.draft.Task) + ".",
+		Repair:  "It is ready now. Do your part there, commit it, and try again."}
+	m := &move{Agent: h.Agent, q: q, to: to, strayed: true}
+	if err := m.run(); err != nil {
+		refusal.Repair = fmt.Sprintf("It still cannot be: %v\n%s", h.ExplainGit(err), placeAdvice)
+	}
+	return refusal
+}
+
+const placeAdvice = "Run ready_for_next.sh again where git can write to the repository; what you have done is kept. " +
+	"If you cannot: done_with_current.sh --ask 'what is in the way'"
+
+// vacateDirect follows the handoff of a task that was given to the role directly.
+// No completion will, and the next such task must not carry its commits.
+func (h *handover) vacateDirect() error {
+	d, q := h.draft, h.outbox.Queue
+	if h.Settings.Land == "" || d.Action == "" || h.hopOf(h.work) != (hop{}) {
+		return nil
+	}
+	p, err := h.placement(q)
+	if err != nil {
+		return err
+	}
+	p.hop = hop{Task: d.Task}
+	m := &move{Agent: h.Agent, q: q, sent: d.Head}
+	return errors.Join(q.Remember(h.Role.Name, placementMemo, p), m.tryOrWarn())
+}

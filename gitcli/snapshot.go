@@ -1,0 +1,160 @@
+package gitcli
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// A Snapshot is a worktree as someone left it.
+type Snapshot struct {
+	Head string `json:"head"`
+	// Files is a commit on Head of all that was uncommitted, if anything was.
+	Files string `json:"files,omitempty"`
+	// State is git's own record of what was staged, and of an operation in progress.
+	State map[string][]byte `json:"state,omitempty"`
+}
+
+// Save makes a snapshot, with the ignored files that stand in the way of the
+// commit to come. It changes neither the worktree nor its index.
+func (w *Worktree) Save(c Contents, next string) (s Snapshot, err error) {
+	s.Head = c.Head
+	if c.staged || len(c.open) > 0 {
+		if s.State, err = w.readState(append(c.open, "index")); err != nil {
+			return s, err
+		}
+	}
+	r := w.repo.with("-c", "core.safecrlf=false", "-c", "core.splitIndex=false")
+	r.index = filepath.Join(w.gitDir, "swarmbox-index")
+	// git replaces an index and never writes into one, so a link serves as a copy.
+	// Without one, git reads every file again.
+	_ = os.Remove(r.index + ".lock")
+	_ = os.Remove(r.index)
+	defer os.Remove(r.index)
+	if os.Link(filepath.Join(w.gitDir, "index"), r.index) != nil {
+		_ = r.do("read-tree", "HEAD") // there may be no commit yet
+	}
+	parents := strings.Fields(c.Head)
+	for _, name := range []string{"MERGE_HEAD", "MERGE_AUTOSTASH", "rebase-merge/orig-head", "rebase-merge/autostash",
+		"rebase-apply/orig-head", "rebase-apply/autostash"} {
+		parents = append(parents, strings.Fields(string(s.State[name]))...)
+	}
+	if c.staged {
+		// It fails if there are conflicts, whose sides are in the other parents.
+		if staged, err := r.commitIndex("Save staged work", parents); err == nil {
+			parents = append(parents, staged)
+		}
+	}
+	add := []string{"add", "--all", "--", "."}
+	for _, nested := range c.Nested {
+		add = append(add, ":(exclude,literal)"+nested)
+	}
+	if err := r.do(add...); err != nil {
+		return s, err
+	}
+	ignored, err := r.addInTheWay(next, c.Nested)
+	if err != nil || c.Clean() && !ignored {
+		return s, err
+	}
+	s.Files, err = r.commitIndex("Save uncommitted work", parents)
+	return s, err
+}
+
+// addInTheWay stages the untracked files that a commit's would replace.
+func (r Repo) addInTheWay(commit string, except []string) (found bool, err error) {
+	added, err := r.list("diff-index", "--cached", "--name-only", "--diff-filter=DT", "-z", commit, "--")
+	if err != nil {
+		return false, err
+	}
+	tracked, err := r.list("ls-files", "-z")
+	files := slices.DeleteFunc(update{repo: r, tracked: tracked, added: added}.untracked(), func(file string) bool {
+		return slices.ContainsFunc(except, func(dir string) bool { return strings.HasPrefix(file, dir) })
+	})
+	if len(files) == 0 || err != nil {
+		return false, err
+	}
+	_, err = r.run(joinNUL(files), "update-index", "--add", "--replace", "-z", "--stdin")
+	return true, err
+}
+
+// commitIndex makes a backup. That is nobody's work, so it needs neither an
+// identity nor a signature.
+func (r Repo) commitIndex(message string, parents []string) (string, error) {
+	tree, err := r.run("", "write-tree")
+	if err != nil {
+		return "", err
+	}
+	args := []string{"-c", "user.name=swarmbox", "-c", "user.email=swarmbox@localhost",
+		"commit-tree", "--no-gpg-sign", "-m", message, tree}
+	for _, parent := range parents {
+		args = append(args, "-p", parent)
+	}
+	return r.run("", args...)
+}
+
+func (w *Worktree) readState(names []string) (map[string][]byte, error) {
+	state, dir := map[string][]byte{}, os.DirFS(w.gitDir)
+	for _, name := range names {
+		err := fs.WalkDir(dir, name, func(file string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.Type().IsRegular() {
+				state[file], err = fs.ReadFile(dir, file)
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return state, nil
+}
+
+// Reopen follows a move to a snapshot's Commit. It makes uncommitted again what
+// was, and lets an operation that was in progress go on.
+func (w *Worktree) Reopen(s Snapshot) error {
+	if s.Files == "" || s.Head == "" {
+		return nil
+	}
+	if err := w.repo.do("reset", "--quiet", "--no-recurse-submodules", s.Head, "--"); err != nil {
+		return err
+	}
+	dir, err := os.OpenRoot(w.gitDir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	const tmp = "swarmbox-state"
+	for name, data := range s.State {
+		err := errors.Join(dir.MkdirAll(filepath.Dir(name), 0o777), dir.WriteFile(tmp, data, 0o666))
+		if err == nil {
+			err = dir.Rename(tmp, name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Keep points a new ref at a commit. Where the shared refs are read-only, it
+// makes one of the worktree's own, and reports that ShareRef is still due.
+func (w *Worktree) Keep(ref, commit string) (shared bool, err error) {
+	if w.repo.SetRef(ref, commit) == nil {
+		return true, nil
+	}
+	return false, w.repo.SetRef(ownRef(ref), commit)
+}
+
+func ownRef(ref string) string { return "refs/worktree/" + strings.TrimPrefix(ref, "refs/") }
+
+// ShareRef finishes a Keep from another checkout. worktree is the name of the
+// folder in which the repository has that one's state.
+func (r Repo) ShareRef(worktree, ref, commit string) error {
+	if err := r.SetRef(ref, commit); err != nil {
+		return err
+	}
+	_ = r.do("update-ref", "--no-deref", "-d", "worktrees/"+worktree+"/"+ownRef(ref)) // a second name does no harm
+	return nil
+}

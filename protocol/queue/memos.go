@@ -1,0 +1,46 @@
+package queue
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"path"
+
+	"swarmbox/protocol/safedir"
+)
+
+// BackupsDir has an empty file, named after the commit, for each backup that a
+// helper could not put among the repository's shared refs.
+const BackupsDir = "backups"
+
+const maxMemo = 256 << 20 // one may hold a copy of git's index
+
+func memoFile(role, name string) string { return roleFile(role, path.Join("worktree", name)) }
+
+// Remember durably stores something about a role's worktree, or for nil forgets it.
+// Callers take turns.
+func (q *Queue) Remember(role, name string, memo any) error {
+	file := memoFile(role, name)
+	if memo == nil {
+		return q.Dir.Remove(file)
+	}
+	data, _ := json.Marshal(memo) // plain fields
+	tmp := file + safedir.TmpExtension
+	if err := q.Dir.Write(tmp, data, 0); err != nil {
+		return err
+	}
+	if err := q.Dir.Rename(tmp, file); err != nil {
+		return errors.Join(err, q.Dir.Remove(tmp))
+	}
+	return q.Dir.Sync(path.Dir(file))
+}
+
+// Recall reads what Remember stored. If there is nothing sound, memo stays as it is.
+func (q *Queue) Recall(role, name string, memo any) error {
+	data, _, err := q.Dir.Read(memoFile(role, name), maxMemo)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	_ = json.Unmarshal(data, memo)
+	return nil
+}
