@@ -47,6 +47,10 @@ func Up(env *cli.Env) error {
 	if err := l.checkMachine(); err != nil {
 		return err
 	}
+	confinement, err := l.Confinement()
+	if err != nil {
+		return err
+	}
 	lock, err := l.lock()
 	if err != nil {
 		return err
@@ -77,6 +81,9 @@ func Up(env *cli.Env) error {
 	}
 	if err := l.awaitAgents(); err != nil {
 		return err
+	}
+	if len(confinement) > 0 {
+		env.Sayf("\n%s", strings.Join(confinement, "\n"))
 	}
 	l.announce()
 	return nil

@@ -28,6 +28,9 @@ type Settings struct {
 	Timeout time.Duration // the limit for a check, and for a piece of work
 	Setup   string        // the shell command that readies a new worktree
 
+	Unconfined  bool // `confine off`: known clients run any command, in no sandbox
+	OpenNetwork bool // `confine writes`: their sandbox lets the network through
+
 	rounds int // one more than the setting, so that zero is the default
 
 	workers map[string]int               // by role
@@ -162,9 +165,13 @@ func (s *Settings) set(name string, values, roles []string) (err error) {
 		s.Setup, err = shellCommand(name, values[0])
 	case "timeout":
 		s.Timeout, err = period(name, values)
+	case "confine":
+		var how string
+		how, err = choose(name, values, "all", "writes", "off")
+		s.Unconfined, s.OpenNetwork = how == "off", how == "writes"
 	default:
 		names := []string{"audit", "done", "batch", "stale", "wake", "remind", "chain", "return",
-			"approve", "rounds", "land", "check", "protect", "timeout", "setup", "workers"}
+			"approve", "rounds", "land", "check", "protect", "timeout", "setup", "confine", "workers"}
 		err = fmt.Errorf("unknown setting %s; %s", protocol.Quote(name), protocol.Suggest(name, names))
 	}
 	return err

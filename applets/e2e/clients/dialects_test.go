@@ -25,7 +25,7 @@ func readAnthropic(body object) (t turn) {
 }
 
 func writeAnthropic(s stream, r reply) {
-	usage := object{"input_tokens": 1, "output_tokens": 1}
+	usage := object{"input_tokens": 100 + r.tokens, "output_tokens": 7}
 	s.send(object{"type": "message_start", "message": object{
 		"id": "msg_" + s.id, "type": "message", "role": "assistant", "model": "mock", "content": []any{}, "usage": usage}})
 	start := func(block object) { s.send(object{"type": "content_block_start", "index": 0, "content_block": block}) }
@@ -71,7 +71,8 @@ func writeResponses(s stream, r reply) {
 		item["content"] = []object{{"type": "output_text", "text": all}}
 	}
 	s.send(object{"type": "response.output_item.done", "item": item})
-	s.send(object{"type": "response.completed", "response": object{"id": s.id}})
+	s.send(object{"type": "response.completed", "response": object{"id": s.id,
+		"usage": object{"input_tokens": 100 + r.tokens, "output_tokens": 7, "total_tokens": 107 + r.tokens}}})
 }
 
 // OpenAI's Chat Completions API, for Copilot CLI and opencode.
@@ -95,6 +96,7 @@ func readChat(body object) (t turn) {
 func writeChat(s stream, r reply) {
 	send := func(delta object, why any) {
 		s.send(object{"id": s.id, "object": "chat.completion.chunk", "created": 1, "model": "mock",
+			"usage":   object{"prompt_tokens": 100 + r.tokens, "completion_tokens": 7, "total_tokens": 107 + r.tokens},
 			"choices": []object{{"index": 0, "delta": delta, "finish_reason": why}}})
 	}
 	if r.tool != "" {
@@ -132,7 +134,8 @@ func readGemini(body object) (t turn) {
 
 func writeGemini(s stream, r reply) {
 	send := func(part object, why any) {
-		s.send(object{"candidates": []object{{"content": object{"role": "model", "parts": []object{part}}, "finishReason": why}}})
+		s.send(object{"usageMetadata": object{"promptTokenCount": 100 + r.tokens, "candidatesTokenCount": 7},
+			"candidates": []object{{"content": object{"role": "model", "parts": []object{part}}, "finishReason": why}}})
 	}
 	if r.tool != "" {
 		send(object{"functionCall": object{"name": r.tool, "args": r.input}}, "STOP")

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -31,6 +30,7 @@ func TestHop(t *testing.T) {
 				})
 				s.up()
 				s.wantResults(finished, c.insists, "# Constitution", rolePrompt, "NO_TASK")
+				s.wantPrompts(s.heard("constitution.prompt"))
 				s.hop("greet", finished, c.insists)
 				s.hop("thank", finished, "")
 			})
@@ -40,8 +40,7 @@ func TestHop(t *testing.T) {
 
 // TestGeminiKeepsItsUsersRules checks that our policy file adds to the user's.
 func TestGeminiKeepsItsUsersRules(t *testing.T) {
-	all := subjects()
-	gemini := all[slices.IndexFunc(all, func(c subject) bool { return c.name == "gemini" })]
+	gemini := subjectNamed("gemini")
 	s := prepare(t, gemini, layout{folder: "a, b", worktree: "coder", trusted: true, files: map[string]string{
 		".gemini/policies/own.toml": "[[rule]]\ntoolName = 'run_shell_command'\ncommandPrefix = 'git commit'\ndecision = 'deny'\npriority = 1\n",
 	}})

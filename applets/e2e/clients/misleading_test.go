@@ -3,7 +3,6 @@
 package clients_test
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
@@ -19,7 +18,7 @@ func TestMisleading(t *testing.T) {
 		shown           string // on the screen after that
 	}{
 		{client: "claude", capture: "idle-hint-after-529", env: "CLAUDE_CODE_MAX_RETRIES=0",
-			reply: reply{overloaded: true}, shown: "529"},
+			reply: reply{status: 529}, shown: "529"},
 		{client: "claude", capture: "idle-suggestion", env: "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION=1",
 			shown: "run the tests"},
 		{client: "codex", capture: "idle-quoting",
@@ -28,8 +27,7 @@ func TestMisleading(t *testing.T) {
 			reply: reply{text: "It shows (esc to cancel, 3s) meanwhile."}, shown: "meanwhile"},
 	} {
 		t.Run(c.client+"/"+c.capture, func(t *testing.T) {
-			all := subjects()
-			client := all[slices.IndexFunc(all, func(s subject) bool { return s.name == c.client })]
+			client := subjectNamed(c.client)
 			l := layout{folder: "project", worktree: "coder", trusted: true, env: strings.Fields(c.env)}
 			s := prepare(t, client, l)
 			s.setModel(func(t turn) reply {

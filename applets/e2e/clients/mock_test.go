@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
+	"time"
 )
 
 // A turn is what a client sent to its model, whatever the API.
@@ -18,6 +19,7 @@ type turn struct {
 	said    string   // the newest message that is not a tool's result
 	results []string // of the tool calls since then
 	tools   []string // the names on offer
+	request string   // all of it, as JSON
 }
 
 // A reply is the model's next move: a tool call if tool is set, else text.
@@ -26,7 +28,8 @@ type reply struct {
 	input map[string]any
 	text  string // in place of the usual answer
 
-	overloaded bool // the API fails with status 529
+	status int // if set, the API fails: with 401, 429 for a usage limit, or 529
+	tokens int // how full the context is said to be
 
 	thinking <-chan struct{} // if set, nothing is sent until it closes
 	talking  <-chan struct{} // if set, the text stalls midway until it closes
@@ -63,14 +66,14 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	t := read(body)
+	t.request = string(raw)
 	var next reply
 	// Requests without tools are a client's own, for a title or a summary.
 	if len(t.tools) > 0 {
 		next = m.answer(t)
 	}
-	if next.overloaded {
-		failure := object{"type": "error", "error": object{"type": "overloaded_error", "message": "Overloaded"}}
-		http.Error(w, encode(failure), 529)
+	if next.status != 0 {
+		fail(w, r.URL.Path, next.status)
 		return
 	}
 	if next.thinking != nil {
@@ -82,6 +85,33 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
 	write(stream{r.Context(), w, fmt.Sprintf("call_%d", m.calls.Add(1))}, next)
+}
+
+// limitEnds is when the mock's usage limit is reset.
+var limitEnds = time.Now().Add(3 * time.Hour).Truncate(time.Minute)
+
+// fail answers as the API at that path does.
+func fail(w http.ResponseWriter, path string, status int) {
+	kind := map[int]string{400: "invalid_request_error", 401: "authentication_error",
+		429: "rate_limit_error", 529: "overloaded_error"}[status]
+	cause := object{"type": kind, "message": "The mock says " + kind}
+	anthropic := strings.HasSuffix(path, "/messages")
+	switch {
+	case status == 429 && anthropic:
+		w.Header().Set("anthropic-ratelimit-unified-status", "rejected")
+		w.Header().Set("anthropic-ratelimit-unified-representative-claim", "five_hour")
+		w.Header().Set("anthropic-ratelimit-unified-reset", fmt.Sprint(limitEnds.Unix()))
+	case status == 429:
+		cause["type"], cause["resets_at"] = "usage_limit_reached", limitEnds.Unix()
+	case status == 529 && !anthropic:
+		status, cause["code"] = 503, "server_is_overloaded"
+	}
+	if strings.Contains(path, ":stream") {
+		cause["code"] = status
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	io.WriteString(w, encode(object{"type": "error", "error": cause}))
 }
 
 // A stream is one answer in server-sent events.

@@ -23,6 +23,7 @@ const dwell = 3 * time.Second
 // TestStates sends mail to each client in each state that it can be in.
 func TestStates(t *testing.T) {
 	for _, c := range subjects() {
+		c.extra += " " + c.asking
 		t.Run(c.name, func(t *testing.T) { prepare(t, c, layout{folder: "project", worktree: "coder"}).everyState() })
 	}
 }
@@ -36,6 +37,7 @@ func TestShaded(t *testing.T) {
 		}
 		t.Run(c.name, func(t *testing.T) {
 			c.trust = nil
+			c.extra += " " + c.asking
 			s := prepare(t, c, layout{folder: "project", worktree: "coder", trusted: true, env: []string{"COLORTERM=truecolor"},
 				files: map[string]string{".tmux.conf": "set -g window-style fg=#dddddd,bg=#101010\n"}})
 			s.variant = "-shaded"

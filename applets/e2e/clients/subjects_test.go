@@ -11,6 +11,7 @@ type subject struct {
 	env   func(api string) []string
 	files func(api, root string, trusted bool) map[string]string // under its home
 
+	asking  string   // arguments under which it opens a permission dialog
 	trust   []string // the keys that accept its folder-trust dialog, if it has one
 	vim     string   // the command that turns on vim keys
 	insists string   // a phrase of the dialog that it opens whatever it was granted
@@ -33,7 +34,8 @@ func subjects() []subject {
 			return map[string]string{".claude.json": encode(object{"hasCompletedOnboarding": true, "theme": "dark",
 				"projects": object{root: object{"hasTrustDialogAccepted": trusted}}})}
 		},
-		trust: []string{"Down", "Enter"}, paging: true,
+		asking: "--settings {}",
+		trust:  []string{"Down", "Enter"}, paging: true,
 		shell: func(command string) reply { return call("Bash", "command", command) },
 		read:  func(path string) reply { return call("Read", "file_path", path) },
 		write: func(path, content string) reply { return call("Write", "file_path", path, "content", content) },
@@ -47,7 +49,8 @@ func subjects() []subject {
 			}
 			return map[string]string{".codex/config.toml": config}
 		},
-		trust: []string{"Enter"}, vim: "/vim", paging: true,
+		asking: "--sandbox workspace-write",
+		trust:  []string{"Enter"}, vim: "/vim", paging: true,
 		shell: func(command string) reply { return call("exec_command", "cmd", command) },
 		ask: func(command string) reply {
 			return call("exec_command", "cmd", command, "sandbox_permissions", "require_escalated", "justification", "May I?")
@@ -79,7 +82,7 @@ func subjects() []subject {
 			files := map[string]string{".gemini/settings.json": encode(object{
 				"security": object{"auth": object{"selectedType": "gemini-api-key"}},
 				"model":    object{"name": "gemini-2.5-pro"},
-				"general":  object{"enableAutoUpdate": false},
+				"general":  object{"enableAutoUpdate": false, "maxAttempts": 1},
 				"privacy":  object{"usageStatisticsEnabled": false}})}
 			if trusted {
 				files[".gemini/trustedFolders.json"] = encode(object{root: "TRUST_FOLDER"})
@@ -88,7 +91,7 @@ func subjects() []subject {
 		},
 		trust: []string{"Enter"}, vim: "/vim", insists: "Untrusted Command Flags",
 		shell: func(command string) reply { return call("run_shell_command", "command", command) },
-		read:  func(path string) reply { return call("read_file", "file_path", path) },
+		read:  func(path string) reply { return call("run_shell_command", "command", fmt.Sprintf("cat %q", path)) },
 		write: func(path, content string) reply { return call("write_file", "file_path", path, "content", content) },
 	}, {
 		name: "opencode",

@@ -33,6 +33,7 @@ type swarm struct {
 	*testing.T
 	subject
 	dir, root, worktree string
+	api                 string // the mock's address
 	variant             string // ends the names of its captures
 	environment         []string
 	proj                *project.Project
@@ -50,6 +51,8 @@ type layout struct {
 	trusted          bool
 	files            map[string]string // more, under the client's home
 	env              []string
+	project          map[string]string // more files, which are committed
+	settings         string            // handoff.conf
 }
 
 // prepare sets a swarm up for s.up.
@@ -66,6 +69,7 @@ func prepare(t *testing.T, c subject, l layout) *swarm {
 	}
 	api := httptest.NewServer(&mock{answer: s.answer})
 	t.Cleanup(api.Close)
+	s.api = api.URL
 
 	home := filepath.Join(dir, "home")
 	s.environment = append([]string{"HOME=" + home, "PATH=" + os.Getenv("PATH"), "SHELL=/bin/bash", "LANG=C.UTF-8",
@@ -88,6 +92,11 @@ func prepare(t *testing.T, c subject, l layout) *swarm {
 		"swarmforge/roles/coder.prompt":  rolePrompt + "\n",
 	})
 	s.run(s.root, "", "git", "init", "-b", "main")
+	s.writeAll(s.root, l.project)
+	for name := range l.project {
+		s.run(s.root, "", "git", "add", name)
+	}
+	s.writeAll(s.root, map[string]string{"swarmforge/handoff.conf": l.settings})
 	s.run(s.root, "", "git", "add", "README")
 	s.run(s.root, "", "git", "commit", "-m", "Start")
 	return s
@@ -108,7 +117,7 @@ func (s *swarm) up() {
 		}
 		s.mu.Unlock()
 	})
-	s.run(s.root, "", "swarmbox", "up")
+	s.run(s.root, "", "swarmbox", "up", "--keep")
 	var err error
 	if s.proj, err = project.Load(s.root); err != nil {
 		s.Fatal(err)

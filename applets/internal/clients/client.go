@@ -4,15 +4,25 @@
 // testdata/screens.
 package clients
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A Client is one known agent program.
 type Client struct {
 	Name string // in swarmforge.conf, and the program's name on PATH
 	Look Look
 
-	start func(Launch) (args, env []string) // args lack the program
-	files func(Launch) map[string]string
+	// Clear is the line that starts a fresh context in its pane. The role's
+	// instructions outlast it. Without one, the client has to be started again.
+	Clear string
+	// SandboxNeeds are the programs that its sandbox needs on Linux, if it has one.
+	SandboxNeeds []string
+
+	overrides []string // the options with which a user replaces our sandbox
+	start     func(Launch) Command
+	read      func(*Reader, []byte) // takes in one line of a headless run
 }
 
 // A Look is how to read a client's screen. Phrases match whatever white space
@@ -60,12 +70,38 @@ const (
 
 // A Launch is what a client must be told to play one role. Paths are absolute.
 type Launch struct {
-	Role, Display        string
-	Worktree             string
-	GitDir, GitCommonDir string
-	Prompt, PromptFile   string   // the first message, and a file that holds it
-	Helpers              []string // the helpers' command names
-	Extra                []string // the user's arguments, which win over ours
+	Display      string
+	Worktree     string
+	Dir          string   // for the files that the client is given; no agent can write there
+	Instructions string   // the role's prompts, which must outlast a compaction
+	Prompt       string   // the first message in a pane
+	Headless     bool     // do the one piece of work that comes on stdin
+	Extra        []string // the user's arguments, which win over ours
+
+	// What runs with no dialog: anything in the Sandbox if there is one, anything at
+	// all if Unconfined, and else what starts with one of Commands.
+	Sandbox    *Sandbox
+	Unconfined bool
+	Commands   []string
+}
+
+// A Sandbox is what the commands of an agent may reach. All can be read.
+type Sandbox struct {
+	Root     string // the project, which is read-only around Write even in a temporary folder
+	Write    []string
+	ReadOnly []string // also where a path lies in Write, or the client would allow it
+	Network  bool
+	// Ignored is the user's own list of files for git to ignore.
+	Ignored string
+	// GitSettings is how many settings the environment already gives git.
+	GitSettings int
+}
+
+// A Command is how to start a client.
+type Command struct {
+	Args  []string          // the program first
+	Env   []string          // additions to the environment, as K=V
+	Files map[string]string // what must be written first, by path within Launch.Dir
 }
 
 // Names lists the known clients in order of preference.
@@ -87,18 +123,18 @@ func Lookup(agent string) (Client, bool) {
 	return Client{}, false
 }
 
-// Command returns the program with its arguments, and K=V additions to its
-// environment.
-func (c Client) Command(l Launch) (args, env []string) {
-	args, env = c.start(l)
-	return append([]string{c.Name}, args...), env
+// Command returns how to start the client.
+func (c Client) Command(l Launch) Command {
+	command := c.start(l)
+	command.Args = slices.Insert(command.Args, 0, c.Name)
+	return command
 }
 
-// Files returns what must be written before Command is run, by absolute path.
-// All of it lies beside l.PromptFile, in the worktree's .swarmforge/prompts.
-func (c Client) Files(l Launch) map[string]string {
-	if c.files == nil {
-		return nil
-	}
-	return c.files(l)
+// Sandboxes reports whether the client can be given a Sandbox: it has one, and the
+// user's arguments do not replace it.
+func (c Client) Sandboxes(extra []string) bool {
+	return c.SandboxNeeds != nil && !given(extra, c.overrides...)
 }
+
+// RunsHeadless reports whether Launch.Headless and NewReader apply to the client.
+func (c Client) RunsHeadless() bool { return c.read != nil }

@@ -1,129 +1,111 @@
 package clients
 
 import (
+	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 )
 
-// Each client is granted what one hop needs: the helpers, editing files in its
-// worktree, and committing there. The first message comes first wherever an
-// option of the user's could swallow it.
+// The first message comes first wherever an option of the user's could swallow it.
 
-// hopCommands are the command prefixes that run without a dialog. Merging is
-// the helper merge_and_process.
-func hopCommands(l Launch) []string {
-	return slices.Concat(l.Helpers,
-		[]string{"git add", "git commit", "git status", "git diff", "git log", "git show", "git rev-parse"})
+// An object is a part of a client's settings.
+type object = map[string]any
+
+func encode(settings object) string {
+	text, _ := json.Marshal(settings) // only ever maps, lists, strings and booleans
+	return string(text)
 }
 
-// each formats every command.
-func each(format string, commands []string) []string {
-	rules := make([]string, len(commands))
-	for i, command := range commands {
-		rules[i] = fmt.Sprintf(format, command)
+// each formats every item.
+func each(format string, items []string) []string {
+	rules := make([]string, len(items))
+	for i, item := range items {
+		rules[i] = fmt.Sprintf(format, item)
 	}
 	return rules
+}
+
+// given reports whether one of the options is among args.
+func given(args []string, options ...string) bool {
+	return slices.ContainsFunc(args, func(arg string) bool {
+		name, _, _ := strings.Cut(arg, "=")
+		return slices.Contains(options, name)
+	})
 }
 
 // unlessGiven returns args, or nothing if the user gave the option args[0] or
 // one of its rivals: clients refuse a repeated option or a pair that conflicts.
 func (l Launch) unlessGiven(args []string, rivals ...string) []string {
-	for _, extra := range l.Extra {
-		if name, _, _ := strings.Cut(extra, "="); name == args[0] || slices.Contains(rivals, name) {
-			return nil
-		}
+	if given(l.Extra, append(rivals, args[0])...) {
+		return nil
 	}
 	return args
 }
 
-func startClaude(l Launch) (args, env []string) {
-	return slices.Concat(
-		[]string{l.Prompt},
-		// acceptEdits alone still asks before each command.
-		[]string{"--allowedTools"}, each("Bash(%s *)", hopCommands(l)),
-		l.unlessGiven([]string{"--permission-mode", "acceptEdits"}, "--dangerously-skip-permissions"),
-		// In the system prompt, the role outlasts a compacted conversation.
-		l.unlessGiven([]string{"--append-system-prompt-file", l.PromptFile}, "--append-system-prompt"),
-		[]string{"--name=" + l.Display},
-		l.Extra), nil
-}
-
-func startCodex(l Launch) (args, env []string) {
-	// The sandbox keeps git's folder read-only unless it is named, a worktree's
-	// own part of it too. Hooks and config stay so: they run outside the sandbox.
-	paths := []string{toml(l.GitCommonDir) + `="write"`}
-	if l.GitDir != l.GitCommonDir {
-		paths = append(paths, toml(l.GitDir)+`="write"`)
+func startCopilot(l Launch) Command {
+	form := l.unlessGiven([]string{"-i", l.Prompt}, "--interactive")
+	if l.Headless {
+		form = []string{"--output-format=json", "--no-ask-user"}
 	}
-	for _, name := range []string{"hooks", "config"} {
-		paths = append(paths, toml(filepath.Join(l.GitCommonDir, name))+`="read"`)
-	}
-	return slices.Concat(
-		[]string{l.Prompt},
-		// A server shared between sessions would not have this role's environment.
-		l.unlessGiven([]string{"--no-daemon"}, "--remote"),
-		[]string{
-			"-c", "allow_login_shell=false", // a login shell's profile may reset PATH
-			"-c", `permissions.swarmbox={extends=":workspace",filesystem={` + strings.Join(paths, ",") + "}}",
-			"-c", `default_permissions="swarmbox"`,
-		},
-		l.Extra), nil
-}
-
-// toml quotes s as a TOML string, which lacks some of Go's escapes.
-func toml(s string) string {
-	var b strings.Builder
-	for _, r := range s {
-		if r < ' ' || r == '"' || r == '\\' || r == 0x7f {
-			fmt.Fprintf(&b, `\u%04X`, r)
-		} else {
-			b.WriteRune(r)
+	commands := each("--allow-tool=shell(%s)", l.Commands)
+	for _, command := range l.Commands {
+		// It knows most programs by their name alone.
+		if program, _, found := strings.Cut(command, " "); found && program != "git" {
+			commands = append(commands, "--allow-tool=shell("+program+")")
 		}
 	}
-	return `"` + b.String() + `"`
-}
-
-func startCopilot(l Launch) (args, env []string) {
-	return slices.Concat(
+	if l.Unconfined {
+		commands = []string{"--allow-all"}
+	}
+	return Command{
 		// Its own check of paths confines "write" to the worktree.
-		[]string{"--allow-tool=write"}, each("--allow-tool=shell(%s)", hopCommands(l)),
-		l.unlessGiven([]string{"-i", l.Prompt}, "--interactive"),
-		l.Extra), nil
+		Args:  slices.Concat([]string{"--allow-tool=write"}, commands, form, l.Extra),
+		Env:   []string{"COPILOT_CUSTOM_INSTRUCTIONS_DIRS=" + l.Dir},
+		Files: map[string]string{".github/instructions/role.instructions.md": l.Instructions},
+	}
 }
 
-func startGemini(l Launch) (args, env []string) {
-	return slices.Concat(
-		// --allowed-tools would deny every other command, the project's tests too.
-		// --policy displaces the user's own folder unless that is named as well,
-		// and splits at commas, which a relative path does not have.
-		[]string{"--policy=" + strings.TrimPrefix(geminiPolicyFile(l), l.Worktree+"/"), "--policy=~/.gemini/policies"},
-		l.unlessGiven([]string{"--approval-mode", "auto_edit"}, "--yolo", "-y"),
-		l.unlessGiven([]string{"-i", l.Prompt}, "--prompt-interactive"),
-		l.Extra), nil
-}
-
-func geminiPolicyFile(l Launch) string {
-	return filepath.Join(filepath.Dir(l.PromptFile), l.Role+".gemini.toml")
-}
-
-// geminiFiles allows the hop at a priority that the user's own rules beat.
-func geminiFiles(l Launch) map[string]string {
-	prefixes := strings.Join(each("%q", hopCommands(l)), ", ")
-	return map[string]string{geminiPolicyFile(l): "[[rule]]\ntoolName = \"run_shell_command\"\n" +
-		"commandPrefix = [" + prefixes + "]\ndecision = \"allow\"\npriority = 0\n"}
+// startGemini gives the instructions as a message. Gemini CLI takes settings only from
+// a file of root's, and context from outside the worktree only after a dialog.
+func startGemini(l Launch) Command {
+	form := l.unlessGiven([]string{"-i", l.Instructions + "\n" + l.Prompt}, "--prompt-interactive")
+	if l.Headless {
+		form = []string{"--output-format=stream-json", "--skip-trust", "-p", l.Instructions}
+	}
+	// At this priority, the user's own rules win.
+	policy := "[[rule]]\ntoolName = \"run_shell_command\"\ndecision = \"allow\"\npriority = 0\n"
+	if !l.Unconfined {
+		policy += "commandPrefix = " + tomlList(l.Commands) + "\n"
+	}
+	return Command{
+		Args: slices.Concat(
+			// --allowed-tools would deny every other command.
+			// --policy displaces the user's own folder unless that is named as well.
+			[]string{"--policy=" + l.Dir + "/policy.toml", "--policy=~/.gemini/policies"},
+			l.unlessGiven([]string{"--approval-mode", "auto_edit"}, "--yolo", "-y"),
+			form, l.Extra),
+		Files: map[string]string{"policy.toml": policy},
+	}
 }
 
 // startOpencode grants nothing: opencode asks only where its user told it to.
-func startOpencode(l Launch) (args, env []string) {
-	return slices.Concat(l.unlessGiven([]string{"--prompt", l.Prompt}), l.Extra), nil
+func startOpencode(l Launch) Command {
+	form := l.unlessGiven([]string{"--prompt", l.Prompt})
+	if l.Headless {
+		form = []string{"run", "--format=json"}
+	}
+	return Command{
+		Args:  slices.Concat(form, l.Extra),
+		Env:   []string{"OPENCODE_CONFIG_CONTENT=" + encode(object{"instructions": []string{l.Dir + "/role.md"}})},
+		Files: map[string]string{"role.md": l.Instructions},
+	}
 }
 
-func startGrok(l Launch) (args, env []string) {
-	return slices.Concat(
+func startGrok(l Launch) Command {
+	return Command{Args: slices.Concat(
 		l.unlessGiven([]string{"--cwd", l.Worktree}),
 		l.unlessGiven([]string{"--permission-mode", "acceptEdits"}),
-		l.unlessGiven([]string{"--rules", l.Prompt}),
-		l.Extra, []string{"--verbatim", l.Prompt}), nil
+		l.unlessGiven([]string{"--rules", l.Instructions}),
+		l.Extra, []string{"--verbatim", l.Prompt})}
 }

@@ -9,8 +9,8 @@ import (
 
 func launch(extra ...string) Launch {
 	return Launch{
-		Display: "Coder", Worktree: "/p/w", GitDir: "/p/.git/worktrees/w", GitCommonDir: "/p/.git",
-		Prompt: "Read your role.", PromptFile: "/p/w/prompt", Helpers: []string{"ready_for_next.sh"}, Extra: extra,
+		Display: "Coder", Worktree: "/p/w", Dir: "/state", Instructions: "Be a coder.",
+		Prompt: "Read your role.", Commands: []string{"ready_for_next.sh", "git commit"}, Extra: extra,
 	}
 }
 
@@ -20,14 +20,14 @@ func command(t *testing.T, name string, l Launch) []string {
 	if !ok {
 		t.Fatalf("%s is not known", name)
 	}
-	args, _ := c.Command(l)
-	return args
+	return c.Command(l).Args
 }
 
 func TestEveryClientGetsThePromptAndTheUsersArguments(t *testing.T) {
 	for _, name := range Names() {
 		args := command(t, name, launch("--model", "a b"))
-		if at := slices.Index(args, "--model"); args[0] != name || at < 0 || args[at+1] != "a b" || !slices.Contains(args, "Read your role.") {
+		if at := slices.Index(args, "--model"); args[0] != name || at < 0 || args[at+1] != "a b" ||
+			!strings.Contains(fmt.Sprint(args), "Read your role.") {
 			t.Errorf("%s is started as %q", name, args)
 		}
 	}
@@ -40,7 +40,7 @@ func TestOurOptionGivesWayToTheUsers(t *testing.T) {
 	for _, c := range []struct{ client, extra, ours string }{
 		{"claude", "--permission-mode=plan", "acceptEdits"},
 		{"claude", "--dangerously-skip-permissions", "acceptEdits"},
-		{"claude", "--append-system-prompt", "/p/w/prompt"},
+		{"claude", "--append-system-prompt", "/state/role.md"},
 		{"gemini", "-y", "auto_edit"},
 		{"codex", "--remote", "--no-daemon"},
 		{"grok", "--permission-mode", "acceptEdits"},
@@ -56,7 +56,7 @@ func TestCommandsAreGrantedOneByOne(t *testing.T) {
 		"claude": "Bash(@ *)", "copilot": "--allow-tool=shell(@)", "gemini": `"@"`,
 	} {
 		c, _ := Lookup(name)
-		grants := fmt.Sprint(command(t, name, launch()), c.Files(launch()))
+		grants := fmt.Sprint(c.Command(launch()))
 		for prefix, want := range map[string]bool{"ready_for_next.sh": true, "git commit": true, "git": false, "git push": false} {
 			if got := strings.Contains(grants, strings.Replace(rule, "@", prefix, 1)); got != want {
 				t.Errorf("%s may run %s: %t", name, prefix, got)
@@ -65,15 +65,30 @@ func TestCommandsAreGrantedOneByOne(t *testing.T) {
 	}
 }
 
-func TestCodexMayWriteGitsFolderButNotItsHooks(t *testing.T) {
-	root := launch()
-	root.GitDir, root.GitCommonDir = `/"é\/.git`, `/"é\/.git`
-	for want, l := range map[string]Launch{
-		`{"/p/.git"="write","/p/.git/worktrees/w"="write","/p/.git/hooks"="read","/p/.git/config"="read"}`: launch(),
-		`{"/\u0022é\u005C/.git"="write","/\u0022é\u005C/.git/hooks"="read",`:                               root,
+func TestEveryClientGetsTheInstructions(t *testing.T) {
+	for _, c := range All() {
+		for _, headless := range []bool{false, true} {
+			l := launch()
+			l.Headless = headless
+			if got := fmt.Sprint(c.Command(l)); !strings.Contains(got, l.Instructions) {
+				t.Errorf("%s is started as %s", c.Name, got)
+			}
+		}
+	}
+}
+
+func TestASandboxNamesItsPaths(t *testing.T) {
+	l := launch()
+	l.Sandbox = &Sandbox{Root: "/p", Write: []string{`/"é\`}, ReadOnly: []string{"/p/w/.git"}, GitSettings: 2}
+	for name, wanted := range map[string][]string{
+		"codex":  {`{"/p"="read","/\u0022é\u005C"="write","/p/w/.git"="read"}`, "domains={}"},
+		"claude": {`{"allowWrite":["/\"é\\"],"denyWrite":["/p/w/.git"]}`, "Edit(./.git)", "GIT_CONFIG_KEY_2="},
 	} {
-		if args := strings.Join(command(t, "codex", l), " "); !strings.Contains(args, want) {
-			t.Errorf("no %s in %s", want, args)
+		c, _ := Lookup(name)
+		for _, want := range wanted {
+			if got := fmt.Sprint(c.Command(l)); !strings.Contains(got, want) {
+				t.Errorf("no %s in %s", want, got)
+			}
 		}
 	}
 }

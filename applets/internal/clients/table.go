@@ -7,7 +7,9 @@ func All() []Client {
 	const braille = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 	return []Client{{
 		Name:  "claude",
-		start: startClaude,
+		start: startClaude, read: readClaude, Clear: "/clear",
+		SandboxNeeds: []string{"bwrap", "socat"},
+		overrides:    []string{"--settings", "--dangerously-skip-permissions"},
 		Look: Look{
 			Signs: "❯", Above: "─", Below: "─",
 			// A status line of the user's own replaces the footer's phrase.
@@ -21,7 +23,9 @@ func All() []Client {
 		},
 	}, {
 		Name:  "codex",
-		start: startCodex,
+		start: startCodex, read: readCodex, Clear: "/clear",
+		SandboxNeeds: []string{"bwrap"},
+		overrides:    codexOverrides(),
 		Look: Look{
 			// Where it knows the terminal's background, it shades the prompt and draws no frame.
 			Signs: "›", Above: "─ ", Below: "─ ",
@@ -30,12 +34,13 @@ func All() []Client {
 			Scrolled: "↓ Back to bottom",
 			Dialogs: []Dialog{
 				{"Trust and continue", Trust},
+				{"1. Open restricted", Trust},
 				{"tell Codex what to do differently", Permission},
 			},
 		},
 	}, {
 		Name:  "copilot",
-		start: startCopilot,
+		start: startCopilot, read: readCopilot, Clear: "/clear",
 		Look: Look{
 			// The second of each is drawn where it knows the terminal's background.
 			Signs: "❯┃", Above: "─╻", Below: "─╹",
@@ -49,8 +54,7 @@ func All() []Client {
 		},
 	}, {
 		Name:  "gemini",
-		start: startGemini,
-		files: geminiFiles,
+		start: startGemini, read: readGemini,
 		Look: Look{
 			// The sign is "*" when everything is approved, and the frame is drawn
 			// only on a terminal with true colour.
@@ -65,7 +69,7 @@ func All() []Client {
 		},
 	}, {
 		Name:  "opencode",
-		start: startOpencode,
+		start: startOpencode, read: readOpencode, Clear: "/new",
 		Look: Look{
 			Signs: "┃", Below: "╹", Gutter: true,
 			Hints:     []string{"Ask anything…"},

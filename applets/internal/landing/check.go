@@ -93,7 +93,10 @@ func (c *checker) execute(ctx context.Context, tip, commit string, log *checkLog
 	}
 	defer ours.Close()
 	defer lifeline.Close()
-	cmd := c.command()
+	cmd, err := c.command()
+	if err != nil {
+		return "", err
+	}
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.ExtraFiles = []*os.File{lifeline}
 	status, err := process.RunGroup(limited, cmd)
@@ -115,11 +118,23 @@ func (c *checker) execute(ctx context.Context, tip, commit string, log *checkLog
 const tether = `{ read -r _ <&3; kill -KILL 0; } & "$@" 3<&-; status=$?; exec 2>&-; kill $!; wait $!; exit $status`
 
 // command is the only place where the agents' code is started.
-func (c *checker) command() *exec.Cmd {
-	cmd := exec.Command("sh", "-c", tether, "sh", "sh", "-c", c.Check)
+func (c *checker) command() (*exec.Cmd, error) {
+	proj, err := project.Load(c.root)
+	if err != nil {
+		return nil, err
+	}
+	settings, err := proj.Settings(c.root)
+	if err != nil {
+		return nil, err
+	}
+	args, err := setup.Confine(proj, settings, c.worktree.Dir, "sh", "-c", c.Check)
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.Command("sh", append([]string{"-c", tether, "sh"}, args...)...)
 	cmd.Dir = c.worktree.Dir
 	cmd.Env = gitcli.Environ()
-	return cmd
+	return cmd, nil
 }
 
 // setUp readies the worktree at the tip, so that `setup` runs no unchecked code.

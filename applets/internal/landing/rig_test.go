@@ -42,6 +42,7 @@ func newRig(t *testing.T, settings Settings) *rig {
 	r.sh(`git init -q -b main; git config user.name t; git config user.email t@t
 		printf '%s\n' '*.secret' .worktrees .swarmforge >.git/info/exclude
 		seq 20 >a; echo b >b; git add .; git commit -qm first`)
+	r.playedBy("cat")
 	settings.Branch = "main"
 	r.Lander = New(root, settings, r)
 	return r
@@ -135,3 +136,9 @@ func (r *rig) checksRun(n int) {
 // checkoutState describes the root's HEAD, index and files.
 const checkoutState = `git rev-parse HEAD; git ls-files --stage; find .git -name '*.lock'
 	find . -name '.?*' -prune -o -type f -print | sort | xargs cksum`
+
+// playedBy publishes one role, whose agent decides whether the check is confined.
+func (r *rig) playedBy(agent string) {
+	r.sh(`mkdir -p .swarmforge
+		printf 'coder\tcoder\t%s\tswarmforge-coder\tCoder\t` + agent + `\n' "$PWD/.worktrees/coder" >.swarmforge/roles.tsv`)
+}

@@ -1,8 +1,11 @@
 package setup
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,40 +18,102 @@ import (
 	"swarmbox/protocol/project"
 )
 
-// AgentCommand returns what to run for one of the plan's roles, after writing the
-// files that a known client is pointed to.
+// AgentCommand returns what to run in a role's pane, after writing the files that a
+// known client is pointed to.
 func (plan *Plan) AgentCommand(role config.Role) (args, variables []string, err error) {
-	variables, err = AgentEnvironment(role.Name, Links{Root: plan.Root, Worktree: role.Path})
+	return plan.command(role, Links{Root: plan.Root, Worktree: role.Path}, false)
+}
+
+// HeadlessCommand is AgentCommand for one piece of work, which comes on stdin. Any
+// agent but a client that RunsHeadless is given as it is, and needs HeadlessPrompt.
+func (plan *Plan) HeadlessCommand(role config.Role) (args, variables []string, err error) {
+	return plan.command(role, Links{Root: plan.Root, Worktree: role.Path, Owner: "work " + role.Name}, true)
+}
+
+func (plan *Plan) command(role config.Role, links Links, headless bool) (args, variables []string, err error) {
+	variables, err = AgentEnvironment(role.Name, links)
 	if err != nil {
 		return nil, nil, err
 	}
-	extra := plan.window(role.Name).Args
 	client, known := clients.Lookup(role.Agent)
-	if !known {
-		return append([]string{role.Agent}, extra...), variables, nil
+	if !known || headless && !client.RunsHeadless() {
+		return append([]string{role.Agent}, plan.window(role.Name).Args...), variables, nil
 	}
-	layout, err := gitcli.Repo{Dir: role.Path}.Layout()
+	launch, err := plan.launch(client, role, headless)
 	if err != nil {
 		return nil, nil, err
 	}
-	promptFile := promptsDir + "/" + role.Name + ".md"
+	command := client.Command(launch)
+	if slices.ContainsFunc(command.Args, func(arg string) bool { return len(arg) > maxArgument }) {
+		return nil, nil, fmt.Errorf("the prompts of %s are over the %d KB that %s can be given; "+
+			"move a part to a file that they refer to", role.Name, maxArgument/1000, role.Agent)
+	}
+	return command.Args, append(variables, command.Env...), writeFiles(launch.Dir, command.Files)
+}
+
+// maxArgument is just under Linux's limit for one argument.
+const maxArgument = 130_000
+
+func (plan *Plan) launch(client clients.Client, role config.Role, headless bool) (clients.Launch, error) {
+	prompts, promptsErr := promptText(plan.Root, role)
+	_, settings, settingsErr := project.ReadSettings(plan.Root, nil)
+	// Beside the helpers' links, no agent can change what the next start is given.
+	dir, dirErr := Links{Root: plan.Root, Worktree: role.Path, Owner: "files " + role.Name}.dir()
+	err := errors.Join(promptsErr, settingsErr, dirErr)
+	if err != nil {
+		return clients.Launch{}, err
+	}
 	launch := clients.Launch{
-		Role: role.Name, Display: role.Display, Worktree: role.Path,
-		GitDir: layout.GitDir, GitCommonDir: layout.Common,
-		Prompt: firstMessage(role), PromptFile: filepath.Join(role.Path, promptFile),
-		Helpers: agentHelpers(), Extra: extra,
+		Display: role.Display, Worktree: role.Path, Dir: dir, Extra: plan.window(role.Name).Args,
+		Instructions: introduction(role) + howToHandOn + "\n\n" + prompts,
+		Prompt:       introduction(role),
+		Headless:     headless,
+		Unconfined:   settings.Unconfined,
+		Commands:     everydayCommands(settings.Check),
 	}
-	files := Files{promptFile: []byte(launch.Prompt + "\n")}
-	for file, content := range client.Files(launch) {
-		files[strings.TrimPrefix(file, role.Path+"/")] = []byte(content)
+	if headless {
+		launch.Instructions += headlessRules
+	} else {
+		launch.Prompt += " Now run ready_for_next.sh and act on what it prints."
 	}
-	top, err := os.OpenRoot(role.Path)
+	if plan.isSandboxed(role, settings) {
+		launch.Instructions += projectNotes
+		launch.Sandbox, err = agentSandbox(plan.Root, role.Path, settings)
+	}
+	return launch, err
+}
+
+// everydayCommands are what a client with no sandbox runs without a dialog.
+func everydayCommands(check string) []string {
+	commands := append(agentHelpers(), "cat") // Gemini CLI's own tool reads nothing that git ignores
+	for name := range strings.FieldsSeq("add commit status diff log show rev-parse mv rm restore checkout merge") {
+		commands = append(commands, "git "+name)
+	}
+	// Clients judge each command of a list or a pipeline by itself. A part with
+	// more of the shell's syntax cannot be put in their rules, and is asked about.
+	for _, part := range regexp.MustCompile(`&&|[;|]|\s#.*`).Split(check, -1) {
+		part = strings.TrimSpace(part)
+		if part != "" && !strings.ContainsAny(part, "(),$`'\"<>*") {
+			commands = append(commands, part)
+		}
+	}
+	return commands
+}
+
+func writeFiles(dir string, contents map[string]string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	top, err := os.OpenRoot(dir)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
 	defer top.Close()
-	args, more := client.Command(launch)
-	return args, append(variables, more...), files.write(top)
+	files := Files{}
+	for name, text := range contents {
+		files[name] = []byte(text)
+	}
+	return files.write(top)
 }
 
 // AgentEnvironment returns the variables of a program that works as a role, after
@@ -74,10 +139,10 @@ func AgentEnvironment(role string, links Links) ([]string, error) {
 }
 
 // SplitPath sorts the folders on PATH into those that agents get, and those that
-// they could write to: relative ones, and those in the project or the temporary
-// folder. A client would run a `git` planted there outside its sandbox.
+// they could write to: relative ones, and those in the project, a cache or the
+// temporary folder. A client would run a `git` planted there outside its sandbox.
 func SplitPath(worktrees ...string) (safe, writable []string) {
-	open := append([]string{"/tmp", os.TempDir()}, worktrees...)
+	open := slices.Concat([]string{"/tmp", os.TempDir()}, caches(), worktrees)
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
 		if !filepath.IsAbs(dir) || within(dir, open...) {
 			writable = append(writable, dir)

@@ -53,7 +53,7 @@ func (l Links) dir() (string, error) {
 		return "", errors.New("HOME is not set")
 	case strings.ContainsRune(state, filepath.ListSeparator):
 		return "", fmt.Errorf("%s has a colon, which PATH cannot hold", state)
-	case within(state, l.Root, l.Worktree):
+	case within(state, append(caches(), l.Root, l.Worktree)...):
 		return "", fmt.Errorf("agents can write to %s", state)
 	}
 	hash := fnv.New64a()

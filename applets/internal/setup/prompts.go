@@ -90,18 +90,22 @@ func holds(top *os.Root, name string, data []byte) bool {
 	return err == nil && slices.Equal(old, data)
 }
 
-// firstMessage sends a known client to its prompts, and then to its inbox.
-func firstMessage(role config.Role) string {
+// introduction names a role's prompts, for a client whose user has displaced our
+// instructions, and for the files that they refer to.
+func introduction(role config.Role) string {
 	dir, whereCopies := project.ConfigDir+"/", ""
 	if !role.InRoot() {
 		whereCopies = " Where they name a path under " + dir +
 			", the current file is under " + promptsDir + "/" + dir + "."
 		dir = promptsDir + "/" + dir
 	}
-	return "You are the " + protocol.RoleOf(role.Name) + " of a swarm. Read " + dir + ConstitutionFile + " and " +
-		dir + RolePromptFile(role.Name) + ", with every file that they refer to, and follow them." + whereCopies +
-		" Then run ready_for_next.sh and act on what it prints." + howToHandOn
+	return "You are the " + protocol.RoleOf(role.Name) + " of a swarm. Follow " + dir + ConstitutionFile + " and " +
+		dir + RolePromptFile(role.Name) + ", whose text is in your instructions, and every file that they refer to." +
+		whereCopies
 }
+
+// A client that is kept from the project's settings does not load these either.
+const projectNotes = "Before you work, read the project's AGENTS.md and CLAUDE.md, where it has them.\n"
 
 // howToHandOn is for SwarmForge's own packs, whose prompts leave this to its launcher.
 const howToHandOn = " Unless you are told another way to hand work on: commit it, write a draft in " + DraftsDir +
@@ -113,13 +117,19 @@ const headlessRules = "You are running headless, for this one piece of work. " +
 	"Do it, end it as TO_END says if it has that, and exit. Nobody reads your output or answers it.\n" +
 	"If you cannot do the work, run: done_with_current.sh --fail 'the reason'\n"
 
-// HeadlessPrompt is what a headless command reads before its work. Where the root
-// is out of reach, and so "", the worktree's copy of the prompts serves.
+// HeadlessPrompt is what a headless command reads before its work. A known client
+// needs none: HeadlessCommand puts it in its instructions.
 func HeadlessPrompt(root string, role config.Role) (string, error) {
+	text, err := promptText(root, role)
+	return "You are the " + protocol.RoleOf(role.Name) + " of a swarm.\n\n" + text + headlessRules + "\n", err
+}
+
+// promptText returns the constitution and the role's prompt. Where the root is out
+// of reach, and so "", the worktree's copy serves.
+func promptText(root string, role config.Role) (text string, err error) {
 	if root == "" {
 		root = filepath.Join(role.Path, promptsDir)
 	}
-	text := "You are the " + protocol.RoleOf(role.Name) + " of a swarm.\n\n"
 	for _, name := range []string{ConstitutionFile, RolePromptFile(role.Name)} {
 		data, err := project.ReadConfig(ConfigPath(root, name))
 		if errors.Is(err, fs.ErrNotExist) {
@@ -130,5 +140,5 @@ func HeadlessPrompt(root string, role config.Role) (string, error) {
 		}
 		text += strings.TrimRight(string(data), "\n") + "\n\n"
 	}
-	return text + headlessRules + "\n", nil
+	return text, nil
 }

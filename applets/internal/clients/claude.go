@@ -1,0 +1,83 @@
+package clients
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+func startClaude(l Launch) Command {
+	c := Command{Args: []string{l.Prompt}, Files: map[string]string{"role.md": l.Instructions}}
+	if l.Headless {
+		c.Args = []string{"-p", "--output-format=stream-json", "--verbose"}
+	}
+	// acceptEdits alone still asks before each command.
+	mode, tools := "acceptEdits", each("Bash(%s *)", l.Commands)
+	switch {
+	case l.Sandbox != nil:
+		// Without "Bash", it denies sandboxed commands that it cannot parse.
+		mode, tools = "dontAsk", []string{"Bash", "Edit(./**)"}
+		sandboxClaude(&c, l)
+	case l.Unconfined:
+		tools = []string{"Bash"}
+	}
+	c.Args = slices.Concat(c.Args,
+		[]string{"--allowedTools"}, tools,
+		l.unlessGiven([]string{"--permission-mode", mode}, "--dangerously-skip-permissions"),
+		l.unlessGiven([]string{"--append-system-prompt-file", l.Dir + "/role.md"}, "--append-system-prompt"),
+		[]string{"--name=" + l.Display},
+		l.Extra)
+	return c
+}
+
+// phantoms are the names that Claude Code's sandbox covers with a device, to keep
+// them from being made. git takes each for a new file, and `git add -A` fails.
+const phantoms = `/.bash_profile
+/.bashrc
+/.gitconfig
+/.gitmodules
+/.idea
+/.mcp.json
+/.profile
+/.ripgreprc
+/.vscode
+/.zprofile
+/.zshrc
+/.claude/
+`
+
+func sandboxClaude(c *Command, l Launch) {
+	network := object{"allowLocalBinding": true, "strictAllowlist": true}
+	if l.Sandbox.Network {
+		network["allowedDomains"] = []string{"*"}
+	}
+	// Its own file tools run outside the sandbox.
+	uneditable := []string{}
+	for _, path := range l.Sandbox.ReadOnly {
+		if name, inside := strings.CutPrefix(path, l.Worktree+"/"); inside {
+			uneditable = append(uneditable, "Edit(./"+name+")")
+		}
+	}
+	c.Files["settings.json"] = encode(object{
+		"permissions": object{"deny": uneditable},
+		"sandbox": object{
+			"enabled": true, "failIfUnavailable": true,
+			"autoAllowBashIfSandboxed": true, "allowUnsandboxedCommands": false,
+			"filesystem": object{"allowWrite": l.Sandbox.Write, "denyWrite": l.Sandbox.ReadOnly},
+			"network":    network,
+		},
+	})
+	// The project's settings could hold a hook that an agent committed.
+	c.Args = slices.Concat(c.Args,
+		[]string{"--settings", l.Dir + "/settings.json"},
+		l.unlessGiven([]string{"--setting-sources", "user"}))
+
+	// In info/exclude, these names would be hidden in the person's checkout too.
+	c.Files["ignore"] = phantoms + l.Sandbox.Ignored
+	n := l.Sandbox.GitSettings
+	c.Env = []string{
+		fmt.Sprintf("GIT_CONFIG_COUNT=%d", n+1),
+		fmt.Sprintf("GIT_CONFIG_KEY_%d=core.excludesFile", n),
+		fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s/ignore", n, l.Dir),
+	}
+}

@@ -1,0 +1,98 @@
+package clients
+
+import (
+	"bytes"
+	"strings"
+	"time"
+)
+
+// A Report is what a client said of one headless run.
+type Report struct {
+	// LastWords are its last message, or its error. They are the model's or a
+	// server's text, to be made printable before they are shown.
+	LastWords string
+	// The counts are zero where it gave none. Input includes cached tokens.
+	InputTokens, OutputTokens int64
+	CostUSD                   float64
+
+	Outage Outage    // what ended the run, or "" if it was no outage
+	Reset  time.Time // when a limit ends, or zero
+}
+
+// An Outage is a failure of the model's service, which says nothing of the work.
+type Outage string
+
+const (
+	Limit    Outage = "a usage limit"
+	Login    Outage = "a login error"
+	Overload Outage = "an overload" // also a server that fails or cannot be reached
+)
+
+const (
+	maxLine  = 1 << 20 // longer events are the output of tools, and are skipped
+	maxWords = 2000    // bytes
+)
+
+// A Reader is given a headless client's standard output, in pieces of any size. It
+// goes by the client's own events, and never by what the model wrote.
+type Reader struct {
+	read         func(*Reader, []byte)
+	now          func() time.Time
+	line         []byte
+	report       Report
+	statusInExit bool // the exit code holds the API's status
+}
+
+// NewReader returns a Reader for one run of a client that RunsHeadless. now places
+// a reset that is given as a time of day, in the client's own time zone.
+func (c Client) NewReader(now func() time.Time) *Reader { return &Reader{read: c.read, now: now} }
+
+// Write never fails.
+func (r *Reader) Write(data []byte) (int, error) {
+	for piece := range bytes.Lines(data) {
+		r.line = append(r.line, piece[:min(len(piece), maxLine-len(r.line))]...)
+		if piece[len(piece)-1] == '\n' {
+			r.endLine()
+		}
+	}
+	return len(data), nil
+}
+
+func (r *Reader) endLine() {
+	r.read(r, r.line) // a line that was cut short is no JSON
+	r.line = r.line[:0]
+}
+
+// Report ends the reading, once the client has exited with that code.
+func (r *Reader) Report(exitCode int) Report {
+	r.endLine()
+	report := r.report
+	if r.statusInExit {
+		report.Outage = geminiOutage(exitCode)
+	}
+	if exitCode == 0 {
+		report.Outage = ""
+	}
+	if report.Outage != Limit {
+		report.Reset = time.Time{}
+	}
+	return report
+}
+
+// say keeps the end of a text as the last words.
+func (r *Reader) say(text string) {
+	r.report.LastWords = strings.Clone(strings.ToValidUTF8(text[max(0, len(text)-maxWords):], ""))
+}
+
+// outageOf judges an HTTP status.
+func outageOf(status int) Outage {
+	switch {
+	case status == 401, status == 403:
+		return Login
+	case status == 402, status == 429:
+		return Limit
+	case status >= 500:
+		return Overload
+	}
+	return ""
+}
