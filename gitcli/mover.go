@@ -66,6 +66,9 @@ type Mover struct {
 // NewMover returns the Mover of the checkout whose top folder Dir is.
 func (r Repo) NewMover() (*Mover, error) {
 	layout, err := r.Layout()
+	if err == nil {
+		layout.Common, err = filepath.EvalSymlinks(layout.Common) // as git gives the others
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -77,7 +77,7 @@ func (l *lander) stop() {
 
 func (l *lander) run(ctx context.Context) {
 	defer l.Report(nil)
-	worker := landing.New(l.proj.Root, l.settings, l)
+	worker := landing.New(l.proj, l.settings, l)
 	for ctx.Err() == nil {
 		if task.TakeRetry(l.proj) {
 			worker.StartAfresh()

@@ -148,6 +148,9 @@ func (d *Desk) conclude(r *Record, o Outcome) error {
 	case ChangesNothing:
 		return d.hold(r, Unchanged, "it changes nothing on "+d.Settings.Land)
 	}
+	if o.Check.Command == "" {
+		r.Check = nil // an earlier one says nothing of what landed
+	}
 	r.End = &End{State: Finished, At: d.now(), Commit: o.Commit}
 	return d.save(r)
 }

@@ -84,7 +84,7 @@ func (tr *landTrial) settle(cancel bool) (unlocked bool) {
 		}
 	}
 	if now := tr.sh(personsView); now != tr.person {
-		tr.fatalf("the person's checkout has changed:\n%.2000s\n%s", now, tr.log())
+		tr.fatalf("the person's checkout has changed:\n%.400s\n%s", now, tr.log())
 	}
 	tr.auditBranch()
 	return unlocked
@@ -201,7 +201,7 @@ func init() {
 	p := newProcess(exec.Command(os.Args[1], os.Args[2:]...))
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	err := p.trace(func(s step) fate {
-		if s.kind != changes {
+		if s.kind != changes || words[1] == "full" && s.action != creates && s.action != writes {
 			return fate{}
 		}
 		if n--; n != 0 {

@@ -34,9 +34,18 @@ func newChecker(root string, settings Settings, mover *gitcli.Mover) checker {
 	return checker{Settings: settings, root: root, worktree: mover.Scratch(dir), passed: map[string]task.Check{}}
 }
 
-// isAgents reports whether a checkout is one whose git settings an agent can write.
-func (c *checker) isAgents(checkout string) bool {
-	return checkout != "" && project.SameFile(filepath.Dir(checkout), filepath.Join(c.root, project.WorktreesDir))
+// discard has the next check start in a new worktree.
+func (c *checker) discard() {
+	_ = c.worktree.Remove() // or else what is left of it serves
+	c.ready = false
+}
+
+// limit applies the setting `timeout`.
+func (c *checker) limit(ctx context.Context) (context.Context, context.CancelFunc) {
+	if c.Timeout == 0 {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, c.Timeout)
 }
 
 // run checks a commit on the tip. An error means that there is no verdict.
@@ -66,15 +75,9 @@ func (c *checker) run(ctx context.Context, tip, commit, tree string) (task.Check
 }
 
 func (c *checker) execute(ctx context.Context, tip, commit string, log *checkLog) (failure string, err error) {
-	limited := ctx
-	if c.Timeout > 0 {
-		var cancel context.CancelFunc
-		limited, cancel = context.WithTimeout(ctx, c.Timeout)
-		defer cancel()
-	}
 	// A second failure, in a worktree that has just taken the tip, is the commit's fault.
 	for try := 1; ; try++ {
-		if err := c.setUp(limited, tip, log); err != nil {
+		if err := c.setUp(ctx, tip, log); err != nil {
 			return "", fmt.Errorf("%w (see %s)", err, log.file.Name())
 		}
 		err := c.place(commit)
@@ -99,6 +102,8 @@ func (c *checker) execute(ctx context.Context, tip, commit string, log *checkLog
 	}
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.ExtraFiles = []*os.File{lifeline}
+	limited, cancel := c.limit(ctx)
+	defer cancel()
 	status, err := process.RunGroup(limited, cmd)
 	switch {
 	case ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded):
@@ -147,6 +152,8 @@ func (c *checker) setUp(ctx context.Context, tip string, log io.Writer) error {
 			return err
 		}
 	}
+	ctx, cancel := c.limit(ctx)
+	defer cancel()
 	err := setup.ReadyWorktree(ctx, c.root, c.worktree.Dir, c.Setup, log)
 	c.ready = err == nil
 	return err

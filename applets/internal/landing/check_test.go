@@ -84,3 +84,16 @@ func TestTheCheckIsHeldAsTheAgentsAre(t *testing.T) {
 	r.task("cave", "put cave 1")
 	r.ends("cave", task.Landed)
 }
+
+func TestATaskThatSpoilsTheWorktreeHarmsNoOther(t *testing.T) {
+	r := newRig(t, Settings{Setup: "touch modules", Check: "test -e modules"})
+	r.sh("put .gitignore modules")
+	r.task("spoiler", "put .gitignore other")
+	r.task("cave", "put c 1")
+	r.ends("spoiler", task.FailsCheck)
+	r.ends("cave", task.Landed)
+
+	r.sh("rm .worktrees/landing-*/modules")
+	r.task("bats", "put d 1")
+	r.ends("bats", task.Landed)
+}

@@ -13,6 +13,7 @@ import (
 
 	"swarmbox/gitcli"
 	"swarmbox/protocol/config"
+	"swarmbox/protocol/project"
 	"swarmbox/protocol/task"
 )
 
@@ -39,6 +40,7 @@ func SettingsOf(s config.Settings) Settings {
 // A Lander lands a project's tasks. It is for one goroutine.
 type Lander struct {
 	Settings
+	proj     *project.Project
 	desk     Desk
 	repo     gitcli.Repo
 	mover    *gitcli.Mover // nil until it has started
@@ -47,9 +49,9 @@ type Lander struct {
 	stalls   []*stall
 }
 
-// New returns the lander of the project at root.
-func New(root string, settings Settings, desk Desk) *Lander {
-	return &Lander{Settings: settings, desk: desk, repo: gitcli.Repo{Dir: root}.WithoutHooks()}
+// New returns a project's lander.
+func New(proj *project.Project, settings Settings, desk Desk) *Lander {
+	return &Lander{Settings: settings, proj: proj, desk: desk, repo: gitcli.Repo{Dir: proj.Root}.WithoutHooks()}
 }
 
 // start also repairs what a crash, or a move that failed, has left.
@@ -74,7 +76,7 @@ func (l *Lander) start() (err error) {
 // checks goes too, in case its ignored files are at fault.
 func (l *Lander) StartAfresh() {
 	if slices.ContainsFunc(l.stalls, (*stall).isRedTip) {
-		_ = l.checker.worktree.Remove() // or else what is left of it serves
+		l.checker.discard()
 	}
 	l.stalls = nil
 	l.mover = nil
@@ -170,10 +172,7 @@ func (r *round) land(tasks []task.Change) {
 	case err != nil:
 		r.stall(tip, c.tasks(), err)
 	case check.Failure == "":
-		for i := range c.outcomes {
-			c.outcomes[i].Check = check
-		}
-		r.move(c)
+		r.pass(c, check)
 	default:
 		// What passed earlier may have stopped working, as when a database is down.
 		if len(r.red) == 0 {
@@ -199,23 +198,37 @@ func (r *round) halve(c *candidate) {
 	r.land(tasks[len(tasks)/2:])
 }
 
+// blame sends a task back, if the tip passes.
 func (r *round) blame(c *candidate, check task.Check) {
-	change := c.outcomes[0].Change
+	// An outage that begins after a pass of the tip then costs at most one task a return.
+	defer clear(r.checker.passed)
+	for _, s := range r.stalls {
+		if s.isRedTip() && s.tip.Tree == c.tip.Tree && len(s.changes) > 0 {
+			r.stall(c.tip, c.tasks(), s.err)
+			return
+		}
+	}
 	err := r.checkTip(c.tip)
-	clear(r.checker.passed) // so that an outage which has just begun blames at most one task
+	if _, red := errors.AsType[*redTipError](err); red {
+		// This task, or an earlier one, may have spoilt the ignored files that the check needs.
+		r.checker.discard()
+		if err = r.checkTip(c.tip); err == nil {
+			check, err = r.check(c.tip, c.commit, c.tree)
+			r.checker.discard()
+		}
+	}
+	if err == nil && check.Failure == "" {
+		r.pass(c, check)
+		return
+	}
 	if err == nil {
-		err = r.record([]task.Outcome{{Change: change, Verdict: task.FailsCheck, Check: check}}, nil)
+		err = r.record([]task.Outcome{{Change: c.outcomes[0].Change, Verdict: task.FailsCheck, Check: check}}, nil)
 	}
 	r.stall(c.tip, c.tasks(), err)
 }
 
 // checkTip fails with a redTipError if the tip does not pass.
 func (r *round) checkTip(tip gitcli.Tip) error {
-	for _, stall := range r.stalls {
-		if red, ok := errors.AsType[*redTipError](stall.err); ok && stall.tip.Tree == tip.Tree && len(stall.changes) > 0 {
-			return red
-		}
-	}
 	check, err := r.check(tip, tip.Commit, tip.Tree)
 	if err == nil && check.Failure != "" {
 		return &redTipError{check}
@@ -223,12 +236,19 @@ func (r *round) checkTip(tip gitcli.Tip) error {
 	return err
 }
 
+func (r *round) pass(c *candidate, check task.Check) {
+	for i := range c.outcomes {
+		c.outcomes[i].Check = check
+	}
+	r.move(c)
+}
+
 // move is the only way in which the branch moves.
 func (r *round) move(c *candidate) {
 	r.known = gitcli.Tip{}
 	moved := false
 	err := r.record(c.outcomes, func() error {
-		if r.checker.isAgents(c.tip.Checkout) {
+		if r.isAgents(c.tip.Checkout) {
 			return errAgentHasBranch
 		}
 		err := r.mover.Move(r.Branch, c.tip, c.commit)
@@ -247,6 +267,12 @@ func (r *round) move(c *candidate) {
 	if stall := r.stall(c.tip, c.tasks(), err); stall != nil && clearsByItself(err) {
 		stall.ready = c
 	}
+}
+
+// isAgents reports whether a checkout is one whose git settings an agent can write.
+func (l *Lander) isAgents(checkout string) bool {
+	theirs := append(l.proj.Worktrees()[1:], l.checker.worktree.Dir)
+	return slices.ContainsFunc(theirs, func(dir string) bool { return project.SameFile(dir, checkout) })
 }
 
 func (r *round) record(outcomes []task.Outcome, move func() error) error {

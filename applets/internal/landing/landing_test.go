@@ -123,7 +123,7 @@ func TestACheckThatFailsOnTheTipBlamesNobody(t *testing.T) {
 	r.task("cave", "put c 1")
 	r.stallsOn("fails on main itself")
 	r.stallsOn("fails on main itself")
-	r.checksRun(3)
+	r.checksRun(4) // the trial, the task, and the tip in the old worktree and a new one
 	r.sh("rm .git/outage; put e 1")
 	r.ends("cave", task.Landed)
 }
@@ -206,10 +206,10 @@ func TestTheCheckoutOfTheBranchFollowsWhereverItIs(t *testing.T) {
 	r.sh("git switch -qc side; echo mine >c")
 	before := r.sh(checkoutState)
 	r.ends("cave", task.Landed)
-	r.sh("git worktree add -q .w main")
+	r.sh("git worktree add -q .worktrees/mine main")
 	r.task("bats", "put d 1")
 	r.ends("bats", task.Landed)
-	r.want("cat .w/c .w/d; git -C .w status --short", "1\n1")
+	r.want("cd .worktrees/mine; cat c d; git status --short", "1\n1")
 	r.want(checkoutState, before)
 }
 

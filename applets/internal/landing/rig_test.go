@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"swarmbox/gitcli"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/project"
 	"swarmbox/protocol/task"
 )
 
@@ -34,8 +36,8 @@ const green = `echo >>../../.git/runs; ! git grep bad`
 
 func newRig(t *testing.T, settings Settings) *rig {
 	t.Parallel()
-	root, err := filepath.EvalSymlinks(t.TempDir())
-	if err != nil {
+	root := filepath.Join(t.TempDir(), "link")
+	if err := os.Symlink(t.TempDir(), root); err != nil {
 		t.Fatal(err)
 	}
 	r := &rig{t: t, root: root, outcomes: map[string]task.Outcome{}}
@@ -44,7 +46,7 @@ func newRig(t *testing.T, settings Settings) *rig {
 		seq 20 >a; echo b >b; git add .; git commit -qm first`)
 	r.playedBy("cat")
 	settings.Branch = "main"
-	r.Lander = New(root, settings, r)
+	r.Lander = New(&project.Project{Root: root, Roles: config.Roles{{Path: root + "/.worktrees/coder"}}}, settings, r)
 	return r
 }
 
