@@ -251,3 +251,11 @@ func TestCommitsAreSignedAsThePersonsAre(t *testing.T) {
 	r.ends("cave", task.Landed)
 	r.want("git cat-file commit main | grep -c ^gpgsig", "1")
 }
+
+func TestARootThatIsReachedByALinkIsUnlocked(t *testing.T) {
+	r := newRig(t, Settings{})
+	r.repo.Dir = r.sh("ln -s $PWD ../link; cd ../link; pwd -L")
+	r.task("cave", "put c 1")
+	r.ends("cave", task.Landed)
+	r.sh("put d 1")
+}

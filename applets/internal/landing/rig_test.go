@@ -36,8 +36,8 @@ const green = `echo >>../../.git/runs; ! git grep bad`
 
 func newRig(t *testing.T, settings Settings) *rig {
 	t.Parallel()
-	root := filepath.Join(t.TempDir(), "link")
-	if err := os.Symlink(t.TempDir(), root); err != nil {
+	root, err := filepath.EvalSymlinks(t.TempDir())
+	if err != nil {
 		t.Fatal(err)
 	}
 	r := &rig{t: t, root: root, outcomes: map[string]task.Outcome{}}
