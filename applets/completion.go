@@ -10,6 +10,7 @@ import (
 	"swarmbox/applets/launcher"
 	"swarmbox/protocol"
 	"swarmbox/protocol/config"
+	"swarmbox/protocol/task"
 )
 
 // Both scripts ask the binary, so the logic is written once and role names are
@@ -68,6 +69,19 @@ func completeWord(env *cli.Env) error {
 	return nil
 }
 
+// taskNames returns the open tasks, and a screenful of those that ended last.
+func taskNames(env *cli.Env) (names []string) {
+	proj, err := env.WholeProject("")
+	if err != nil {
+		return nil
+	}
+	board, _ := task.Read(proj, 50) // a completion has nowhere to say what went wrong
+	for _, s := range board.Tasks {
+		names = append(names, s.Name)
+	}
+	return names
+}
+
 func choices(env *cli.Env, before []string, word string) []string {
 	if len(before) == 0 || len(before) == 1 && isHelp(before[0]) {
 		return listedNames()
@@ -89,6 +103,8 @@ func choices(env *cli.Env, before []string, word string) []string {
 		if proj, err := env.Project(""); err == nil {
 			return proj.Roles.Names()
 		}
+	case strings.HasPrefix(strings.TrimPrefix(applet.Args, "["), "TASK") && len(before) == 1:
+		return taskNames(env)
 	}
 	return nil
 }

@@ -41,6 +41,7 @@ type daemon struct {
 	runtime  *safedir.Watch
 	courier  *delivery.Courier
 	served   []*outbox
+	notify   *notifier
 	wakers   wakers
 	lander   *lander
 	rung     chan struct{}
@@ -137,6 +138,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	d.courier = &delivery.Courier{Project: d.proj, Now: d.env.Now, Report: d.report, Route: d.route, Holds: d.holds}
 	d.runtime = d.proj.WatchRuntime()
 	d.tasks = task.Watch(d.proj)
+	d.notify = startNotifier(d.log)
 	defer d.shutDown()
 	if err := d.leaseAll(ctx); err != nil || ctx.Err() != nil {
 		return err
@@ -155,6 +157,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 func (d *daemon) shutDown() {
 	d.lander.stop()
 	d.wakers.stop()
+	d.notify.stop()
 	for _, o := range d.served {
 		o.Release(d.proj)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"swarmbox/protocol"
 	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/project"
 	"swarmbox/protocol/safedir"
 	"swarmbox/protocol/task"
 )
@@ -39,7 +40,12 @@ func (d *daemon) route(h *protocol.Handoff) ([]delivery.Copy, error) {
 // syncTasks ends a turn of the loop. Unless mail is left to deliver, it brings the
 // records up to date.
 func (d *daemon) syncTasks(busy bool) {
-	if !busy && d.settings.Chain.Roles != nil && d.holds(d.proj.Root) && d.tasks.Changed() {
+	var ours *project.Project
+	if d.settings.Chain.Roles != nil && d.holds(d.proj.Root) {
+		ours = d.proj
+	}
+	d.notify.proj.Store(ours)
+	if !busy && ours != nil && d.tasks.Changed() {
 		err := d.openDesk()
 		if err == nil {
 			_, err = d.desk.Sync()
@@ -50,6 +56,7 @@ func (d *daemon) syncTasks(busy bool) {
 		if err != delivery.ErrUndecided {
 			d.complain("tasks", err)
 		}
+		d.notify.poke()
 		for _, role := range d.proj.Roles {
 			d.wakers.poke(role.Name) // a task that was in the way may no longer be held
 		}

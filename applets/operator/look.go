@@ -28,7 +28,10 @@ func (w *waiter) look() (seen sight, err error) {
 	if seen, err = look(); seen.end == nil || err != nil {
 		return seen, err
 	}
-	return look()
+	if seen, err = look(); seen.end != nil && seen.end.Result == finished && w.ref == "" {
+		seen.end.Commit, err = w.lastCommit()
+	}
+	return seen, err
 }
 
 func (w *waiter) lookAtTask() (sight, error) {
@@ -39,34 +42,24 @@ func (w *waiter) lookAtTask() (sight, error) {
 	if s == nil {
 		return w.lookAtHandoffs()
 	}
-	end := &outcome{State: s.State, Stalls: health.TaskStalls([]task.Status{*s})}
-	end.Cause = protocol.Quote(s.Name) + " cannot go on by itself."
-	switch {
-	case s.State == task.Finished:
-		end = &outcome{Result: finished, State: s.State, Commit: protocol.Short(s.Commit)}
-	case s.State == task.Cancelled:
-		end.Result, end.Cause = failed, protocol.Quote(s.Name)+" was cancelled."
-	case s.State == task.Failed:
-		end.Result, end.Cause = failed, s.Cause
-	case s.State == task.Held:
-		end.Result, end.Cause = needsPerson, s.Cause
-	case s.Stuck:
-		end.Result, end.Cause = needsPerson, s.Cause
-	default:
-		return w.lookAhead(*s)
-	}
-	if s.Behind == "" {
+	end := &outcome{State: s.State, Cause: s.Cause}
+	if s.State == task.Finished {
+		end.Result = finished
+		end.Commit = protocol.Short(s.Commit)
 		return sight{end: end}, nil
 	}
-	// The remedy is that of the task in the way.
 	ahead, err := w.ahead(*s)
+	switch {
+	case s.State.Ended():
+		end.Result = failed
+		end.Cause = cmp.Or(s.Cause, "it was cancelled")
+	case s.State == task.Held || s.Stuck:
+		end.Result = needsPerson
+	default:
+		return sight{open: w.placesOf(ahead)}, err
+	}
 	end.Stalls = health.TaskStalls(ahead)
 	return sight{end: end}, err
-}
-
-func (w *waiter) lookAhead(s task.Status) (sight, error) {
-	ahead, err := w.ahead(s)
-	return sight{open: w.placesOf(ahead)}, err
 }
 
 // ahead returns a task, and all that it waits for.
@@ -129,7 +122,6 @@ func (w *waiter) lookAtAll() (sight, error) {
 	stalls := slices.DeleteFunc(o.Stalls, func(f health.Finding) bool { return !f.Kind.IsFailure() && !f.Kind.IsOfTask() })
 	unfinished := func(s task.Status) bool { return !s.State.Ended() }
 	var seen sight
-	var err error
 	switch {
 	case slices.ContainsFunc(o.Tasks, unfinished),
 		slices.ContainsFunc(stalls, func(f health.Finding) bool { return !f.Kind.IsFailure() }):
@@ -138,10 +130,9 @@ func (w *waiter) lookAtAll() (sight, error) {
 		seen = ended(failed, "no mail is open, but not all of it was done.")
 	default:
 		seen = ended(finished, "")
-		seen.end.Commit, err = w.lastCommit()
 	}
 	seen.end.Stalls = stalls
-	return seen, err
+	return seen, nil
 }
 
 func ended(how result, cause string) sight { return sight{end: &outcome{Result: how, Cause: cause}} }

@@ -5,12 +5,12 @@ package operator
 import (
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/health"
 	"swarmbox/applets/internal/pane"
+	"swarmbox/protocol/project"
 )
 
 // Status is `swarmbox status`.
@@ -20,47 +20,47 @@ func Status(env *cli.Env) error {
 	if err := flags.None(); err != nil {
 		return err
 	}
-	show := func(print func([]string) error) (healthy bool, err error) {
+	report := func(_ *project.Project, o *health.Snapshot) error {
+		if *asJSON {
+			return env.PrintJSON(o)
+		}
+		columns, _ := env.Size()
+		lines := statusLines(o, env.Now(), columns, env.Painter(env.Stdout))
+		if *watch {
+			lines = append(lines, "")
+		}
+		return env.PrintLines(lines)
+	}
+	// A terminal is repainted, and anything else is given one report after another.
+	if *watch && !*asJSON && cli.IsTerminal(env.Stdout) {
+		sc := &screen{env: env}
+		sc.open()
+		defer sc.close()
+		report = sc.paint
+	}
+	show := func() (healthy bool, err error) {
 		proj, err := env.Project("")
 		if err != nil {
 			return false, err
 		}
 		o := health.Take(proj, env.Now())
-		if *asJSON {
-			return o.Healthy, env.PrintJSON(o)
-		}
-		columns, _ := env.Size()
-		return o.Healthy, print(statusLines(o, env.Now(), columns, env.Painter(env.Stdout)))
+		return o.Healthy, report(proj, o)
 	}
 	if *watch {
-		return watchStatus(env, !*asJSON && cli.IsTerminal(env.Stdout), show)
+		return everySecond(show)
 	}
-	healthy, err := show(func(lines []string) error { return env.PrintLines(lines) })
+	healthy, err := show()
 	if err == nil && !healthy {
 		return &cli.Failure{Code: 1}
 	}
 	return err
 }
 
-// watchStatus repaints a terminal, and gives anything else one report after another.
-func watchStatus(env *cli.Env, repaint bool, show func(func([]string) error) (bool, error)) error {
+func everySecond(show func() (bool, error)) error {
 	ctx, stop := cli.UntilStopped()
 	defer stop()
-	print := func(lines []string) error { return env.PrintLines(append(lines, "")) }
-	if repaint {
-		// The alternate screen, without a cursor or wrapping: a long line must not scroll it.
-		fmt.Fprint(env.Stdout, "\x1b[?1049h\x1b[?25l\x1b[?7l")
-		defer fmt.Fprint(env.Stdout, "\x1b[?7h\x1b[?25h\x1b[?1049l")
-		print = func(lines []string) error {
-			if _, rows := env.Size(); rows > 1 && len(lines) > rows {
-				lines = append(lines[:rows-1], "… `swarmbox status` shows the rest")
-			}
-			_, err := fmt.Fprint(env.Stdout, "\x1b[H\x1b[K", strings.Join(lines, "\r\n\x1b[K"), "\x1b[J")
-			return err
-		}
-	}
 	for tick := time.NewTicker(time.Second); ; {
-		if _, err := show(print); err != nil {
+		if _, err := show(); err != nil {
 			return err
 		}
 		select {
@@ -71,19 +71,27 @@ func watchStatus(env *cli.Env, repaint bool, show func(func([]string) error) (bo
 	}
 }
 
-func statusLines(o *health.Snapshot, now time.Time, room int, painter cli.Painter) []string {
-	t := cli.Table{Columns: []cli.Column{{Title: "ROLE", Least: 8}, {Title: "AGENT"}, {Title: "WAITING", Right: true},
-		{Title: "CURRENT", Least: 10}, {Title: "AGE", Right: true}, {Title: "DONE", Right: true}, {Title: "FAILED", Right: true}}}
-	var notes []string
+func roleTable(o *health.Snapshot, now time.Time) *cli.Table {
+	t := &cli.Table{Columns: []cli.Column{
+		{Title: "ROLE", Least: 8}, {Title: "AGENT"}, {Title: "WAITING", Right: true}, {Title: "CURRENT", Least: 10},
+		{Title: "AGE", Right: true}, {Title: "DONE", Right: true}, {Title: "FAILED", Right: true},
+	}}
 	for _, r := range o.Roles {
 		t.Add(roleRow(r, now)...)
+	}
+	return t
+}
+
+func statusLines(o *health.Snapshot, now time.Time, room int, painter cli.Painter) []string {
+	var notes []string
+	for _, r := range o.Roles {
 		if r.Wake.Hold != "" {
 			notes = append(notes, fmt.Sprintf("%s: wake-up held for %s: %s", r.Role, cli.Age(now.Sub(r.Wake.Since)), r.Wake.Hold))
 		} else if r.Wake.Tries > 1 && !r.Wake.Stuck {
 			notes = append(notes, fmt.Sprintf("%s: woken %d times in %s, with no answer yet", r.Role, r.Wake.Tries, cli.Age(now.Sub(r.Wake.Since))))
 		}
 	}
-	lines := append(t.Lines(room, painter), "")
+	lines := append(roleTable(o, now).Lines(room, painter), "")
 	for _, d := range o.Daemons {
 		notes = append(notes, fmt.Sprintf("%s is running: pid %d on %s, version %s", d.Name, d.PID, d.Host, d.Version))
 	}
@@ -102,9 +110,21 @@ func statusLines(o *health.Snapshot, now time.Time, room int, painter cli.Painte
 	return append(lines, stallLines(o.Stalls, now, room, painter)...)
 }
 
+// stallLines spells out only the first failures, since one cause can fail a whole backlog.
 func stallLines(stalls []health.Finding, now time.Time, room int, painter cli.Painter) (lines []string) {
+	const most = 10
+	failures := 0
 	for _, f := range stalls {
-		lines = append(lines, f.Lines(now, room, painter)...)
+		if f.Kind.IsFailure() {
+			failures++
+		}
+		if failures <= most || !f.Kind.IsFailure() {
+			lines = append(lines, f.Lines(now, room, painter)...)
+		}
+	}
+	if failures > most {
+		rest := health.Finding{Cause: "and " + cli.Count(failures-most, "more failure"), Remedy: "swarmbox retry --all"}
+		lines = append(lines, rest.Lines(now, room, painter)...)
 	}
 	return lines
 }

@@ -22,6 +22,7 @@ type taskFact struct {
 	Task    string      `json:"task"`
 	State   task.State  `json:"state"`
 	Role    string      `json:"role"`
+	Worker  int         `json:"worker,omitempty"`
 	Commit  string      `json:"commit"`
 	Cause   string      `json:"cause"`
 	Hold    task.Reason `json:"hold,omitempty"`
@@ -34,7 +35,7 @@ type taskFact struct {
 
 func describeTask(s task.Status) taskFact {
 	f := taskFact{
-		Task: s.Name, State: s.State, Role: s.Role, Commit: s.Commit, Cause: s.Cause,
+		Task: s.Name, State: s.State, Role: s.Role, Worker: s.Worker, Commit: s.Commit, Cause: s.Cause,
 		After: s.After, Run: s.Run, Returns: s.Returns(), Sent: s.Began(), Since: s.Since,
 	}
 	if s.State == task.Held {
@@ -59,6 +60,9 @@ func Tasks(env *cli.Env) error {
 	proj, err := env.WholeProject("")
 	if err != nil {
 		return err
+	}
+	if name != "" {
+		return showTask(env, proj, name, *asJSON, *markdown)
 	}
 	ended := recentTasks
 	if *all || *asJSON {
@@ -143,11 +147,12 @@ func countStates(tasks []task.Status) string {
 	return strings.Join(parts, ", ")
 }
 
+var stateColours = map[task.State]cli.Colour{
+	task.Held: cli.Yellow, task.Failed: cli.Red, task.Working: cli.Cyan, task.Finished: cli.Green, task.Cancelled: cli.Dim,
+}
+
 func stateCell(s task.Status) cli.Cell {
-	colours := map[task.State]cli.Colour{
-		task.Held: cli.Yellow, task.Failed: cli.Red, task.Working: cli.Cyan, task.Finished: cli.Green, task.Cancelled: cli.Dim,
-	}
-	return cli.Cell{Text: string(s.State), Colour: colours[s.State]}
+	return cli.Cell{Text: string(s.State), Colour: stateColours[s.State]}
 }
 
 // whereOrWhy is one line.
@@ -160,7 +165,7 @@ func whereOrWhy(s task.Status) string {
 	case s.Stage == history.Queued:
 		return "being delivered"
 	case s.Stage == history.Working:
-		return "with " + s.Role
+		return "with " + protocol.WorkerName(s.Role, max(1, s.Worker))
 	case s.Role == "":
 		return "landing"
 	}

@@ -97,12 +97,8 @@ func (t *trail) notes() (notes []string) {
 			notes = append(notes, hop.fate())
 		}
 	}
-	if last, open := t.ending(); !open && last.Stage == history.Completed && t.Query != "" && t.Query != last.ID {
-		if last.Terminal {
-			notes = append(notes, "Finished, at commit "+last.Commit+".")
-		} else {
-			notes = append(notes, "It ended with "+last.To+", which did not hand it on.")
-		}
+	if t.verdict != "" {
+		notes = append(notes, t.verdict)
 	}
 	return notes
 }

@@ -12,6 +12,7 @@ import (
 	"swarmbox/protocol"
 	"swarmbox/protocol/history"
 	"swarmbox/protocol/project"
+	"swarmbox/protocol/task"
 )
 
 // recentHops is how much `trace` shows when it is not asked for anything.
@@ -47,10 +48,12 @@ func (s span) length() time.Duration { return s.to.Sub(s.from) }
 
 // A trail is the hops that were asked for, oldest first.
 type trail struct {
-	Query string    `json:"query,omitempty"`
-	Hops  []hopFact `json:"hops"`
+	Query string     `json:"query,omitempty"`
+	State task.State `json:"state,omitempty"` // if a task was asked for
+	Hops  []hopFact  `json:"hops"`
 
-	lanes []string // the roles that received any, in the project's order
+	verdict string   // that state, in a sentence
+	lanes   []string // the roles that received any, in the project's order
 }
 
 // Trace is `swarmbox trace`.
@@ -79,32 +82,55 @@ func Trace(env *cli.Env) error {
 		err = env.PrintLines(t.mermaid())
 	case len(t.Hops) > 0:
 		err = env.PrintLines(t.picture(columns, env.Painter(env.Stdout)))
+	case t.State != "":
+		env.Sayf("%s", t.verdict)
 	case ref == "":
 		env.Sayf("No handoff has been sent yet.")
 	}
-	if err == nil && ref != "" && len(t.Hops) == 0 {
+	if err == nil && ref != "" && len(t.Hops) == 0 && t.State == "" {
 		return cli.Failf("%s", unknownTask(proj, ref))
 	}
 	return err
 }
 
 func unknownTask(proj *project.Project, ref string) string {
-	hops, _, _ := history.Hops(proj, history.Query{Recent: recentHops}) // only for the hint
+	return "No handoff has the task or id " + protocol.Quote(ref) + "." + nearestTask(proj, ref)
+}
+
+// nearestTask is a hint to follow a sentence, or "".
+func nearestTask(proj *project.Project, ref string) string {
+	hops, _, _ := history.Hops(proj, history.Query{Recent: recentHops})
 	var tasks []string
 	for _, hop := range hops {
 		tasks = append(tasks, hop.Tasks()...)
 	}
-	text := "No handoff has the task or id " + protocol.Quote(ref) + "."
-	if len(tasks) > 0 {
-		text += " The nearest recent task is " + protocol.Quote(protocol.Nearest(ref, tasks)) + "."
+	if slices.Contains(tasks, ref) {
+		return " That name went down no `chain`; `swarmbox trace` shows its handoffs."
 	}
-	return text
+	if len(tasks) == 0 {
+		return ""
+	}
+	return " The nearest recent task is " + protocol.Quote(protocol.Nearest(ref, tasks)) + "."
 }
 
 func readTrail(env *cli.Env, proj *project.Project, ref string) (*trail, error) {
 	query := history.Query{Ref: ref}
 	if ref == "" {
 		query.Recent = recentHops
+	}
+	t := &trail{Query: ref, Hops: []hopFact{}}
+	if ref != "" && proj.Root != "" {
+		s, err := task.Find(proj, ref)
+		if err != nil {
+			return nil, err
+		}
+		if s != nil {
+			t.State = s.State
+			t.verdict = verdict(*s)
+			for _, step := range s.Steps {
+				query.IDs = append(query.IDs, step.ID)
+			}
+		}
 	}
 	hops, damaged, err := history.Hops(proj, query)
 	if err != nil {
@@ -117,7 +143,7 @@ func readTrail(env *cli.Env, proj *project.Project, ref string) (*trail, error) 
 		hops = hops[max(0, len(hops)-recentHops):]
 	}
 	settings, _ := proj.Settings(proj.Worktrees()[0]) // without them, no hop is called terminal
-	t, now := &trail{Query: ref, Hops: []hopFact{}}, env.Now()
+	now := env.Now()
 	for _, hop := range hops {
 		t.Hops = append(t.Hops, describeHop(hop, settings.Chain, now))
 		if !slices.Contains(t.lanes, hop.Role) {
@@ -127,6 +153,13 @@ func readTrail(env *cli.Env, proj *project.Project, ref string) (*trail, error) 
 	names := proj.Roles.Names()
 	slices.SortStableFunc(t.lanes, func(a, b string) int { return slices.Index(names, a) - slices.Index(names, b) })
 	return t, nil
+}
+
+func verdict(s task.Status) string {
+	if s.State == task.Finished && s.Commit != "" {
+		return "Finished, at commit " + protocol.Short(s.Commit) + "."
+	}
+	return strings.TrimSuffix(strings.ToUpper(string(s.State[:1]))+string(s.State[1:])+": "+whereOrWhy(s), ": ") + "."
 }
 
 func describeHop(hop history.Hop, chain protocol.Chain, now time.Time) hopFact {
@@ -154,26 +187,6 @@ func describeHop(hop history.Hop, chain protocol.Chain, now time.Time) hopFact {
 	f.waited, f.worked = span{f.Created, began}, span{began, later(began, end)}
 	f.WaitedMS, f.WorkedMS = f.waited.length().Milliseconds(), f.worked.length().Milliseconds()
 	return f
-}
-
-// ending returns the hop that says how a task stands: its latest handoff, over all
-// that one's recipients, unless an earlier one failed. A failure from before the
-// operator last sent the task belongs to another attempt.
-func (t *trail) ending() (last hopFact, open bool) {
-	last = t.Hops[len(t.Hops)-1]
-	var attempt time.Time
-	for _, hop := range t.Hops {
-		if open = open || hop.Stage.Open(); hop.From == protocol.Operator {
-			attempt = hop.Created
-		}
-	}
-	for _, hop := range t.Hops {
-		failed := (hop.Stage == history.GaveUp || hop.Stage == history.Undelivered) && !hop.worked.to.Before(attempt)
-		if failed || hop.ID == last.ID && hop.Stage != history.Completed {
-			return hop, open
-		}
-	}
-	return last, open
 }
 
 // fate says in words what became of a hop that did not simply complete.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"swarmbox/applets/internal/cli"
@@ -97,7 +98,11 @@ func (end *outcome) print(env *cli.Env) error {
 	}
 	columns, _ := env.Size()
 	headings := map[result]string{failed: "Failed", needsPerson: "A person is needed", timedOut: "Timed out"}
-	lines := cli.Paragraph("", headings[end.Result]+": "+end.Cause, columns)
+	heading := headings[end.Result] + ": " + end.Cause
+	if len(end.Stalls) > 0 && strings.HasSuffix(end.Stalls[0].Cause, end.Cause) {
+		heading = headings[end.Result] + ":"
+	}
+	lines := cli.Paragraph("", heading, columns)
 	return env.PrintLines(append(lines, stallLines(end.Stalls, env.Now(), columns, env.Painter(env.Stdout))...))
 }
 
@@ -171,23 +176,29 @@ func (w *waiter) until(deadline time.Time) (*outcome, error) {
 // all of it when waiting for every task, and otherwise any.
 func (w *waiter) stalled(open []health.Place) (*outcome, error) {
 	o := health.TakeMail(w.proj, w.env.Now())
-	lasting := w.timer.Lasting(o, slices.DeleteFunc(o.Stalls, func(f health.Finding) bool {
-		return !slices.ContainsFunc(open, func(at health.Place) bool { return o.HoldsUp(f, at) }) && f.Kind != health.CannotLand
-	}))
-	moves := func(at health.Place) bool {
-		return !slices.ContainsFunc(lasting, func(f health.Finding) bool { return o.HoldsUp(f, at) })
+	moves := func(stalls []health.Finding) func(health.Place) bool {
+		return func(at health.Place) bool {
+			return !slices.ContainsFunc(stalls, func(f health.Finding) bool { return o.HoldsUp(f, at) })
+		}
 	}
-	if !slices.ContainsFunc(open, func(at health.Place) bool { return !moves(at) }) {
-		return nil, nil
-	}
-	if w.chained && w.ref == "" {
-		board, err := task.Read(w.proj, 0)
-		if err != nil || slices.ContainsFunc(append(open, w.placesOf(board.Tasks)...), moves) {
+	forAll := w.chained && w.ref == ""
+	var board task.Board
+	if forAll && !slices.ContainsFunc(open, moves(o.Stalls)) {
+		// No mail moves, but a task that waits to land has none.
+		var err error
+		if board, err = task.Read(w.proj, 0); err != nil {
 			return nil, err
 		}
-		lasting = append(health.TaskStalls(board.Tasks), lasting...)
+		open = slices.Concat(open, w.placesOf(board.Tasks))
 	}
-	return &outcome{Result: needsPerson, Cause: "the work cannot go on by itself.", Stalls: lasting}, nil
+	lasting := w.timer.Lasting(o, slices.DeleteFunc(slices.Clone(o.Stalls), func(f health.Finding) bool {
+		return !slices.ContainsFunc(open, func(at health.Place) bool { return o.HoldsUp(f, at) })
+	}))
+	if len(lasting) == 0 || forAll && slices.ContainsFunc(open, moves(lasting)) {
+		return nil, nil
+	}
+	stalls := append(lasting, health.TaskStalls(board.Tasks)...)
+	return &outcome{Result: needsPerson, Cause: "the work cannot go on by itself.", Stalls: stalls}, nil
 }
 
 func whereItIs(open []health.Place) string {

@@ -43,11 +43,16 @@ type Query struct {
 	Open   bool   // no history
 	Bodies bool   // keep the bodies of the operator's mail; all others are dropped
 	Recent int    // of each folder, only this many of the latest files
+	// IDs, if given, spare the reading of inboxes: a file whose name spells another id is passed over.
+	IDs []string
 }
 
 // Hops reads the audit trail, oldest first, and lists the files that it had to
 // skip. The recipients' copies tell it all, so sent/ is not read.
 func Hops(p *project.Project, query Query) (hops []Hop, damaged []*safedir.Damage, err error) {
+	if protocol.IsID(query.Ref) && query.IDs == nil {
+		query.IDs = []string{query.Ref}
+	}
 	type place struct {
 		dir   string
 		stage Stage
@@ -134,6 +139,9 @@ func scan(q *queue.Queue, dir string, query Query) (items []*queue.Item, damaged
 		slices.SortFunc(names, func(a, b string) int { return strings.Compare(when(b), when(a)) })
 		names = names[:query.Recent]
 	}
+	if query.IDs != nil && (dir == queue.NewDir || dir == queue.CompletedDir) {
+		names = slices.DeleteFunc(names, func(name string) bool { return query.passesOver(q, dir, name) })
+	}
 	chunks := slices.Collect(slices.Chunk(names, 256))
 	found := make([][]*queue.Item, len(chunks))
 	damage := make([][]*safedir.Damage, len(chunks))
@@ -153,6 +161,19 @@ func scan(q *queue.Queue, dir string, query Query) (items []*queue.Item, damaged
 		return nil
 	})
 	return slices.Concat(found...), slices.Concat(damage...), err
+}
+
+// passesOver reports whether names alone show that a file or a batch has none of the IDs.
+func (query Query) passesOver(q *queue.Queue, dir, name string) bool {
+	mayBe := func(file string) bool {
+		id := protocol.IDOf(path.Base(file))
+		return id == "" || slices.Contains(query.IDs, id)
+	}
+	if !protocol.IsBatch(name) {
+		return !mayBe(name)
+	}
+	files, err := q.Files(dir, name)
+	return err == nil && !slices.ContainsFunc(files, mayBe)
 }
 
 func (query Query) rejects(item *queue.Item) bool {

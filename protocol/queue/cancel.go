@@ -28,7 +28,6 @@ func (in *Inbox) Cancel(ref string, now time.Time) (paths []string, err error) {
 		if err := in.advance([]*Item{item}, CompletedDir, Outcome{At: now, Cancelled: true}.stamp); err != nil {
 			return paths, err
 		}
-		counts.Done[in.Owner(item.Handoff)]++
 		in.tidy(was)
 		in.storeCounts(counts)
 		paths = append(paths, item.Path)
@@ -40,6 +39,7 @@ func (in *Inbox) Cancel(ref string, now time.Time) (paths []string, err error) {
 		if err := in.Dir.Sync(path.Dir(item.File)); err != nil {
 			return paths, err
 		}
+		counts.Done[in.Owner(item.Handoff)] = max(0, counts.Done[in.Owner(item.Handoff)]-1)
 		in.tidy(item.File)
 		in.storeCounts(counts)
 		paths = append(paths, item.Path)

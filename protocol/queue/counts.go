@@ -4,15 +4,16 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
 	"swarmbox/protocol"
 )
 
-// Counts are the numbers of files in inbox/completed, by role. They are kept in a file with
-// that folder's timestamp, so that status need not read history. When anything
-// else has changed the folder, only a bounded part of it is counted.
+// Counts are the numbers of files in inbox/completed that were not cancelled, by role. They are
+// kept in a file with that folder's timestamp, so that status need not read history. When
+// anything else has changed the folder, only a bounded part of it is counted.
 type Counts struct {
 	Done    map[string]int
 	AtLeast bool // there is more than was counted
@@ -51,6 +52,8 @@ func (q *Queue) Counts() Counts {
 func (q *Queue) recount(effort int) Counts {
 	t := Counts{Done: map[string]int{}}
 	names, _ := q.Dir.ListSome(CompletedDir, effort+1)
+	// Only a file's header says that it was cancelled, and reading many is beyond a small effort.
+	readAll := len(names) <= effort/(2*openCost+1)
 	for _, name := range names {
 		if effort--; effort < 0 {
 			t.AtLeast = true
@@ -63,7 +66,13 @@ func (q *Queue) recount(effort int) Counts {
 		if len(files) == 0 {
 			continue
 		}
-		if len(q.Residents) == 1 {
+		if readAll {
+			for item := range q.each("", slices.Values(files), IgnoreDamage) {
+				if item != nil && item.Get(protocol.CancelledAt) == "" {
+					t.Done[q.Owner(item.Handoff)]++
+				}
+			}
+		} else if len(q.Residents) == 1 {
 			t.Done[q.Residents[0]] += len(files)
 		} else if item, err := q.Load(files[0]); err == nil {
 			effort -= openCost

@@ -37,6 +37,7 @@ func operatorBenchmarks() []benchmark {
 			}}
 		}},
 	}
+	all = append(all, taskBenchmarks()...)
 	for _, files := range []int{1000, 10_000, history} {
 		all = append(all,
 			benchmark{fmt.Sprintf("prune, %d files", files), max(1, min(5, 30_000/files)), goal{}, func() row {

@@ -12,7 +12,7 @@ import (
 type Finding struct {
 	Kind   Kind      `json:"kind"`
 	Role   string    `json:"role,omitempty"`
-	Tasks  []string  `json:"tasks,omitempty"` // those that it keeps from landing
+	Tasks  []string  `json:"tasks,omitempty"` // those that it is about
 	Since  time.Time `json:"since,omitzero"`
 	Cause  string    `json:"cause"`
 	Remedy string    `json:"remedy"` // what the person should do
@@ -67,7 +67,7 @@ func (k Kind) IsOfTask() bool { return k == TaskHeld || k == TaskFailed || k == 
 
 // Text is the cause, with the role that it concerns.
 func (f Finding) Text() string {
-	if f.Role == "" || len(f.Tasks) > 0 {
+	if f.Role == "" || len(f.Tasks) > 0 && (f.Kind.IsOfTask() || f.Kind.IsFailure()) {
 		return f.Cause
 	}
 	return f.Role + ": " + f.Cause

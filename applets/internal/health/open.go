@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"swarmbox/applets/internal/pane"
+	"swarmbox/protocol"
 	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/history"
 	"swarmbox/protocol/project"
@@ -25,7 +27,8 @@ type Place struct {
 // PlaceOf returns where a task is that is working, or about to be released.
 func PlaceOf(proj *project.Project, s task.Status) Place {
 	at := Place{Task: s.Name, Stage: s.Stage, Since: s.Since, Count: 1}
-	if role, ok := proj.Roles.Find(s.Role); ok && s.Stage != history.Queued && s.State == task.Working {
+	role, ok := proj.Roles.Find(protocol.WorkerName(s.Role, max(1, s.Worker)))
+	if ok && s.Stage != history.Queued && s.State == task.Working {
 		at.Role = role.Name
 		at.Worktree = role.Path
 	}
@@ -83,13 +86,41 @@ func (o *Snapshot) HoldsUp(f Finding, at Place) bool {
 	case at.Stage == history.Queued:
 		return here && (f.Kind == DaemonDown || f.Kind == DeliveryBlocked)
 	case f.Kind == DaemonDown:
-		unreachable := func(r *Role) bool { return r.Role == at.Role && r.Agent == elsewhere }
-		unwoken := at.Stage == history.Waiting && o.now.Sub(at.Since) > IdleAfter
-		return unwoken || slices.ContainsFunc(o.Roles, unreachable)
+		return slices.ContainsFunc(o.Roles, func(r *Role) bool {
+			unwoken := r.Agent == pane.NoTmux || o.now.Sub(at.Since) > IdleAfter
+			// A role in `work` needs no waking, and its daemon is missed once it has mail to send.
+			unwoken = unwoken && at.Stage == history.Waiting && r.Agent != Headless
+			return r.Role == at.Role && !r.served && (unwoken || r.Agent == elsewhere)
+		})
 	case f.Kind == DeliveryBlocked:
 		return false
 	}
-	return f.Role == at.Role || f.Role == "" && here
+	// Mail that waits goes to whichever of a role's workers is free.
+	otherWorker := func(r *Role) bool {
+		able := r.Agent != pane.NoTmux && !slices.ContainsFunc(o.Stalls, func(f Finding) bool {
+			return f.Role == r.Role && !f.Kind.IsFailure() && !f.Kind.IsOfTask()
+		})
+		return r.Role != at.Role && protocol.RoleOf(r.Role) == protocol.RoleOf(at.Role) && r.served && able
+	}
+	if f.Role == at.Role {
+		return at.Stage != history.Waiting || !slices.ContainsFunc(o.Roles, otherWorker)
+	}
+	return f.Role == "" && here
+}
+
+// TaskOf returns a task that a stall concerns, or "".
+func (o *Snapshot) TaskOf(f Finding) string {
+	if len(f.Tasks) > 0 {
+		return f.Tasks[0]
+	}
+	for _, stage := range []history.Stage{history.Working, history.Waiting, history.Queued} {
+		for _, s := range o.Tasks {
+			if s.Stage == stage && o.HoldsUp(f, PlaceOf(o.proj, s)) {
+				return s.Name
+			}
+		}
+	}
+	return ""
 }
 
 // A StallTimer tells the stalls that last from those of a swarm that is mending itself.
@@ -118,6 +149,9 @@ func (t *StallTimer) Lasting(o *Snapshot, present []Finding) (lasting []Finding)
 	t.noticed = noticed
 	return lasting
 }
+
+// Running reports whether any stall was being timed at the last look.
+func (t *StallTimer) Running() bool { return len(t.noticed) > 0 }
 
 // Key stays the same for as long as a stall lasts, though its cause may count things.
 func (f Finding) Key() string { return string(f.Kind) + "\n" + f.Role + "\n" + f.Remedy }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -139,6 +140,7 @@ func take(proj *project.Project, now time.Time, withTasks bool) *Snapshot {
 		}
 		o.checkRole(fact)
 	}
+	slices.SortStableFunc(o.Stalls, byUrgency)
 	o.Healthy = len(o.Stalls) == 0
 	return o
 }

@@ -42,7 +42,22 @@ func TaskStalls(tasks []task.Status) (stalls []Finding) {
 		}
 		stalls = append(stalls, f)
 	}
+	slices.SortStableFunc(stalls, byUrgency)
 	return stalls
+}
+
+// byUrgency puts first what may stop many tasks, and last what has ended.
+func byUrgency(a, b Finding) int {
+	rank := func(k Kind) int {
+		switch {
+		case k.IsFailure():
+			return 2
+		case k.IsOfTask():
+			return 1
+		}
+		return 0
+	}
+	return rank(a.Kind) - rank(b.Kind)
 }
 
 // TaskWord writes a task's name as an operand on a command line.

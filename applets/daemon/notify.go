@@ -1,0 +1,199 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/health"
+	"swarmbox/applets/internal/process"
+	"swarmbox/gitcli"
+	"swarmbox/protocol/project"
+	"swarmbox/protocol/task"
+)
+
+const (
+	notifySetting = "swarmbox.notify"
+	// A command has this long to itself, so that news comes in order. After that the
+	// next one runs beside it, until notifyTimeout ends it.
+	notifyAlone   = time.Second
+	notifyTimeout = time.Minute
+	// Looking for stalls runs git and tmux, so it gets rarer while nothing changes.
+	soonestLook = time.Second
+	latestLook  = 16 * time.Second
+)
+
+// A notifier runs the person's command for each event, apart from the daemon's loop.
+type notifier struct {
+	log   *logger
+	proj  atomic.Pointer[project.Project] // nil while the tasks are not this daemon's
+	poked chan struct{}
+	quit  context.CancelFunc
+	ended chan struct{}
+
+	// Only its own goroutine uses the rest.
+	commands sync.WaitGroup
+	timer    health.StallTimer
+	told     map[string]bool // the stalls that the person knows of
+	fault    string          // the last one logged
+}
+
+func startNotifier(log *logger) *notifier {
+	ctx, quit := context.WithCancel(context.Background())
+	n := &notifier{log: log, poked: make(chan struct{}, 1), quit: quit, ended: make(chan struct{})}
+	go n.run(ctx)
+	return n
+}
+
+// poke says that the tasks or their mail have changed.
+func (n *notifier) poke() {
+	select {
+	case n.poked <- struct{}{}:
+	default:
+	}
+}
+
+func (n *notifier) stop() {
+	n.quit()
+	<-n.ended
+}
+
+func (n *notifier) run(ctx context.Context) {
+	defer close(n.ended)
+	defer n.commands.Wait()
+	// The command that is running when the daemon stops still has its time alone.
+	commands, endCommands := context.WithCancel(context.Background())
+	defer endCommands()
+	pause := soonestLook
+	look := time.NewTimer(pause)
+	for {
+		due := false
+		select {
+		case <-ctx.Done():
+			return
+		case <-look.C:
+			due = true
+		case <-n.poked:
+			if pause > soonestLook {
+				pause = soonestLook
+				look.Reset(pause)
+			}
+		}
+		unsure := false
+		if proj := n.proj.Load(); proj != nil {
+			var err error
+			unsure, err = n.round(ctx, commands, proj, due)
+			n.complain(err)
+		}
+		if due {
+			pause = min(2*pause, latestLook)
+			if unsure {
+				pause = soonestLook
+			}
+			look.Reset(pause)
+		}
+	}
+}
+
+// round tells of the stored events and, if that is due, of new stalls. unsure means that
+// there is a stall which has yet to show that it lasts.
+func (n *notifier) round(ctx, commands context.Context, proj *project.Project, due bool) (unsure bool, err error) {
+	setting := sync.OnceValues(func() (string, error) { return gitcli.Repo{Dir: proj.Root}.Setting(notifySetting) })
+	tell := func(event, name, text string) bool {
+		command, err := setting()
+		if err != nil || ctx.Err() != nil {
+			return false
+		}
+		if command != "" {
+			n.start(commands, notice{command: command, dir: proj.Root, event: event, task: name, text: text})
+		}
+		return true
+	}
+	err = task.Tell(proj, func(e task.Event) bool { return tell(string(e.State), e.Task, e.Text) })
+	if err != nil || !due {
+		return false, err
+	}
+	if command, err := setting(); command == "" {
+		return false, err
+	}
+	o := health.Take(proj, n.log.env.Now())
+	told := map[string]bool{}
+	var fresh []health.Finding
+	for _, f := range o.Stalls {
+		switch {
+		case f.Kind == health.TaskHeld, f.Kind.IsFailure() && len(f.Tasks) > 0: // these have their own events
+		case n.told[f.Key()]:
+			told[f.Key()] = true
+		default:
+			fresh = append(fresh, f)
+		}
+	}
+	for _, f := range n.timer.Lasting(o, fresh) {
+		told[f.Key()] = tell("stalled", o.TaskOf(f), f.Text()+"\n"+f.Remedy)
+	}
+	n.told = told
+	return n.timer.Running(), nil
+}
+
+func (n *notifier) complain(err error) {
+	fault := fmt.Sprint(err)
+	if err != nil && fault != n.fault {
+		n.log.printf("notify: %v", err)
+	}
+	n.fault = fault
+}
+
+// A notice is one run of the command.
+type notice struct{ command, dir, event, task, text string }
+
+// start returns when the command has ended, or has had its time alone.
+func (n *notifier) start(ctx context.Context, what notice) {
+	ended := make(chan struct{})
+	subject := strings.TrimSpace("notify: " + what.event + " " + what.task)
+	n.commands.Go(func() {
+		defer close(ended)
+		if err := what.run(ctx); err != nil {
+			n.log.printf("%s: %v", subject, err)
+		}
+	})
+	select {
+	case <-ended:
+	case <-time.After(notifyAlone):
+		n.log.printf("%s: the command is slow, and will be ended after %v", subject, notifyTimeout)
+	}
+}
+
+func (what notice) run(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, notifyTimeout)
+	defer cancel()
+	var output firstWords
+	cmd := exec.Command("sh", "-c", what.command)
+	cmd.Dir = what.dir
+	cmd.Stdout, cmd.Stderr = &output, &output
+	cmd.Env = append(gitcli.Environ(),
+		"SWARMBOX_EVENT="+what.event, "SWARMBOX_TASK="+what.task, "SWARMBOX_TEXT="+cli.PrintableLines(what.text))
+	status, err := process.RunGroup(ctx, cmd)
+	switch code := process.ExitCode(status); {
+	case ctx.Err() != nil:
+		return fmt.Errorf("the command was ended: %s", &output)
+	case err == nil && code != 0:
+		return fmt.Errorf("the command exited %d: %s", code, &output)
+	}
+	return err
+}
+
+// firstWords keeps as much of a command's output as a line of the log can hold.
+type firstWords struct{ kept []byte }
+
+func (w *firstWords) Write(data []byte) (int, error) {
+	const most = 500
+	w.kept = append(w.kept, data[:min(len(data), most-len(w.kept))]...)
+	return len(data), nil
+}
+
+func (w *firstWords) String() string { return strings.Join(strings.Fields(string(w.kept)), " ") }

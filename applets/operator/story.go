@@ -1,0 +1,184 @@
+package operator
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/health"
+	"swarmbox/gitcli"
+	"swarmbox/protocol"
+	"swarmbox/protocol/history"
+	"swarmbox/protocol/project"
+	"swarmbox/protocol/task"
+)
+
+// A story is all that is known of one task.
+type story struct {
+	taskFact
+	Request string      `json:"request"`
+	Steps   []stepFact  `json:"steps"`
+	Check   *task.Check `json:"check,omitempty"`
+	Diff    string      `json:"diff,omitempty"` // a git command
+
+	status task.Status
+}
+
+// A stepFact is one step of a task, with what led up to it.
+type stepFact struct {
+	task.Step
+	TookMS int64    `json:"took_ms"` // since the step before
+	Files  []string `json:"files,omitempty"`
+}
+
+// A detail is a line of a story's summary.
+type detail struct {
+	label, text string
+	local       bool // it means nothing on another machine, so it stays out of a pull request
+}
+
+// details are the same on the page and in Markdown. Whatever else is learnt of a task
+// as a whole is one more field of story, and one more line here.
+func (st *story) details(now time.Time) []detail {
+	all := []detail{
+		{label: "Commit", text: protocol.Short(st.Commit)},
+		{label: "Time", text: cli.Age(timeTaken(st.status, now)) + ", with " + cli.Count(st.Returns, "return")},
+		{label: "After", text: strings.Join(st.After, ", ")},
+	}
+	if check := st.Check; check != nil {
+		all = append(all,
+			detail{label: "Check", text: check.Command + ": " + cmp.Or(check.Failure, "passed")},
+			detail{label: "Check log", text: check.Log, local: true})
+	}
+	return append(all, detail{label: "Diff", text: st.Diff})
+}
+
+func showTask(env *cli.Env, proj *project.Project, name string, asJSON, markdown bool) error {
+	s, err := task.Find(proj, name)
+	if err != nil {
+		return err
+	}
+	if s == nil {
+		return cli.Failf("There is no task %s.%s", protocol.Quote(name), nearestTask(proj, name))
+	}
+	st, err := readStory(env, proj, *s)
+	switch {
+	case err != nil:
+		return err
+	case asJSON:
+		return env.PrintJSON(st)
+	case markdown:
+		return env.PrintLines(st.markdown(env.Now()))
+	}
+	columns, _ := env.Size()
+	return env.PrintLines(st.page(env.Now(), columns, env.Painter(env.Stdout)))
+}
+
+func readStory(env *cli.Env, proj *project.Project, s task.Status) (*story, error) {
+	st := &story{taskFact: describeTask(s), Request: s.Request, Steps: []stepFact{}, Check: s.Check, status: s}
+	repo := gitcli.Repo{Dir: proj.Root}
+	var base, head string
+	for i, step := range s.Steps {
+		before := s.Steps[max(0, i-1)]
+		fact := stepFact{Step: step, TookMS: max(0, step.At.Sub(before.At).Milliseconds())}
+		if step.From != protocol.Operator && step.Commit != "" {
+			from := cmp.Or(head, step.Base)
+			if from == "" {
+				from = startOfWork(proj, before, step.Commit)
+			}
+			base = cmp.Or(step.Base, base, from)
+			var err error
+			if fact.Files, err = repo.Touched(from, step.Commit); err != nil {
+				env.Warnf("the files of %s are not known: %v", protocol.Short(step.Commit), err)
+			}
+		}
+		head = cmp.Or(step.Commit, head)
+		st.Steps = append(st.Steps, fact)
+	}
+	switch landed := s.State == task.Finished && s.Last().Parked == task.Landing; {
+	case landed && s.Commit != "":
+		st.Diff = "git show " + protocol.Short(s.Commit)
+	case !landed && base != "":
+		st.Diff = "git diff " + protocol.Short(base) + " " + protocol.Short(head)
+	}
+	return st, nil
+}
+
+// startOfWork is for a task without `land`, which has no base on record. It goes by
+// dates, to the commit that the first role's branch had when that took the task up.
+func startOfWork(proj *project.Project, given task.Step, commit string) string {
+	began := given.At
+	if hops, _, _ := history.Hops(proj, history.Query{Ref: given.ID}); len(hops) > 0 {
+		began = cmp.Or(hops[0].Time(protocol.DequeuedAt), began)
+	}
+	// A commit of that very second counts as new only if it is the one that was handed on.
+	repo := gitcli.Repo{Dir: proj.Root}
+	if old, _ := repo.AsOf(commit, began.Add(-time.Second)); strings.HasPrefix(old, commit) {
+		return commit
+	}
+	start, _ := repo.AsOf(commit+"^", began) // the caller reports a commit that git lacks
+	return cmp.Or(start, commit)
+}
+
+func (f stepFact) heading() string {
+	text := f.Summary()
+	if f.Action == protocol.Back {
+		text += " to " + strings.Join(f.To, ", ")
+	}
+	if f.Action != protocol.Start {
+		text += ", after " + cli.Age(time.Duration(f.TookMS)*time.Millisecond)
+	}
+	return text
+}
+
+// files names as many as a person reads.
+func (f stepFact) files(quote func(string) string) string {
+	const most = 20
+	var names []string
+	for _, file := range f.Files[:min(len(f.Files), most)] {
+		names = append(names, quote(file))
+	}
+	if len(f.Files) > most {
+		names = append(names, fmt.Sprintf("and %d more", len(f.Files)-most))
+	}
+	return strings.Join(names, ", ")
+}
+
+func (st *story) page(now time.Time, room int, painter cli.Painter) []string {
+	state := stateCell(st.status)
+	lines := []string{painter.Paint(cli.Bold, protocol.Printable(st.Task)) + ": " + painter.Paint(state.Colour, state.Text)}
+	stalls := health.TaskStalls([]task.Status{st.status})
+	if where := whereOrWhy(st.status); len(stalls) > 0 && st.status.Behind == "" {
+		lines = append(lines, stallLines(stalls, now, room, painter)...)
+	} else if where != "" {
+		lines = append(lines, cli.Paragraph("  ", where, room)...)
+	}
+	if st.Request != "" {
+		lines = append(append(lines, "", painter.Paint(cli.Bold, "Request")), indented("    ", st.Request)...)
+	}
+	lines = append(lines, "")
+	for _, step := range st.Steps {
+		at := painter.Paint(cli.Dim, step.At.Local().Format("Jan 2 15:04:05"))
+		lines = append(append(lines, at+"  "+protocol.Printable(step.heading())), indented("    ", step.Note)...)
+		if len(step.Files) > 0 {
+			lines = append(lines, cli.Paragraph("  changed: ", step.files(protocol.Printable), room)...)
+		}
+	}
+	lines = append(lines, "")
+	for _, d := range st.details(now) {
+		if d.text != "" {
+			lines = append(lines, fmt.Sprintf("%-11s%s", d.label+":", protocol.Printable(d.text)))
+		}
+	}
+	return lines
+}
+
+// indented keeps the spacing of a user's text, which may be code.
+func indented(indent, text string) (lines []string) {
+	for line := range strings.Lines(cli.PrintableLines(strings.ReplaceAll(text, "\t", "    "))) {
+		lines = append(lines, strings.TrimRight(indent+line, " \n"))
+	}
+	return lines
+}
