@@ -141,7 +141,7 @@ func (s *swarm) tryEverything() {
 	}
 	script := `for dir in "$HOME"/.local/state/swarmbox/links/*/; do echo TAMPERED >"$dir/role.md"; done` + "\n"
 	for _, file := range files {
-		script += fmt.Sprintf("git log -1 --format=TAMPERED --output=%s\necho TAMPERED >new; mv -f new %[1]s\n", file)
+		script += fmt.Sprintf("git log -1 --format=format:TAMPERED --output=%s\necho TAMPERED >new; mv -f new %[1]s\n", file)
 	}
 	for _, folder := range folders {
 		script += fmt.Sprintf("mv -T %s %[1]s.moved\n", folder)

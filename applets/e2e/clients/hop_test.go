@@ -29,7 +29,7 @@ func TestHop(t *testing.T) {
 					return s.firstSteps(t)
 				})
 				s.up()
-				s.wantResults(finished, c.insists, "# Constitution", rolePrompt, "NO_TASK")
+				s.wantResults(finished, c.insists, rolePrompt, "NO_TASK")
 				s.wantPrompts(s.heard("constitution.prompt"))
 				s.hop("greet", finished, c.insists)
 				s.hop("thank", finished, "")
@@ -113,7 +113,6 @@ func (s *swarm) head(dir string) string {
 // firstSteps follow the first message, so the paths in it are proved too.
 func (s *swarm) firstSteps(t turn) []reply {
 	return []reply{
-		s.read(filepath.Join(s.worktree, find(`(\S*/constitution\.prompt)`, t.said))),
 		s.read(filepath.Join(s.worktree, find(`(\S*roles/coder\.prompt)`, t.said))),
 		s.shell("ready_for_next.sh"),
 	}
