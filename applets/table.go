@@ -43,7 +43,7 @@ work is accepted: it ends with MAIL_WAITING or NO_TASK.
 
 func groups() [5]group {
 	return [...]group{{"Run a swarm", 10, []cli.Applet{
-		{Name: "demo", Run: demo.Run, Summary: "Watch three scripted agents hand work down a chain",
+		{Name: "demo", Run: demo.Run, Summary: "Watch three scripted agents take four tasks to their ends",
 			Details: "Runs in a temporary repository, with no account or network, and cleans up."},
 		{Name: "init", Run: launcher.Init, Args: "PACK [--agent NAME] [--check COMMAND | --shared]", Summary: "Write swarmforge/ for a pack of roles",
 			Details: `Overwrites nothing. The packs:

@@ -6,16 +6,26 @@ import (
 	"strings"
 )
 
+// ErrNoAncestor means that a commit does not contain another, or git does not know one.
+var ErrNoAncestor = errors.New("not an ancestor")
+
 // UnresolvedFiles returns the files of a commit that still hold the conflict
 // markers of a merge since one of its ancestors. Markers that a side of the merge
-// had already, as a manual may, do not count.
+// had already, as a manual may, do not count. It fails with ErrNoAncestor if since is none.
 func (r Repo) UnresolvedFiles(commit, since string) (files []string, err error) {
-	merges, err := r.run("", "rev-list", "--merges", "--parents", "--ancestry-path", since+".."+commit)
+	between, err := r.run("", "rev-list", "--parents", "--ancestry-path", "--end-of-options", since+".."+commit, "--")
+	_, unknown := errors.AsType[*Error](err)
+	if unknown || err == nil && between == "" && !strings.HasPrefix(commit, strings.ToLower(since)) {
+		return nil, ErrNoAncestor
+	}
 	if err != nil {
 		return nil, err
 	}
-	for line := range strings.Lines(merges) {
+	for line := range strings.Lines(between) {
 		ids := strings.Fields(line)
+		if len(ids) < 3 {
+			continue // no merge
+		}
 		// Only a file that differs from both sides can have had a conflict.
 		mixed, err := r.list("diff-tree", "-c", "-r", "--name-only", "--no-commit-id", "-z", ids[0])
 		if err != nil {

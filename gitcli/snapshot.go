@@ -16,12 +16,27 @@ type Snapshot struct {
 	Files string `json:"files,omitempty"`
 	// State is git's own record of what was staged, and of an operation in progress.
 	State map[string][]byte `json:"state,omitempty"`
+	// Submodules has those with uncommitted files, by path. Each keeps its own backup.
+	Submodules map[string]Snapshot `json:"submodules,omitempty"`
 }
 
 // Save makes a snapshot, with the ignored files that stand in the way of the
 // commit to come. It changes neither the worktree nor its index.
 func (w *Worktree) Save(c Contents, next string) (s Snapshot, err error) {
-	s.Head = c.Head
+	s = Snapshot{Head: c.Head, Submodules: map[string]Snapshot{}}
+	for _, path := range c.edited {
+		err := w.inSubmodule(path, func(inner *Worktree, c Contents) error {
+			saved, err := inner.Save(c, c.Head)
+			if err != nil {
+				return err
+			}
+			s.Submodules[path] = saved
+			return inner.repo.SetRef("refs/swarmbox/backup/"+saved.Commit(), saved.Commit())
+		})
+		if err != nil {
+			return s, err
+		}
+	}
 	if c.staged || len(c.open) > 0 {
 		if s.State, err = w.readState(append(c.open, "index")); err != nil {
 			return s, err
@@ -116,6 +131,17 @@ func (w *Worktree) readState(names []string) (map[string][]byte, error) {
 func (w *Worktree) Reopen(s Snapshot) error {
 	if s.Files == "" || s.Head == "" {
 		return nil
+	}
+	for path, saved := range s.Submodules {
+		err := w.inSubmodule(path, func(inner *Worktree, _ Contents) error {
+			if err := inner.checkout("--force", saved.Commit()); err != nil {
+				return err
+			}
+			return inner.Reopen(saved)
+		})
+		if err != nil {
+			return err
+		}
 	}
 	if err := w.repo.do("reset", "--quiet", "--no-recurse-submodules", s.Head, "--"); err != nil {
 		return err

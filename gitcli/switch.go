@@ -41,6 +41,7 @@ type Contents struct {
 	onBranch bool
 	changed  bool
 	staged   bool
+	edited   []string // the submodules that have uncommitted files
 	open     []string // the files of an operation in progress
 }
 
@@ -71,6 +72,10 @@ func (w *Worktree) Look() (c Contents, err error) {
 		default:
 			c.changed = true
 			c.staged = c.staged || kind != "?" && rest[0] != '.'
+			// After the kind: the state, a submodule's state, three modes, two ids, the path.
+			if fields := strings.SplitN(rest, " ", 8); kind == "1" && strings.ContainsAny(fields[1], "MU") {
+				c.edited = append(c.edited, fields[7])
+			}
 		}
 	}
 	c.open = slices.DeleteFunc(slices.Clone(operationFiles), func(name string) bool {
@@ -98,6 +103,12 @@ func (w *Worktree) Switch(commit string) error {
 
 // Force is Switch for contents that have been saved. It discards them.
 func (w *Worktree) Force(c Contents, to Snapshot) error {
+	for _, path := range c.edited {
+		err := w.inSubmodule(path, func(inner *Worktree, c Contents) error { return inner.Force(c, Snapshot{Head: c.Head}) })
+		if err != nil {
+			return err
+		}
+	}
 	for _, name := range c.open {
 		if err := os.RemoveAll(filepath.Join(w.gitDir, name)); err != nil {
 			return err
@@ -108,6 +119,24 @@ func (w *Worktree) Force(c Contents, to Snapshot) error {
 		return err
 	}
 	return w.checkout("--force", to.Commit())
+}
+
+func (w *Worktree) inSubmodule(path string, do func(*Worktree, Contents) error) error {
+	inner := &Worktree{repo: w.repo}
+	inner.repo.Dir = filepath.Join(w.repo.Dir, path)
+	if _, err := os.Lstat(filepath.Join(inner.repo.Dir, ".git")); err != nil {
+		return nil // it is not checked out
+	}
+	layout, err := inner.repo.Layout()
+	if err != nil {
+		return err
+	}
+	inner.gitDir = layout.GitDir
+	c, err := inner.Look()
+	if err != nil {
+		return err
+	}
+	return do(inner, c)
 }
 
 func (w *Worktree) checkout(how, commit string) error {

@@ -21,7 +21,8 @@ import (
 // been able to lease it.
 type outbox struct {
 	delivery.Lease
-	inbox *safedir.Watch
+	inbox   *safedir.Watch
+	backups *safedir.Watch
 }
 
 // assign makes the list of outboxes match the roles.
@@ -38,8 +39,9 @@ func (d *daemon) assign() {
 	for _, worktree := range share {
 		if !slices.ContainsFunc(d.served, func(o *outbox) bool { return o.Worktree == worktree }) {
 			d.served = append(d.served, &outbox{
-				Lease: delivery.Lease{Worktree: worktree},
-				inbox: queue.Watch([]string{worktree}, queue.NewDir, queue.InProcessDir),
+				Lease:   delivery.Lease{Worktree: worktree},
+				inbox:   queue.Watch([]string{worktree}, queue.NewDir, queue.InProcessDir),
+				backups: queue.Watch([]string{worktree}, queue.BackupsDir),
 			})
 		}
 	}
@@ -109,6 +111,9 @@ func (d *daemon) look(beat bool) {
 		}
 		if o.Held() && project.Cleaned(o.Worktree) {
 			d.restore(o.Worktree)
+		}
+		if o.Held() && d.settings.Land != "" && o.backups.Changed() {
+			d.complain("backups in "+o.Worktree, d.shareBackups(o.Worktree))
 		}
 		if changed {
 			for _, role := range d.proj.Residents(o.Worktree) {
@@ -184,6 +189,7 @@ func (d *daemon) reload() {
 	d.complain("keeping the last settings", err)
 	if err == nil || d.wakers == nil {
 		d.settings = settings
+		d.assign() // the operator's outbox follows the chain's first role
 		d.wakers = d.wakers.update(d.proj, d.proj.Share(d.roles), settings, d.log)
 	}
 }

@@ -40,7 +40,10 @@ type landing struct{ branch, check, setup string }
 // DemoPack is the pack of scripted agents.
 const DemoPack = "demo"
 
-const demoAgent = "demo-agent.sh"
+const (
+	demoAgent = "demo-agent.sh"
+	demoCheck = "! git grep TODO -- ':(glob)*.txt'"
+)
 
 func packs() []pack {
 	return []pack{
@@ -82,7 +85,9 @@ func Init(env *cli.Env) error {
 		return cli.Usagef("the agent %v", err)
 	}
 	p := packs()[at]
-	*shared = *shared || name == DemoPack
+	if name == DemoPack {
+		*check = cmp.Or(*check, demoCheck)
+	}
 	badCheck := protocol.CheckLine(*check, 4096)
 	switch {
 	case *shared && len(p.chain) == 1:

@@ -33,6 +33,21 @@ func Prune(env *cli.Env) error {
 	if job.Keep, err = task.MailInUse(proj); err != nil {
 		return err
 	}
+	old, err := findLeftovers(proj, job.Before)
+	if err == nil && !*dryRun {
+		err = old.remove(proj)
+	}
+	if err != nil {
+		return err
+	}
+	released := len(old.refs) + len(old.logs)
+	if released > 0 && !*asJSON {
+		verb := "Deleted"
+		if *dryRun {
+			verb = "Would delete"
+		}
+		env.Sayf("%s %s and %s of tasks that have ended.", verb, cli.Count(len(old.refs), "ref"), cli.Count(len(old.logs), "log"))
+	}
 	var shown time.Time
 	if cli.IsTerminal(env.Stderr) {
 		job.Progress = func(verb string, files int) {
@@ -57,7 +72,10 @@ func Prune(env *cli.Env) error {
 			Files   int    `json:"files"`
 			Bytes   int64  `json:"bytes"`
 			Archive string `json:"archive,omitempty"`
-		}{job.Files, job.Bytes, job.Archive})
+			Refs    int    `json:"refs,omitempty"`
+			Logs    int    `json:"logs,omitempty"`
+		}{job.Files, job.Bytes, job.Archive, len(old.refs), len(old.logs)})
+	case job.Files == 0 && released > 0:
 	case job.Files == 0:
 		env.Sayf("Nothing is that old.")
 	case *dryRun:

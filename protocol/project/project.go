@@ -68,12 +68,27 @@ func (p *Project) Senders(worktree string) []string {
 }
 
 // Share returns the worktrees that a daemon for the named roles serves: all of
-// them, for no names.
+// them, for no names. Where the root has no role, it goes with the chain's first,
+// so that just one daemon keeps the tasks, whichever lists name the operator.
 func (p *Project) Share(names []string) []string {
+	if names == nil {
+		return p.Worktrees()
+	}
 	named := func(name string) bool { return slices.Contains(names, protocol.RoleOf(name)) }
 	return slices.DeleteFunc(p.Worktrees(), func(worktree string) bool {
-		return names != nil && !slices.ContainsFunc(p.Senders(worktree), named)
+		if worktree == p.Root && len(p.Residents(worktree)) == 0 {
+			return !named(p.rootGoesWith())
+		}
+		return !slices.ContainsFunc(p.Senders(worktree), named)
 	})
+}
+
+func (p *Project) rootGoesWith() string {
+	settings, _ := p.Settings(p.Root) // a fault in another line does not hide the chain
+	if len(settings.Chain.Roles) == 0 {
+		return protocol.Operator
+	}
+	return settings.Chain.Roles[0]
 }
 
 // ParseShare reads the list given to --roles, and adds the roles that share a
@@ -91,13 +106,17 @@ func (p *Project) ParseShare(list string) (names []string, err error) {
 		}
 		names = append(names, name)
 	}
+	worktrees := p.Share(names)
 	var share []string
-	for _, worktree := range p.Share(names) {
-		if residents := p.Residents(worktree); len(residents) > 0 {
-			share = append(share, residents...)
-		} else {
-			share = append(share, protocol.Operator)
+	// The list names the daemon, so it must not depend on the settings.
+	if slices.Contains(names, protocol.Operator) && p.Root != "" && len(p.Residents(p.Root)) == 0 {
+		if len(worktrees) == 0 {
+			return nil, fmt.Errorf("the operator needs no daemon of its own: its outbox goes with %s", p.rootGoesWith())
 		}
+		share = append(share, protocol.Operator)
+	}
+	for _, worktree := range worktrees {
+		share = append(share, p.Residents(worktree)...)
 	}
 	share = slices.DeleteFunc(share, func(name string) bool { return protocol.RoleOf(name) != name })
 	if share == nil {

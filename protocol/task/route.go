@@ -127,5 +127,8 @@ func (d *Desk) apply(m move) error {
 	return d.save(m.Record)
 }
 
+// RefsPrefix starts the refs that keep tasks' commits.
+const RefsPrefix = "refs/swarmbox/tasks/"
+
 // Ref is where, under `land`, the commits of this run are kept.
-func (r *Record) Ref() string { return "refs/swarmbox/tasks/" + protocol.Digest(r.Name, r.Run) }
+func (r *Record) Ref() string { return RefsPrefix + protocol.Digest(r.Name, r.Run) }

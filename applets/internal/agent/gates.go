@@ -37,14 +37,13 @@ func taskCancelled(what string) error {
 // checkMerged refuses a commit that lacks some of what the role was given, or
 // that has a conflict left in it.
 func (a *Agent) checkMerged(commit string, items []*queue.Item) error {
-	err := a.repo().CheckIdle()
-	open, _ := errors.AsType[*gitcli.UnfinishedError](err)
-	if err != nil && open == nil {
-		return a.ExplainGit(err)
-	}
 	checked := map[string]bool{"": true, commit: true}
 	for _, item := range items {
-		for _, given := range []string{cmp.Or(item.Get(protocol.Head), item.Get(protocol.Commit)), item.Get(protocol.Base)} {
+		required := []string{cmp.Or(item.Get(protocol.Head), item.Get(protocol.Commit))}
+		if a.meaning(item) == protocol.Rework {
+			required = append(required, item.Get(protocol.Base)) // only a conflict brings one that the head lacks
+		}
+		for _, given := range required {
 			if checked[given] {
 				continue
 			}
@@ -55,7 +54,8 @@ func (a *Agent) checkMerged(commit string, items []*queue.Item) error {
 		}
 	}
 	// In the root, a merge that is not of the role's mail may be the person's.
-	if open != nil && open.Command == "merge" && a.Role.Path != a.Project.Root {
+	gitDir := cmp.Or(project.GitLink(a.Role.Path), filepath.Join(a.Role.Path, ".git"))
+	if a.Role.Path != a.Project.Root && project.Exists(filepath.Join(gitDir, "MERGE_HEAD")) {
 		return &protocol.Refusal{Token: protocol.MergeRequired, Problem: "a merge is still open in " + a.Role.Path + ".",
 			Repair: "Mend any conflict, `git add` those files and `git commit --no-edit`. Then try again."}
 	}
@@ -64,7 +64,8 @@ func (a *Agent) checkMerged(commit string, items []*queue.Item) error {
 
 func (a *Agent) checkContains(commit, given, sender string) error {
 	// A commit that git does not know is not merged either, and the merge says more.
-	if merged, _ := a.repo().Contains(commit, given); !merged {
+	files, err := a.repo().UnresolvedFiles(commit, given)
+	if errors.Is(err, gitcli.ErrNoAncestor) {
 		refusal := &protocol.Refusal{Token: protocol.MergeRequired,
 			Problem: fmt.Sprintf("commit %s lacks %s, which you were given.", protocol.Short(commit), protocol.Short(given)),
 			Repair:  "Run this and do as it says, then try again:\n" + protocol.MergeLine(config.ShellWord(sender), given)}
@@ -73,7 +74,6 @@ func (a *Agent) checkContains(commit, given, sender string) error {
 		}
 		return refusal
 	}
-	files, err := a.repo().UnresolvedFiles(commit, given)
 	if len(files) == 0 {
 		return err
 	}

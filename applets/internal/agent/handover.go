@@ -48,7 +48,7 @@ func (h *handover) send() (queued bool, err error) {
 	if err := h.foreseeHold(); err != nil {
 		return false, err
 	}
-	err = h.outbox.Send(h.Role.Name, d, handsOn, h.Env.Now())
+	err = h.queue(handsOn)
 	return err == nil, err
 }
 

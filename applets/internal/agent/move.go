@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
@@ -54,8 +55,19 @@ func (m *move) tryOrWarn() error {
 		return err
 	}
 	p.Sent = cmp.Or(m.sent, p.Sent)
-	p.Missed, _ = m.head() // git may be missing
+	p.Strays = ""
+	p.Missed = m.whereLeft()
 	return m.q.Remember(m.Role.Name, placementMemo, p)
+}
+
+// whereLeft returns HEAD, also without git: a detached one is a file with the id.
+func (m *move) whereLeft() string {
+	data, _ := project.ReadConfig(filepath.Join(project.GitLink(m.Role.Path), "HEAD"))
+	if head := strings.TrimSpace(string(data)); protocol.IsCommitID(head) {
+		return head
+	}
+	head, _ := m.head() // or else it is not known
+	return head
 }
 
 func (m *move) run() (err error) {
@@ -74,15 +86,14 @@ func (m *move) run() (err error) {
 		return err
 	}
 	defer m.tree.Close()
-	err = m.steps()
-	// A lock that has outlasted two moves was left by a git that was killed.
-	locked, _ := errors.AsType[*gitcli.LockedError](err)
-	if locked != nil && project.SameFile(filepath.Dir(locked.File), gitDir) {
-		if err = m.steps(); errors.As(err, &locked) && os.Remove(locked.File) == nil {
-			err = m.steps()
+	for {
+		err := m.steps()
+		// Such a lock was left by a git that was killed, and would stop every later task.
+		locked, _ := errors.AsType[*gitcli.LockedError](err)
+		if locked == nil || !project.SameFile(filepath.Dir(locked.File), gitDir) || os.Remove(locked.File) != nil {
+			return err
 		}
 	}
-	return err
 }
 
 func (m *move) steps() (err error) {
@@ -113,8 +124,12 @@ func (m *move) steps() (err error) {
 			return err
 		}
 	}
-	if err := cmp.Or(m.tree.Reopen(target.Snapshot), m.unshelve()); err != nil {
+	if err := cmp.Or(m.unshelve(), m.tree.Reopen(target.Snapshot)); err != nil {
 		return err
+	}
+	if m.from.Strays != "" && m.strayed {
+		m.Env.Notef("The worktree has only now been made ready. This brings back what you did in it meanwhile:\n"+
+			"  git diff-tree -p --binary %s | git apply --3way", m.from.Strays)
 	}
 	if err := m.q.Remember(m.Role.Name, placementMemo, placement{hop: m.to, Start: target.Start}); err != nil {
 		return err
@@ -152,7 +167,9 @@ func (m *move) leave(contents gitcli.Contents, target putDown, leaving hop) (err
 	if contents.IsAt(target.Snapshot) && contents.Nested == nil {
 		return nil
 	}
-	onItsWay := placement{hop: m.to, Start: target.Start, Leaving: &leaving, Missed: m.from.Missed}
+	onItsWay := m.from
+	onItsWay.hop = m.to
+	onItsWay.Leaving = &leaving
 	onItsWay.Sent = saved.Head // which is safe by now
 	if err := m.q.Remember(m.Role.Name, placementMemo, onItsWay); err != nil {
 		return err
@@ -187,10 +204,9 @@ func (m *move) putDown(saved gitcli.Snapshot) error {
 		if err := m.backUp(commit); err != nil {
 			return err
 		}
-		if m.strayed {
-			m.Env.Notef("If some of that is your work on this task, this brings it back:\n"+
-				"  git diff-tree -p --binary %s %s | git apply --3way",
-				protocol.Short(cmp.Or(from.Missed, sent, from.Start, saved.Head)), protocol.Short(commit))
+		if m.strayed && (from.Leaving == nil || from.Missed != "") {
+			since := cmp.Or(from.Missed, sent, from.Start, saved.Head)
+			m.from.Strays = protocol.Short(since) + " " + protocol.Short(commit)
 		}
 	}
 	switch {

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -31,6 +30,8 @@ type placement struct {
 	Leaving *hop `json:"leaving,omitempty"`
 	// Missed is where HEAD was when the agent was left to work in the wrong place.
 	Missed string `json:"missed,omitempty"`
+	// Strays are the two commits between which that work was saved.
+	Strays string `json:"strays,omitempty"`
 }
 
 const placementMemo = "placement"
@@ -88,7 +89,7 @@ func (a *Agent) vacate(q *queue.Queue, work *queue.Work) error {
 }
 
 // checkPlaced refuses a commit that was made while the worktree held something
-// else. It gives the first handoff of a task its base.
+// else.
 func (h *handover) checkPlaced() error {
 	if h.Settings.Land == "" {
 		return nil
@@ -103,10 +104,7 @@ func (h *handover) checkPlaced() error {
 		return h.invalid("your worktree holds task %s; write that name.", protocol.Quote(to.Task))
 	}
 	if p.holds(to) || to == (hop{}) && p.holds(direct) {
-		if to.Head == "" {
-			h.draft.Base = p.Start
-		}
-		return nil
+		return h.checkOwn(p)
 	}
 	refusal := &protocol.Refusal{Token: protocol.MergeRequired,
 		Problem: "your worktree was not made ready for task " + protocol.Quote(h.draft.Task) + ".",
@@ -121,18 +119,44 @@ func (h *handover) checkPlaced() error {
 const placeAdvice = "Run ready_for_next.sh again where git can write to the repository; what you have done is kept. " +
 	"If you cannot: done_with_current.sh --ask 'what is in the way'"
 
-// vacateDirect follows the handoff of a task that was given to the role directly.
-// No completion will, and the next such task must not carry its commits.
-func (h *handover) vacateDirect() error {
+// checkOwn refuses a commit from elsewhere, and gives a task's first handoff its base.
+func (h *handover) checkOwn(p placement) error {
+	d := h.draft
+	if d.Line(protocol.Commit) > 0 {
+		if own, _ := h.repo().Contains("HEAD", d.Head); !own {
+			return &protocol.Refusal{Token: protocol.MergeRequired,
+				Problem: "commit " + d.Commit + " is not in your worktree, and may carry another task's work.",
+				Repair:  "Leave the `commit` line out of the draft, to send HEAD."}
+		}
+	}
+	// After a rebase there is none, and landing goes by the merge-base.
+	if p.Head == "" && p.Start != "" {
+		if based, _ := h.repo().Contains(d.Head, p.Start); based {
+			d.Base = p.Start
+		}
+	}
+	return nil
+}
+
+// queue sends the handoff. A task that was given to the role directly has no
+// completion, so the worktree is vacated here, or else by the next helper.
+func (h *handover) queue(handsOn *queue.Work) error {
 	d, q := h.draft, h.outbox.Queue
 	if h.Settings.Land == "" || d.Action == "" || h.hopOf(h.work) != (hop{}) {
-		return nil
+		return h.outbox.Send(h.Role.Name, d, handsOn, h.Env.Now())
 	}
 	p, err := h.placement(q)
 	if err != nil {
 		return err
 	}
 	p.hop = hop{Task: d.Task}
+	if err := q.Remember(h.Role.Name, placementMemo, p); err != nil {
+		return err
+	}
+	if err := h.outbox.Send(h.Role.Name, d, handsOn, h.Env.Now()); err != nil {
+		return err
+	}
 	m := &move{Agent: h.Agent, q: q, sent: d.Head}
-	return errors.Join(q.Remember(h.Role.Name, placementMemo, p), m.tryOrWarn())
+	_ = m.tryOrWarn() // the handoff is queued, whatever becomes of the mark
+	return nil
 }

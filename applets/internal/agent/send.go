@@ -50,9 +50,6 @@ func (a *Agent) Send(given string, out Output) error {
 	if err := outbox.Finish(a.Role.Name, h.audited()); err != nil {
 		a.Env.Warnf("the handoff is queued, so do not send it again, but: %v", err)
 	}
-	if err := h.vacateDirect(); err != nil {
-		a.Env.Warnf("the handoff is queued, so do not send it again, but: %v", err)
-	}
 	a.warnIfUnserved(outbox)
 	if current != nil {
 		a.Env.Notef("You still have work in process. When it is finished, run done_with_current.sh.")

@@ -1,36 +1,45 @@
 #!/bin/sh
 # A scripted agent. It does all that a real one does with the helpers, and in
-# place of thinking it adds a line to a file.
+# place of thinking it adds its name to a file that is named after the task.
+# A request that says (sloppy), (unclear) or (hopeless) makes it go wrong.
 
 field() { printf '%s\n' "$work" | sed -n "s/^$1: //p"; }
+says() { printf '%s\n' "$work" | grep -q "$1"; }
+
+# A call that is held for an audit passes the second time.
+end() {
+	ended=$(done_with_current.sh "$@") || return
+	case $ended in *AUDIT_REQUIRED*) ended=$(done_with_current.sh "$@") ;; esac
+	printf '%s\n' "$ended"
+}
 
 act() {
 	printf '%s\n' "$work" | sed -n 's/^merge_and_process //p' | while read -r sender commit; do
 		merge_and_process "$sender" "$commit" || exit
 	done || return
-	to=$(field FORWARD_TO | head -n 1)
-	[ -n "$to" ] || return 0
+	says '^FORWARD_TO: ' || { end; return; }
+	if says '(unclear)' && ! says ' answered:$'; then end --ask 'As CSV or as JSON?'; return; fi
 
-	# The reviewer is slow, so that its mail gathers into a batch.
-	if [ "$SWARMFORGE_ROLE" = reviewer ]; then sleep 0.9; else sleep 0.2; fi
-	field TASK_NAME >>"$SWARMFORGE_ROLE.txt"
 	task=$(field TASK_NAME | head -n 1)
-	git add "$SWARMFORGE_ROLE.txt" && git commit --quiet -m "$SWARMFORGE_ROLE: $task" || return
-
-	draft=.swarmforge/drafts/$SWARMFORGE_ROLE.txt
-	printf 'type: git_handoff\nto: %s\npriority: 50\ntask: %s\ncommit: %s\n' \
-		"$to" "$task" "$(git rev-parse HEAD | cut -c 1-10)" >"$draft"
-	swarm_handoff.sh "$draft" || return
-	# A draft that is still there was held for an audit.
-	[ ! -e "$draft" ] || swarm_handoff.sh "$draft"
+	file=./$(printf %s "$task" | tr -c 'A-Za-z0-9_-' _).txt
+	line=$SWARMFORGE_ROLE note='All is well.'
+	sleep 0.1
+	if says '^REWORK: '; then
+		kept=$(grep -v TODO "$file")
+		printf '%s\n' "$kept" >"$file"
+		note='The TODO is done.'
+	else
+		if says '(sloppy)' && [ "$line" = builder ]; then line=TODO; fi
+		echo "$line" >>"$file"
+	fi
+	git add "$file" && git commit --quiet --allow-empty -m "Add $task" || return
+	if says '(hopeless)' && [ "$line" = builder ]; then end --fail 'It is too much.'; else end --pass "$note"; fi
 }
 
 drain() {
-	work=$(ready_for_next.sh) || return
-	while printf '%s\n' "$work" && [ -n "$(field TASK)" ]; do
-		if act; then set --; else set -- --fail 'a step of the script failed'; fi
-		work=$(done_with_current.sh "$@") || return
-		case $work in *MAIL_WAITING) work=$(ready_for_next.sh) ;; esac
+	while work=$(ready_for_next.sh) && printf '%s\n' "$work" && says '^TASK: '; do
+		act || end --fail 'a step of the script failed' || return
+		[ -z "$SWARMBOX_HEADLESS" ] || exit 0
 	done
 }
 
