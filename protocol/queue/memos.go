@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"path"
 
+	"swarmbox/protocol"
 	"swarmbox/protocol/safedir"
 )
 
@@ -44,3 +45,7 @@ func (q *Queue) Recall(role, name string, memo any) error {
 	_ = json.Unmarshal(data, memo)
 	return nil
 }
+
+// PutDownMemo names the memo of the unfinished work on a task, which was given to
+// a role at those commits.
+func PutDownMemo(task, run, head, base string) string { return protocol.Digest(task, run, head, base) }

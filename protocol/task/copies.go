@@ -22,7 +22,7 @@ func (d *Desk) copies(h *protocol.Handoff, moves []move) (copies []delivery.Copy
 		content := d.compose(h, moves)
 		cameBack := step.Meaning == protocol.Rework || step.Action == protocol.Answer
 		for _, role := range holders {
-			copies = append(copies, delivery.Copy{Role: role, Handoff: content, Rework: cameBack})
+			copies = append(copies, delivery.Copy{Role: d.workerFor(role, moves[0]), Handoff: content, Rework: cameBack})
 		}
 	}
 	for _, c := range PlainCopies(h) {
@@ -33,6 +33,17 @@ func (d *Desk) copies(h *protocol.Handoff, moves []move) (copies []delivery.Copy
 		}
 	}
 	return copies
+}
+
+// workerFor returns whose inbox a role's copy goes to. An answer goes to the
+// worker that asked, which has the work that it put down.
+func (d *Desk) workerFor(role string, m move) string {
+	if m.at > 0 && m.Steps[m.at-1].Parked == Question {
+		if asker, known := d.project.Roles.Find(m.Steps[m.at-1].From); known {
+			return asker.Name
+		}
+	}
+	return role
 }
 
 func (d *Desk) compose(original *protocol.Handoff, moves []move) *protocol.Handoff {

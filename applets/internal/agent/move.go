@@ -36,7 +36,7 @@ type putDown struct {
 	Start string `json:"start"`
 }
 
-func (h hop) memo() string { return protocol.Digest(h.Task, h.Run, h.Head, h.Base) }
+func (h hop) memo() string { return queue.PutDownMemo(h.Task, h.Run, h.Head, h.Base) }
 
 // tryOrWarn lets the queue go on without git. Handing on is refused instead.
 func (m *move) tryOrWarn() error {
