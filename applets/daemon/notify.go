@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,7 +26,8 @@ const (
 	notifyTimeout = time.Minute
 	// Looking for stalls runs git and tmux, so it gets rarer while nothing changes.
 	soonestLook = time.Second
-	latestLook  = 16 * time.Second
+	workingLook = 16 * time.Second // the longest pause while a task is being worked on
+	idleLook    = time.Minute
 )
 
 // A notifier runs the person's command for each event, apart from the daemon's loop.
@@ -84,25 +86,22 @@ func (n *notifier) run(ctx context.Context) {
 				look.Reset(pause)
 			}
 		}
-		unsure := false
+		longest := idleLook
 		if proj := n.proj.Load(); proj != nil {
 			var err error
-			unsure, err = n.round(ctx, commands, proj, due)
+			longest, err = n.round(ctx, commands, proj, due)
 			n.complain(err)
 		}
 		if due {
-			pause = min(2*pause, latestLook)
-			if unsure {
-				pause = soonestLook
-			}
+			pause = min(2*pause, longest)
 			look.Reset(pause)
 		}
 	}
 }
 
-// round tells of the stored events and, if that is due, of new stalls. unsure means that
-// there is a stall which has yet to show that it lasts.
-func (n *notifier) round(ctx, commands context.Context, proj *project.Project, due bool) (unsure bool, err error) {
+// round tells of the stored events and, if that is due, of new stalls. It returns
+// how long the next look for stalls can wait.
+func (n *notifier) round(ctx, commands context.Context, proj *project.Project, due bool) (time.Duration, error) {
 	setting := sync.OnceValues(func() (string, error) { return gitcli.Repo{Dir: proj.Root}.Setting(notifySetting) })
 	tell := func(event, name, text string) bool {
 		command, err := setting()
@@ -114,12 +113,12 @@ func (n *notifier) round(ctx, commands context.Context, proj *project.Project, d
 		}
 		return true
 	}
-	err = task.Tell(proj, func(e task.Event) bool { return tell(string(e.State), e.Task, e.Text) })
+	err := task.Tell(proj, func(e task.Event) bool { return tell(string(e.State), e.Task, e.Text) })
 	if err != nil || !due {
-		return false, err
+		return workingLook, err
 	}
 	if command, err := setting(); command == "" {
-		return false, err
+		return idleLook, err
 	}
 	o := health.Take(proj, n.log.env.Now())
 	told := map[string]bool{}
@@ -137,7 +136,13 @@ func (n *notifier) round(ctx, commands context.Context, proj *project.Project, d
 		told[f.Key()] = tell("stalled", o.TaskOf(f), f.Text()+"\n"+f.Remedy)
 	}
 	n.told = told
-	return n.timer.Running(), nil
+	switch {
+	case n.timer.Running():
+		return soonestLook, nil
+	case slices.ContainsFunc(o.Tasks, func(s task.Status) bool { return s.State == task.Working && !s.Stuck }):
+		return workingLook, nil
+	}
+	return idleLook, nil
 }
 
 func (n *notifier) complain(err error) {

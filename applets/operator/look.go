@@ -119,7 +119,9 @@ func (w *waiter) lookAtAll() (sight, error) {
 	if open := w.placesOf(o.Tasks); len(open) > 0 {
 		return sight{open: open}, nil
 	}
-	stalls := slices.DeleteFunc(o.Stalls, func(f health.Finding) bool { return !f.Kind.IsFailure() && !f.Kind.IsOfTask() })
+	stalls := slices.DeleteFunc(o.Stalls, func(f health.Finding) bool {
+		return !f.Kind.IsFailure() && !f.Kind.IsOfTask()
+	})
 	unfinished := func(s task.Status) bool { return !s.State.Ended() }
 	var seen sight
 	switch {
@@ -167,7 +169,8 @@ func (w *waiter) lookAtHandoffs() (seen sight, err error) {
 	case err != nil:
 		return seen, err
 	case len(hops) == 0 && !w.patient:
-		return seen, cli.Failf("%s\nTo wait for a task that is yet to be sent, give --timeout.", unknownTask(w.proj, w.ref))
+		return seen, cli.Failf("%s\nTo wait for a task that is yet to be sent, give --timeout.",
+			unknownTask(w.proj, w.ref))
 	case len(hops) == 0:
 		if !w.warned {
 			w.env.Warnf("%s Waiting for one.", unknownTask(w.proj, w.ref))

@@ -86,9 +86,11 @@ func statusLines(o *health.Snapshot, now time.Time, room int, painter cli.Painte
 	var notes []string
 	for _, r := range o.Roles {
 		if r.Wake.Hold != "" {
-			notes = append(notes, fmt.Sprintf("%s: wake-up held for %s: %s", r.Role, cli.Age(now.Sub(r.Wake.Since)), r.Wake.Hold))
+			notes = append(notes, fmt.Sprintf("%s: wake-up held for %s: %s",
+				r.Role, cli.Age(now.Sub(r.Wake.Since)), r.Wake.Hold))
 		} else if r.Wake.Tries > 1 && !r.Wake.Stuck {
-			notes = append(notes, fmt.Sprintf("%s: woken %d times in %s, with no answer yet", r.Role, r.Wake.Tries, cli.Age(now.Sub(r.Wake.Since))))
+			notes = append(notes, fmt.Sprintf("%s: woken %d times in %s, with no answer yet",
+				r.Role, r.Wake.Tries, cli.Age(now.Sub(r.Wake.Since))))
 		}
 	}
 	lines := append(roleTable(o, now).Lines(room, painter), "")
@@ -137,7 +139,9 @@ func countCell(n int, colour cli.Colour) cli.Cell {
 }
 
 func roleRow(r *health.Role, now time.Time) []cli.Cell {
-	current, age, done := cli.Cell{Text: "-", Colour: cli.Dim}, cli.Cell{Text: "-", Colour: cli.Dim}, countCell(r.Done, cli.Plain)
+	current := cli.Cell{Text: "-", Colour: cli.Dim}
+	age := current
+	done := countCell(r.Done, cli.Plain)
 	if r.Current != nil {
 		current, age = cli.Cell{Text: r.Current.Title}, cli.Cell{Text: cli.Age(now.Sub(r.Current.Since))}
 	}

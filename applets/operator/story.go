@@ -148,7 +148,8 @@ func (f stepFact) files(quote func(string) string) string {
 
 func (st *story) page(now time.Time, room int, painter cli.Painter) []string {
 	state := stateCell(st.status)
-	lines := []string{painter.Paint(cli.Bold, protocol.Printable(st.Task)) + ": " + painter.Paint(state.Colour, state.Text)}
+	name := painter.Paint(cli.Bold, protocol.Printable(st.Task))
+	lines := []string{name + ": " + painter.Paint(state.Colour, state.Text)}
 	stalls := health.TaskStalls([]task.Status{st.status})
 	if where := whereOrWhy(st.status); len(stalls) > 0 && st.status.Behind == "" {
 		lines = append(lines, stallLines(stalls, now, room, painter)...)

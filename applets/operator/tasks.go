@@ -88,7 +88,8 @@ func Tasks(env *cli.Env) error {
 	return env.PrintLines(boardLines(board, stalls, env.Now(), columns, env.Painter(env.Stdout)))
 }
 
-func boardLines(board task.Board, stalls []health.Finding, now time.Time, room int, painter cli.Painter) (lines []string) {
+func boardLines(board task.Board, stalls []health.Finding, now time.Time, room int, painter cli.Painter) []string {
+	var lines []string
 	if !slices.ContainsFunc(board.Tasks, func(s task.Status) bool { return !s.State.Ended() }) {
 		// A swarm that is down keeps no task waiting.
 		stalls = slices.DeleteFunc(stalls, func(f health.Finding) bool { return !f.Kind.IsFailure() })
@@ -104,7 +105,8 @@ func boardLines(board task.Board, stalls []health.Finding, now time.Time, room i
 	}}
 	for _, s := range byNeed(board.Tasks) {
 		t.Add(cli.Cell{Text: s.Name, Colour: cli.Bold}, stateCell(s), cli.Cell{Text: whereOrWhy(s)},
-			cli.Cell{Text: protocol.Short(s.Commit)}, cli.Cell{Text: cli.Age(timeTaken(s, now))}, countCell(s.Returns(), cli.Yellow))
+			cli.Cell{Text: protocol.Short(s.Commit)}, cli.Cell{Text: cli.Age(timeTaken(s, now))},
+			countCell(s.Returns(), cli.Yellow))
 	}
 	summary := countStates(board.Tasks)
 	if board.Omitted > 0 {
@@ -148,7 +150,8 @@ func countStates(tasks []task.Status) string {
 }
 
 var stateColours = map[task.State]cli.Colour{
-	task.Held: cli.Yellow, task.Failed: cli.Red, task.Working: cli.Cyan, task.Finished: cli.Green, task.Cancelled: cli.Dim,
+	task.Held: cli.Yellow, task.Failed: cli.Red, task.Working: cli.Cyan,
+	task.Finished: cli.Green, task.Cancelled: cli.Dim,
 }
 
 func stateCell(s task.Status) cli.Cell {

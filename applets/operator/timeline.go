@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/protocol"
@@ -26,8 +27,9 @@ func (t *trail) picture(room int, painter cli.Painter) []string {
 		}
 	}
 	const barColumn = 3
-	tab := cli.Table{Columns: []cli.Column{{Title: "ROLE", Least: 7}, {Title: "FROM", Least: 7}, {Title: "WORK", Least: 7},
-		{Title: strings.Repeat(" ", leastBar)}, {Title: "WAITED", Right: true}, {Title: "WORKED", Right: true}}}
+	tab := cli.Table{Columns: []cli.Column{{Title: "ROLE", Least: 7}, {Title: "FROM", Least: 7},
+		{Title: "WORK", Least: 7}, {Title: strings.Repeat(" ", leastBar)},
+		{Title: "WAITED", Right: true}, {Title: "WORKED", Right: true}}}
 	var rows []hopFact
 	for _, role := range t.lanes {
 		lane := role
@@ -39,7 +41,9 @@ func (t *trail) picture(room int, painter cli.Painter) []string {
 			if hop.Dequeued.IsZero() {
 				worked = "-"
 			}
-			tab.Add(cli.Cell{Text: lane, Colour: cli.Bold}, cli.Cell{Text: hop.From}, cli.Cell{Text: hop.label()}, cli.Cell{}, cli.Cell{Text: cli.Age(hop.waited.length())}, cli.Cell{Text: worked})
+			tab.Add(cli.Cell{Text: lane, Colour: cli.Bold}, cli.Cell{Text: hop.From},
+				cli.Cell{Text: hop.label()}, cli.Cell{},
+				cli.Cell{Text: cli.Age(hop.waited.length())}, cli.Cell{Text: worked})
 			rows, lane = append(rows, hop), ""
 		}
 	}
@@ -50,7 +54,8 @@ func (t *trail) picture(room int, painter cli.Painter) []string {
 	for i, hop := range rows {
 		tab.Rows[i][barColumn] = hop.bar(whole, width, painter)
 	}
-	lines := append(tab.Lines(room, painter), "", painter.Paint(cli.Yellow, waitingMark)+" waiting   "+painter.Paint(cli.Green, workingMark)+
+	lines := append(tab.Lines(room, painter), "", painter.Paint(cli.Yellow, waitingMark)+" waiting   "+
+		painter.Paint(cli.Green, workingMark)+
 		" working   from "+whole.from.UTC().Format(time.DateTime)+" UTC")
 	for _, note := range t.notes() {
 		lines = append(lines, cli.Paragraph("", note, room)...)
@@ -83,8 +88,11 @@ func (hop hopFact) bar(whole span, width int, painter cli.Painter) cli.Cell {
 	if hop.Stage == history.GaveUp || hop.Stage == history.Cancelled {
 		colour = cli.Red
 	}
-	lead, waiting, working := strings.Repeat(" ", start), strings.Repeat(waitingMark, began-start), strings.Repeat(workingMark, end-began)
-	return cli.Cell{Text: lead + waiting + working, Painted: lead + painter.Paint(cli.Yellow, waiting) + painter.Paint(colour, working)}
+	lead := strings.Repeat(" ", start)
+	waiting := strings.Repeat(waitingMark, began-start)
+	working := strings.Repeat(workingMark, end-began)
+	painted := lead + painter.Paint(cli.Yellow, waiting) + painter.Paint(colour, working)
+	return cli.Cell{Text: lead + waiting + working, Painted: painted}
 }
 
 // notes say in words what the bars cannot: who was slow, and how things stand.
@@ -140,7 +148,8 @@ func (t *trail) mermaid() []string {
 		if hop.Stage != history.Completed {
 			note += " (" + string(hop.Stage) + ")"
 		}
-		steps = append(steps, fmt.Sprintf("    %s->>%s: %s", from, to, mermaidText(strings.TrimSpace(hop.label()+" "+hop.Commit))),
+		label := mermaidText(strings.TrimSpace(hop.label() + " " + hop.Commit))
+		steps = append(steps, fmt.Sprintf("    %s->>%s: %s", from, to, label),
 			fmt.Sprintf("    Note over %s: %s", to, note))
 	}
 	return slices.Concat([]string{"sequenceDiagram"}, declared, steps)
@@ -149,7 +158,7 @@ func (t *trail) mermaid() []string {
 func mermaidText(text string) string {
 	var escaped strings.Builder
 	for _, r := range protocol.Printable(text) {
-		if r > '~' || r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || strings.ContainsRune(" .,-_/+", r) {
+		if r > '~' || unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune(" .,-_/+", r) {
 			escaped.WriteRune(r)
 		} else {
 			fmt.Fprintf(&escaped, "#%d;", r)

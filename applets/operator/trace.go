@@ -164,8 +164,9 @@ func verdict(s task.Status) string {
 
 func describeHop(hop history.Hop, chain protocol.Chain, now time.Time) hopFact {
 	f := hopFact{ID: hop.Get(protocol.ID), From: hop.Get(protocol.From), To: hop.Role, Type: hop.Get(protocol.Type),
-		Title: health.Title(hop.Handoff), Task: hop.Get(protocol.Task), Commit: hop.Get(protocol.Commit), Stage: hop.Stage,
-		Terminal: chain.MeaningOf(hop.Handoff) == protocol.Final, Path: hop.Path, Created: hop.Since(protocol.CreatedAt), Enqueued: hop.Time(protocol.EnqueuedAt)}
+		Title: health.Title(hop.Handoff), Task: hop.Get(protocol.Task), Commit: hop.Get(protocol.Commit),
+		Stage: hop.Stage, Terminal: chain.MeaningOf(hop.Handoff) == protocol.Final, Path: hop.Path,
+		Created: hop.Since(protocol.CreatedAt), Enqueued: hop.Time(protocol.EnqueuedAt)}
 	if tasks := hop.Tasks(); len(tasks) > 1 {
 		f.Covers = tasks[1:]
 	}

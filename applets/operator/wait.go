@@ -176,29 +176,28 @@ func (w *waiter) until(deadline time.Time) (*outcome, error) {
 // all of it when waiting for every task, and otherwise any.
 func (w *waiter) stalled(open []health.Place) (*outcome, error) {
 	o := health.TakeMail(w.proj, w.env.Now())
-	moves := func(stalls []health.Finding) func(health.Place) bool {
-		return func(at health.Place) bool {
-			return !slices.ContainsFunc(stalls, func(f health.Finding) bool { return o.HoldsUp(f, at) })
-		}
+	irrelevant := func(f health.Finding) bool {
+		return !slices.ContainsFunc(open, func(at health.Place) bool { return o.HoldsUp(f, at) })
 	}
 	forAll := w.chained && w.ref == ""
-	var board task.Board
-	if forAll && !slices.ContainsFunc(open, moves(o.Stalls)) {
-		// No mail moves, but a task that waits to land has none.
-		var err error
-		if board, err = task.Read(w.proj, 0); err != nil {
-			return nil, err
-		}
-		open = slices.Concat(open, w.placesOf(board.Tasks))
-	}
+	// The daemon's own stalls are timed too, for the tasks that wait for it and have no mail.
 	lasting := w.timer.Lasting(o, slices.DeleteFunc(slices.Clone(o.Stalls), func(f health.Finding) bool {
-		return !slices.ContainsFunc(open, func(at health.Place) bool { return o.HoldsUp(f, at) })
+		return irrelevant(f) && !(forAll && (f.Kind == health.CannotLand || f.Kind == health.DaemonDown))
 	}))
-	if len(lasting) == 0 || forAll && slices.ContainsFunc(open, moves(lasting)) {
+	moves := func(at health.Place) bool {
+		return !slices.ContainsFunc(lasting, func(f health.Finding) bool { return o.HoldsUp(f, at) })
+	}
+	if len(lasting) == 0 || len(open) == 0 || forAll && slices.ContainsFunc(open, moves) {
 		return nil, nil
 	}
-	stalls := append(lasting, health.TaskStalls(board.Tasks)...)
-	return &outcome{Result: needsPerson, Cause: "the work cannot go on by itself.", Stalls: stalls}, nil
+	if forAll {
+		board, err := task.Read(w.proj, 0)
+		if err != nil || slices.ContainsFunc(w.placesOf(board.Tasks), moves) {
+			return nil, err
+		}
+		lasting = append(lasting, health.TaskStalls(board.Tasks)...)
+	}
+	return &outcome{Result: needsPerson, Cause: "the work cannot go on by itself.", Stalls: lasting}, nil
 }
 
 func whereItIs(open []health.Place) string {
@@ -213,5 +212,6 @@ func whereItIs(open []health.Place) string {
 	if first.Stage == "" {
 		return protocol.Quote(first.Task) + " waits for handoffd to land it, or to start it."
 	}
-	return fmt.Sprintf("%s still open; one is %s at %s.", cli.Count(count, "handoff"), first.Stage, cmp.Or(first.Role, "its sender"))
+	role := cmp.Or(first.Role, "its sender")
+	return fmt.Sprintf("%s still open; one is %s at %s.", cli.Count(count, "handoff"), first.Stage, role)
 }

@@ -206,7 +206,8 @@ func trackCell(s task.Status, chain []string, painter cli.Painter) cli.Cell {
 		here = ""
 	}
 	return cli.Cell{
-		Text:    passed + here + ahead,
-		Painted: painter.Paint(cli.Green, passed) + painter.Paint(stateColours[s.State], here) + painter.Paint(cli.Dim, ahead),
+		Text: passed + here + ahead,
+		Painted: painter.Paint(cli.Green, passed) + painter.Paint(stateColours[s.State], here) +
+			painter.Paint(cli.Dim, ahead),
 	}
 }

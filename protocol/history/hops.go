@@ -122,7 +122,8 @@ func latestSightings(hops []Hop) []Hop {
 		}
 	}
 	slices.SortStableFunc(kept, func(a, b Hop) int {
-		return cmp.Or(a.Since(protocol.CreatedAt).Compare(b.Since(protocol.CreatedAt)), strings.Compare(a.Get(protocol.ID), b.Get(protocol.ID)))
+		return cmp.Or(a.Since(protocol.CreatedAt).Compare(b.Since(protocol.CreatedAt)),
+			strings.Compare(a.Get(protocol.ID), b.Get(protocol.ID)))
 	})
 	return kept
 }

@@ -151,7 +151,8 @@ func (rd *reader) judgeAll(records []*Record) ([]Status, error) {
 				return nil, err
 			}
 			if now != nil && now.Last().ID != s.Last().ID {
-				all[i] = Status{Record: now, State: Working, Role: strings.Join(now.Last().To, ","), Since: now.Last().At}
+				last := now.Last()
+				all[i] = Status{Record: now, State: Working, Role: strings.Join(last.To, ","), Since: last.At}
 			}
 		}
 		if err := rd.explainHeldBack(&all[i]); err != nil {
@@ -165,7 +166,9 @@ func (rd *reader) judgeAll(records []*Record) ([]Status, error) {
 		}
 	}
 	sorted := slices.Clone(all)
-	slices.SortFunc(sorted, func(a, b Status) int { return cmp.Or(a.Began().Compare(b.Began()), strings.Compare(a.Run, b.Run)) })
+	slices.SortFunc(sorted, func(a, b Status) int {
+		return cmp.Or(a.Began().Compare(b.Began()), strings.Compare(a.Run, b.Run))
+	})
 	return sorted, nil
 }
 

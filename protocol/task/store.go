@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"swarmbox/protocol"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
@@ -94,14 +96,27 @@ func (s store) latest(dir string, names []string, n int) []string {
 	if n == 0 {
 		return nil
 	}
-	times := make(map[string]int64, len(names))
-	for _, name := range names {
-		if info, err := os.Lstat(s.root.Dir.Path(path.Join(dir, name))); err == nil {
-			times[name] = info.ModTime().UnixNano()
-		}
+	folder, err := s.root.Dir.OpenFile(dir, os.O_RDONLY)
+	if err != nil {
+		return names[:n] // reading them reports the cause
 	}
-	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(times[b], times[a]) })
-	return names[:n]
+	defer folder.Close()
+	type dated struct {
+		name string
+		time int64
+	}
+	files := make([]dated, len(names))
+	for i, name := range names {
+		var stat unix.Stat_t
+		_ = unix.Fstatat(int(folder.Fd()), name, &stat, unix.AT_SYMLINK_NOFOLLOW) // one that is gone sorts last
+		files[i] = dated{name, stat.Mtim.Nano()}
+	}
+	slices.SortFunc(files, func(a, b dated) int { return cmp.Compare(b.time, a.time) })
+	newest := make([]string, n)
+	for i := range newest {
+		newest[i] = files[i].name
+	}
+	return newest
 }
 
 func (s store) adopted() bool {

@@ -34,7 +34,8 @@ func taskBenchmarks() []benchmark {
 func (s *swarm) withEndedTasks(n int) *swarm {
 	head := must(command(s.root, "git", "rev-parse", "HEAD").Output())
 	const mail = "id: %s\nfrom: %s\nto: %s\npriority: 50\ntype: git_handoff\ntask: task-%d\ncommit: %.10s\n" +
-		"created_at: 2026-06-15T14:05:31Z\ndequeued_at: 2026-06-15T14:05:41Z\ncompleted_at: 2026-06-15T14:06:31Z\n\nMerge.\n"
+		"created_at: 2026-06-15T14:05:31Z\ndequeued_at: 2026-06-15T14:05:41Z\n" +
+		"completed_at: 2026-06-15T14:06:31Z\n\nMerge.\n"
 	for i := range n {
 		for role := range 2 {
 			from, to := fmt.Sprint("r", role), fmt.Sprint("r", 1-role)

@@ -85,7 +85,9 @@ func (o *Snapshot) checkQueue(h queueState) {
 		o.add(Finding{Kind: DaemonDown, Since: s.LastBeat(), Worktree: h.worktree,
 			Cause: "handoffd is stopped or hung, and mail waits", Remedy: "kill -9 " + strconv.Itoa(s.PID) + "; swarmbox up"})
 	}
-	rejected := slices.DeleteFunc(slices.Clone(h.state.Failed), func(f queue.Rejected) bool { return o.ofFailedTask(f.Item) })
+	rejected := slices.DeleteFunc(slices.Clone(h.state.Failed), func(f queue.Rejected) bool {
+		return o.ofFailedTask(f.Item)
+	})
 	for _, f := range rejected[:min(len(rejected), listed)] {
 		ref := filepath.Base(f.Path)
 		remedy := "swarmbox cancel " + config.ShellWord(ref)
@@ -196,7 +198,8 @@ func (o *Snapshot) abandoned(r *Role) Finding {
 		f.Cause = "the `swarmbox work` that had " + protocol.Quote(r.Current.Title) + " has ended"
 		f.Remedy = "swarmbox work " + config.ShellWord(r.Role) + "   # as before"
 	case !r.served || o.now.Sub(r.Current.Since) > longIdleAfter:
-		f.Cause = protocol.Quote(r.Current.Title) + " is in process, and no agent runs in tmux or through `swarmbox work`"
+		f.Cause = protocol.Quote(r.Current.Title) +
+			" is in process, and no agent runs in tmux or through `swarmbox work`"
 	default:
 		return Finding{}
 	}
