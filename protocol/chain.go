@@ -57,10 +57,10 @@ func (c Chain) MeaningOf(h *Handoff) Meaning {
 		return Side
 	case h.Get(NonForwarding) == "true" && !stamped.Owes():
 		return Final
-	case len(c.Roles) == 0:
-		return Side
 	case stamped != "":
 		return stamped
+	case len(c.Roles) == 0:
+		return Side
 	case h.Get(Type) == GitHandoff && c.ends(h.Get(From), h.Recipients()):
 		return Final
 	}

@@ -82,10 +82,23 @@ func (d *Draft) readLine(number int, line string, roles []string, faults *Faults
 		faults.Add(number, "header `%s` is repeated from line %d; keep one.", name, d.lines[name])
 	default:
 		d.lines[name] = number
+		if name != Task && name != Message {
+			value = unquoted(value)
+		}
 		for _, problem := range d.Set(name, value, roles) {
 			faults.Add(number, "%s", problem)
 		}
 	}
+}
+
+// unquoted drops the quotes that someone who thinks in YAML puts around a value.
+func unquoted(value string) string {
+	for _, quote := range []string{`"`, `'`} {
+		if len(value) > 1 && strings.HasPrefix(value, quote) && strings.HasSuffix(value, quote) {
+			return strings.TrimSpace(value[1 : len(value)-1])
+		}
+	}
+	return value
 }
 
 // Set gives one of a draft's headers its value, and returns what is wrong with it.
@@ -129,7 +142,7 @@ func (d *Draft) Set(name Header, value string, roles []string) (problems []strin
 }
 
 func recipients(list string, roles []string) (to, problems []string) {
-	words := strings.Split(list, ",")
+	words := strings.Split(strings.TrimSuffix(list, ","), ",")
 	if len(words) > MaxRoles {
 		return nil, []string{fmt.Sprintf("`to` lists more than the limit of %d roles.", MaxRoles)}
 	}

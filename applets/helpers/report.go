@@ -1,6 +1,9 @@
 package helpers
 
 import (
+	"bufio"
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -23,20 +26,19 @@ type report struct {
 }
 
 type facts struct {
-	Token          string       `json:"status"`
-	Path           string       `json:"path,omitempty"`
-	ID             string       `json:"id,omitempty"`
-	HandedOnPaths  []string     `json:"queued,omitempty"`
-	CompletedPaths []string     `json:"completed,omitempty"`
-	CompletedBatch string       `json:"completed_batch,omitempty"`
-	Count          int          `json:"count,omitempty"`
-	Priority       string       `json:"priority,omitempty"`
-	Resumed        bool         `json:"resumed,omitempty"`
-	Forwarded      string       `json:"forwarded,omitempty"`
-	Items          []agent.Item `json:"items,omitempty"`
-	Uncommitted    []string     `json:"uncommitted,omitempty"`
-	Draft          string       `json:"draft,omitempty"`
-	Error          string       `json:"error,omitempty"`
+	Token          string   `json:"status"`
+	Path           string   `json:"path,omitempty"`
+	ID             string   `json:"id,omitempty"`
+	HandedOnPaths  []string `json:"queued,omitempty"`
+	CompletedPaths []string `json:"completed,omitempty"`
+	CompletedBatch string   `json:"completed_batch,omitempty"`
+	Count          int      `json:"count,omitempty"`
+	Priority       string   `json:"priority,omitempty"`
+	Resumed        bool     `json:"resumed,omitempty"`
+	Forwarded      string   `json:"forwarded,omitempty"`
+	Uncommitted    []string `json:"uncommitted,omitempty"`
+	Draft          string   `json:"draft,omitempty"`
+	Error          string   `json:"error,omitempty"`
 }
 
 // end prints the last of a report.
@@ -124,16 +126,45 @@ func (r *report) Work(job agent.Job) error {
 	r.Priority = job.Items[0].Priority()
 	r.Resumed = job.Resumed
 	r.Forwarded = job.ForwardedAs()
-	r.Items = job.Facts
-	status := "TASK"
+	r.Token = "TASK"
 	if job.Batch {
-		status = "BATCH"
+		r.Token = "BATCH"
 	}
-	if err := r.end(status, job.Text()); err != nil {
+	if err := r.printWork(job); err != nil {
 		return err
 	}
 	if note := job.Resumption(); note != "" {
 		r.env.Notef("%s", note)
 	}
 	return nil
+}
+
+// printWork adds the items to the object one by one, since a batch may not fit in memory.
+func (r *report) printWork(job agent.Job) error {
+	if !r.asJSON {
+		return job.Print(r.print)
+	}
+	r.printed = true
+	out := bufio.NewWriter(r.env.Stdout) // Flush reports any failure to write
+	out.Write(bytes.TrimSuffix(compactJSON(r.facts), []byte("}")))
+	separator := `,"items":[`
+	for i := range job.Facts {
+		item, err := job.Item(i)
+		if err != nil {
+			return err
+		}
+		out.WriteString(separator)
+		out.Write(compactJSON(item))
+		separator = ","
+	}
+	out.WriteString("]}\n")
+	return out.Flush()
+}
+
+func compactJSON(value any) []byte {
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // plain fields
+	return bytes.TrimSpace(data.Bytes())
 }

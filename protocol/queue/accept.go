@@ -111,6 +111,7 @@ func (in *Inbox) choose(role string, take Take, taken []*Item) (items []*Item, e
 		}
 		priority = cmp.Or(priority, item.Priority())
 		if take == TakeAll || item.Priority() == priority {
+			item.dropLargeBody()
 			items = append(items, item)
 		} else if item.Priority() > priority && strings.HasPrefix(item.Name(), item.Priority()) {
 			break // names sort by priority, so the rest need not be read

@@ -76,7 +76,8 @@ func (in *Inbox) Shown(w *Work) error {
 		return nil
 	}
 	for _, item := range w.Items {
-		if item.owes() && strings.HasSuffix(item.Name(), protocol.ReworkSuffix+protocol.Extension) {
+		cameBack := strings.HasSuffix(item.Name(), protocol.ReworkSuffix+protocol.Extension)
+		if cameBack && item.owes() && item.Get(protocol.Forwarded) == "" {
 			if err := in.MarkHeld(w.Role, item.Get(protocol.Task), false); err != nil {
 				return err
 			}

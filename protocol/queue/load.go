@@ -120,6 +120,9 @@ func (q *Queue) LoadWork(dir, name string, damaged OnDamage) (*Work, error) {
 		if err != nil {
 			return nil, err
 		}
+		if dir == InProcessDir {
+			item.dropLargeBody()
+		}
 		w.Items = append(w.Items, item)
 	}
 	if len(w.Items) > 0 {

@@ -46,7 +46,8 @@ func (q *Queue) readMarks(w *Work) error {
 	slices.SortFunc(w.Sent, func(a, b *Item) int { return strings.Compare(a.Get(protocol.ID), b.Get(protocol.ID)) })
 	// Outside a chain, a handoff has no action, and settles all of the work.
 	owed := func(item *Item) bool {
-		return item.owes() && w.forwardOf(item) == ""
+		isFinal := item.Get(protocol.MeaningHeader) == string(protocol.Final) // only a merge settles that
+		return isFinal || item.owes() && w.forwardOf(item) == ""
 	}
 	if w.Sent[0].Get(protocol.ActionHeader) == "" || !slices.ContainsFunc(w.Items, owed) {
 		w.Forwarded = w.Sent[0].Get(protocol.ID)
@@ -96,11 +97,10 @@ const (
 	Uncommitted Question = warnedMark
 )
 
-// Asked reports whether the role was last asked the question about this very
-// subject.
-func (q *Queue) Asked(role string, question Question, subject string) bool {
+// Asked returns what the role was last asked the question about, or "".
+func (q *Queue) Asked(role string, question Question) (subject string) {
 	data, _, _ := q.Dir.Read(roleFile(role, string(question)), MaxCopy) // else it is asked again
-	return string(data) == subject
+	return string(data)
 }
 
 // Ask records that a role has been asked a question.

@@ -12,9 +12,13 @@ import (
 // place. All are written before any is replaced, so a full disk changes none.
 func (in *Inbox) restamp(items []*Item, stamp func(*protocol.Handoff)) error {
 	tmp := func(i int) string { return path.Join(inboxTmpDir, strconv.Itoa(i)) }
-	err := safedir.Parallel(len(items), func(i int) error {
+	err := safedir.Parallel(len(items), func(i int) (err error) {
 		stamp(items[i].Handoff)
-		return in.Dir.Write(tmp(i), items[i].Bytes(), items[i].Mode)
+		whole := items[i].Clone()
+		if whole.Body, err = items[i].Payload(); err != nil {
+			return err
+		}
+		return in.Dir.Write(tmp(i), whole.Bytes(), items[i].Mode)
 	})
 	if err == nil {
 		err = safedir.Parallel(len(items), func(i int) error { return in.Dir.Rename(tmp(i), items[i].File) })

@@ -2,7 +2,9 @@ package queue
 
 import (
 	"cmp"
+	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"slices"
 	"time"
@@ -21,6 +23,35 @@ type Item struct {
 	Modified time.Time
 	File     string // Path, within the queue
 	Mode     fs.FileMode
+
+	bodyOnDisk bool // and Body is nil
+}
+
+// maxBodyKept is the largest body that an item of a batch keeps in memory.
+const maxBodyKept = 16 << 10
+
+// dropLargeBody lets a batch of any size be worked on in the memory of a few files.
+func (item *Item) dropLargeBody() {
+	if len(item.Body) > maxBodyKept {
+		item.Body = nil
+		item.bodyOnDisk = true
+	}
+}
+
+// Payload returns the body, which for waiting or current work may have to be read again.
+func (item *Item) Payload() ([]byte, error) {
+	if !item.bodyOnDisk {
+		return item.Body, nil
+	}
+	data, err := os.ReadFile(item.Path)
+	if err != nil {
+		return nil, err
+	}
+	h, err := protocol.Parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", item.Path, err)
+	}
+	return h.Body, nil
 }
 
 // Name returns the file's name.

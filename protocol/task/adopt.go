@@ -28,7 +28,8 @@ func fromHistory(m *mail, chain protocol.Chain, only string) ([]*Record, error) 
 			continue
 		}
 		step := Step{ID: hop.Get(protocol.ID), At: hop.Since(protocol.CreatedAt), From: hop.Get(protocol.From),
-			Action: protocol.Pass, To: []string{hop.Role}, Meaning: meaning, Commit: hop.Get(protocol.Commit)}
+			Action: protocol.Pass, To: []string{hop.Role}, Meaning: meaning,
+			Commit: cmp.Or(hop.Get(protocol.Head), hop.Get(protocol.Commit))}
 		if meaning != protocol.Final && slices.Contains(chain.Before(step.From), hop.Role) {
 			step.Action, step.Meaning = protocol.Back, protocol.Rework
 		}

@@ -2,13 +2,11 @@ package task
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
 	"swarmbox/protocol"
 	"swarmbox/protocol/delivery"
-	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 )
 
@@ -46,29 +44,12 @@ func (d *Desk) Cancel(name string) error {
 		}
 	}
 	_, _, err = d.withdraw(r, m)
-	return errors.Join(err, d.dropQueued(name, m))
-}
-
-// dropQueued does for a cancelled task's mail what the courier would, in the
-// outboxes that have none.
-func (d *Desk) dropQueued(name string, m *mail) error {
-	return queue.Each(d.project, func(q *queue.Queue) (err error) {
-		for _, item := range m.queued[name] {
-			if !project.Inside(item.Path, q.Dir.Path("")) || delivery.ServiceOf(d.project, q.Worktree).Alive {
-				continue
-			}
-			if _, refusal := d.Route(item.Handoff); errors.Is(refusal, delivery.ErrUnwanted) {
-				_, failed := q.Dismiss(item.File)
-				err = errors.Join(err, failed)
-			}
-		}
-		return err
-	})
+	return err
 }
 
 // withdraw cancels the open and failed mail of a run that is given up. Mail that
-// also carries other tasks stays, and so does mail in an outbox, which the courier
-// drops; left says whether there is any such.
+// also carries other tasks stays, and so does what the desk has yet to see, which
+// the courier drops; left says whether there is any such.
 func (d *Desk) withdraw(r *Record, m *mail) (paths []string, left bool, err error) {
 	var ids []string
 	for _, step := range r.Steps {
@@ -84,6 +65,10 @@ func (d *Desk) withdraw(r *Record, m *mail) (paths []string, left bool, err erro
 		other, err := d.find(name)
 		return name != r.Name && (err != nil || !other.endedAs(Cancelled))
 	}
+	// The originals first, so that no more copies are made.
+	if err := d.withdrawQueued(r, m, stillWanted); err != nil {
+		return nil, false, err
+	}
 	paths, elsewhere, err := d.inInboxes(ids, func(in *queue.Inbox, id string, match queue.Match) ([]string, error) {
 		for _, item := range append(match.Open, match.GivenUp...) {
 			if slices.ContainsFunc(item.Tasks(), stillWanted) {
@@ -94,6 +79,27 @@ func (d *Desk) withdraw(r *Record, m *mail) (paths []string, left bool, err erro
 		return in.Cancel(id, d.now())
 	})
 	return paths, left || elsewhere || len(m.queued[r.Name]) > 0, err
+}
+
+// withdrawQueued takes a run's own steps out of the outboxes, since a later run of
+// that name would not know them. A courier delivers tasks only while it has the desk.
+func (d *Desk) withdrawQueued(r *Record, m *mail, stillWanted func(task string) bool) error {
+	for _, item := range m.queued[r.Name] {
+		id := item.Get(protocol.ID)
+		if d.remote || r.indexOf(id) < 0 || slices.ContainsFunc(item.Tasks(), stillWanted) {
+			continue
+		}
+		err := queue.Each(d.project, func(q *queue.Queue) (err error) {
+			if item.Path == q.Dir.Path(item.File) && !delivery.ServiceOf(d.project, q.Worktree).Remote {
+				_, err = q.Withdraw(id)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // inInboxes makes a change in each queue of this machine that has one of some

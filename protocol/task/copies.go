@@ -66,6 +66,7 @@ func (d *Desk) compose(original *protocol.Handoff, moves []move) *protocol.Hando
 	h.Set(protocol.ReturnsLeft, strconv.Itoa(returnsLeft(steps, d.Settings.Rounds())))
 	h.Set(protocol.NoteHeader, "")
 	h.Set(protocol.Follows, "")
+	h.Set(protocol.Forwarded, "")
 
 	var names []string
 	body := d.orders(steps)

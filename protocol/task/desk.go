@@ -12,6 +12,7 @@ import (
 	"swarmbox/protocol"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/history"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 	"swarmbox/protocol/safedir"
@@ -192,7 +193,16 @@ func (s Status) end() *End {
 	if !s.State.Ended() {
 		return nil
 	}
-	return &End{State: s.State, At: s.Since, Commit: s.Commit, Cause: s.Cause}
+	canRetry := s.Stage == history.GaveUp || s.Stage == history.Undelivered
+	return &End{State: s.State, At: s.Since, Commit: s.Commit, Cause: s.Cause, CanRetry: canRetry}
+}
+
+// isStored reports whether the record says how the task has ended, or that it has not.
+func (s Status) isStored() bool {
+	if s.End == nil {
+		return !s.State.Ended()
+	}
+	return s.End.State == s.State && s.End.Cause == s.Cause
 }
 
 func (d *Desk) settle(s Status, m *mail) error {
@@ -202,7 +212,7 @@ func (d *Desk) settle(s Status, m *mail) error {
 		return nil
 	case s.State == Blocked && s.Cause == "":
 		return d.follow(r, protocol.Draft{Action: protocol.Release})
-	case s.State.Ended() != (r.End != nil):
+	case !s.isStored():
 		if err := d.markHeld(r.Name, "", false); err != nil {
 			return err
 		}
@@ -217,6 +227,10 @@ func (d *Desk) settle(s Status, m *mail) error {
 	if r.endedAs(Cancelled) {
 		if _, left, err := d.withdraw(r, m); left || err != nil {
 			return ignoreHeld(err)
+		}
+		// A role may have foreseen a hold just as the task was cancelled.
+		if err := d.markHeld(r.Name, "", false); err != nil {
+			return err
 		}
 	}
 	name := fileName(r.Name)

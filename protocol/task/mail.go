@@ -31,6 +31,7 @@ type sighting struct {
 	stage  history.Stage // "" if it is nowhere
 	at     time.Time     // when it ended, if it has
 	cause  string
+	commit string
 	worker int // whose queue has it, counting from 1
 }
 
@@ -120,6 +121,7 @@ func (m *mail) see(hop history.Hop) {
 	role, n := protocol.SplitWorker(hop.Role)
 	m.seen[copyID{hop.Get(protocol.ID), role}] = sighting{
 		stage: hop.Stage, at: ended, cause: hop.Get(protocol.FailedReason), worker: n,
+		commit: hop.Get(protocol.Head),
 	}
 }
 

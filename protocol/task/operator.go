@@ -8,6 +8,7 @@ import (
 
 	"swarmbox/protocol"
 	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/queue"
 )
 
 // start begins a run, for the person or for a role outside the chain.
@@ -22,14 +23,9 @@ func (d *Desk) start(old *Record, name string, step Step, h *protocol.Handoff) (
 			return nil, err
 		}
 	}
-	if old != nil && !old.isOver() {
-		m := readMail(d.project)
-		clear(m.queued) // this very handoff is there
-		if s := judge(old, m); !s.State.Ended() {
-			return nil, refuse("task %s is still %s", protocol.Quote(name), s.State)
-		}
-		if !d.remote {
-			_, _, _ = d.withdraw(old, m) // else its failure stays in status, to be cancelled by id
+	if old != nil && !old.endedAs(Finished) {
+		if err := d.clearAway(old); err != nil {
+			return nil, err
 		}
 	}
 	r := newRecord(name, h)
@@ -37,6 +33,23 @@ func (d *Desk) start(old *Record, name string, step Step, h *protocol.Handoff) (
 		step.Parked = Prerequisites
 	}
 	return r.withStep(step), nil
+}
+
+// clearAway makes room for a new run: no mail or mark of the old one may outlive its record.
+func (d *Desk) clearAway(old *Record) error {
+	m := readMail(d.project)
+	isUnrouted := func(item *queue.Item) bool { return old.indexOf(item.Get(protocol.ID)) < 0 }
+	m.queued[old.Name] = slices.DeleteFunc(m.queued[old.Name], isUnrouted) // as the new start is
+	if s := judge(old, m); !s.State.Ended() {
+		return refuse("task %s is still %s", protocol.Quote(old.Name), s.State)
+	}
+	if d.remote {
+		return delivery.ErrUndecided
+	}
+	if _, _, err := d.withdraw(old, m); err != nil {
+		return err
+	}
+	return d.markHeld(old.Name, "", false)
 }
 
 // fromOperator moves a task on from where it is parked, or has failed.

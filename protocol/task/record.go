@@ -69,6 +69,8 @@ type End struct {
 	At     time.Time `json:"at"`
 	Commit string    `json:"commit,omitempty"`
 	Cause  string    `json:"cause,omitempty"`
+	// CanRetry means that the failure is that of a file, which may be put back.
+	CanRetry bool `json:"can_retry,omitempty"`
 }
 
 // Last returns the latest step. A record that could not be read has none.
@@ -101,8 +103,8 @@ func countReturns(steps []Step) (n int) {
 func returnsLeft(steps []Step, rounds int) int {
 	since := 0
 	for i, step := range steps {
-		if step.Parked == Rounds {
-			since = i + 1
+		if i > 0 && steps[i-1].Parked == Rounds && step.From == protocol.Operator {
+			since = i
 		}
 	}
 	return max(0, rounds-countReturns(steps[since:]))

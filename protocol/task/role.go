@@ -91,7 +91,8 @@ func (d *Desk) received(r *Record, name string, step Step, h *protocol.Handoff) 
 			at = i
 		}
 	}
-	if at < 0 && r.End != nil {
+	// A role may begin a finished name anew, but cover only what it was given.
+	if at < 0 && r.isOver() && name == h.Get(protocol.Task) {
 		return newRecord(name, h), Step{}, nil
 	}
 	// Without `land`, a role may amend its handoff until the next role has acted.

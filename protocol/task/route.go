@@ -45,6 +45,9 @@ func (d *Desk) Route(h *protocol.Handoff) ([]delivery.Copy, error) {
 		switch {
 		case refused, errors.Is(err, delivery.ErrUnwanted):
 			refusal = cmp.Or(refusal, err) // the other tasks that it covers go on
+			if err := d.freeSender(name, h.Get(protocol.From)); err != nil {
+				return nil, err
+			}
 		case err != nil:
 			return nil, err
 		case m.Record != nil && !slices.ContainsFunc(moves, func(other move) bool { return other.Name == name }):
@@ -60,6 +63,15 @@ func (d *Desk) Route(h *protocol.Handoff) ([]delivery.Copy, error) {
 		}
 	}
 	return d.copies(h, moves), nil
+}
+
+// freeSender frees a role whose helper foresaw a hold for a handoff that is refused.
+func (d *Desk) freeSender(name, sender string) error {
+	r, err := d.find(name)
+	if err != nil || d.remote || r != nil && r.End == nil && r.Last().Parked.IsHold() {
+		return err
+	}
+	return d.markHeld(name, sender, false)
 }
 
 func refuse(format string, args ...any) error {

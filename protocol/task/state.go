@@ -56,8 +56,8 @@ func judge(r *Record, m *mail) Status {
 		s.Since = item.Since(protocol.CreatedAt)
 		return s
 	}
-	// Mail that is open again has been retried.
-	if r.isOver() || r.End != nil && !m.isOpen(last) {
+	// Mail that was put back may even be completed by now, with no daemon looking.
+	if r.isOver() || r.End != nil && !r.End.CanRetry && !m.isOpen(last) {
 		s.State = r.End.State
 		s.Cause = r.End.Cause
 		s.Commit = r.End.Commit
@@ -94,6 +94,9 @@ func (s *Status) judgeMail(m *mail) {
 		if err != nil {
 			s.Role, s.Cause, s.Stuck = role, "its mail cannot be read: "+err.Error(), true
 			return
+		}
+		if found.stage == history.Completed && !strings.HasPrefix(last.Commit, found.commit) {
+			found = sighting{} // older mail, whose id the sender has used again
 		}
 		ahead := slices.Index(order, found.stage) - slices.Index(order, worst.stage)
 		if ahead < 0 || ahead == 0 && found.at.After(worst.at) {

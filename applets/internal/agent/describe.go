@@ -25,7 +25,7 @@ type Item struct {
 // A Job is work as an agent is given it.
 type Job struct {
 	*queue.Work
-	Facts   []Item
+	Facts   []Item   // without their payloads, which Item adds
 	endings string   // how to end it, if it has to be handed on
 	settled []string // the tasks of a batch that are no longer the role's concern
 }
@@ -36,14 +36,16 @@ func (a *Agent) describe(q *queue.Queue, work *queue.Work) Job {
 		fact := Item{
 			Path: item.Path, ID: item.Get(protocol.ID), From: protocol.RoleOf(item.Get(protocol.From)), Type: item.Get(protocol.Type),
 			Priority: item.Priority(), Task: item.Get(protocol.Task), Commit: item.Get(protocol.Commit),
-			MergeOnly: a.meaning(item) == protocol.Final, Payload: string(item.Body),
+			MergeOnly: a.meaning(item) == protocol.Final,
 		}
 		if a.meaning(item).Owes() {
 			fact.ForwardTo = a.Settings.Chain.Next(a.Role.Name)
 		}
 		job.Facts = append(job.Facts, fact)
-		if fact.Task != "" && work.Resumed && (work.SentFor(fact.Task) != nil || q.Cancelled(a.Role.Name, fact.Task)) {
-			job.settled = append(job.settled, fact.Task)
+		for _, task := range item.Tasks() {
+			if work.Resumed && (work.SentFor(task) != nil || q.Cancelled(a.Role.Name, task)) {
+				job.settled = append(job.settled, task)
+			}
 		}
 	}
 	if owed := a.owed(q, work); len(owed) > 0 {
@@ -85,8 +87,30 @@ func (job Job) Resumption() string {
 	return ""
 }
 
-// Text is what ready_for_next.sh prints.
+// Item returns the facts of one of the work's handoffs, with its payload.
+func (job Job) Item(i int) (Item, error) {
+	fact := job.Facts[i]
+	if fact.Payload != "" {
+		return fact, nil
+	}
+	body, err := job.Items[i].Payload()
+	fact.Payload = string(body)
+	return fact, err
+}
+
+// Text is all that Print prints, for a Handler's job.
 func (job Job) Text() string {
+	var text strings.Builder
+	_ = job.Print(func(part string) error { // its payloads are loaded, so nothing can fail
+		text.WriteString(part)
+		return nil
+	})
+	return text.String()
+}
+
+// Print hands over what ready_for_next.sh prints, in parts of whole lines.
+func (job Job) Print(write func(part string) error) error {
+	const partSize = 64 << 10
 	tasks := job.Facts
 	var text strings.Builder
 	line := func(label, value string) {
@@ -99,7 +123,17 @@ func (job Job) Text() string {
 		line("PRIORITY", tasks[0].Priority)
 		text.WriteString(job.endings)
 	}
-	for i, task := range tasks {
+	for i := range tasks {
+		if text.Len() > partSize {
+			if err := write(text.String()); err != nil {
+				return err
+			}
+			text.Reset()
+		}
+		task, err := job.Item(i)
+		if err != nil {
+			return err
+		}
 		if job.Batch {
 			fmt.Fprintf(&text, "\nBATCH_ITEM: %d\n", i+1)
 		}
@@ -120,5 +154,5 @@ func (job Job) Text() string {
 			text.WriteByte('\n')
 		}
 	}
-	return text.String()
+	return write(text.String())
 }

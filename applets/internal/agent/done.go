@@ -43,6 +43,8 @@ func (r *Receiver) complete(in *queue.Inbox, end Ending) (found bool, err error)
 		return false, err
 	case work == nil && end.Action != "" && in.Cancelled(r.Role.Name, ""):
 		return false, taskCancelled("your work")
+	case end.Action != "" && end.Ref != "" && in.Cancelled(r.Role.Name, end.Ref):
+		return false, taskCancelled("task " + protocol.Quote(end.Ref))
 	case end.Ref != "" && (work == nil || !work.Is(end.Ref) && len(tasksNamed(work, end.Ref)) == 0):
 		return r.repeat(in, end.Ref, work)
 	case work == nil:

@@ -18,13 +18,11 @@ import (
 // The gates ask git, and not the agent. Each refusal names a step that mends it,
 // and never one that commits or discards what the agent may not have written.
 
-func (a *Agent) wrongRecipient(cause error) error {
-	chain := a.Settings.Chain
-	repair := "Hand it to " + strings.Join(chain.Next(a.Role.Name), ",") + ": done_with_current.sh --pass 'a note'"
-	if before := chain.Before(a.Role.Name); len(before) > 0 {
-		repair += "\nOr send it back: done_with_current.sh --back 'the reason' --to " + strings.Join(before, "|")
-	} else {
-		repair += "\nOr ask the person: done_with_current.sh --ask 'the question'"
+func (a *Agent) wrongRecipient(cause error, inDraft bool) error {
+	repair := strings.TrimSuffix(a.endings(), "\n")
+	if inDraft {
+		repair = "Write this line in the draft, and send it again:\n  to: " +
+			strings.Join(a.Settings.Chain.Next(a.Role.Name), ",")
 	}
 	return &protocol.Refusal{Token: protocol.WrongRecipient, Problem: cause.Error() + ".", Repair: repair}
 }
@@ -100,11 +98,11 @@ func ListFiles(files []string) string {
 func (h *handover) review() (passed bool, err error) {
 	role, q := h.Role.Name, h.outbox.Queue
 	files := h.uncommitted()
-	left := h.draft.Task + "\n" + strings.Join(files, "\n")
+	left := strings.Join(files, "\x00")
 	if h.audited() {
 		// With HEAD, since an old draft must not pass for a fix that the review led to.
 		head, _ := h.head()
-		if subject := h.draft.String() + head; !q.Asked(role, queue.Audit, subject) {
+		if subject := h.draft.String() + head; q.Asked(role, queue.Audit) != subject {
 			// Printed before it is recorded, so that no draft passes on a review never shown.
 			if err := h.out.AuditRequired(h.draft, head, files); err != nil {
 				return false, err
@@ -112,8 +110,13 @@ func (h *handover) review() (passed bool, err error) {
 			return false, errors.Join(q.Ask(role, queue.Audit, subject), q.Ask(role, queue.Uncommitted, left))
 		}
 	}
+	// An agent that commits some of the files, as it was told to, is not asked about the rest again.
+	told := map[string]bool{}
+	for file := range strings.SplitSeq(q.Asked(role, queue.Uncommitted), "\x00") {
+		told[file] = true
+	}
 	switch {
-	case len(files) == 0 || q.Asked(role, queue.Uncommitted, left):
+	case !slices.ContainsFunc(files, func(file string) bool { return !told[file] }):
 		return true, nil
 	case h.draft.Action == "" || h.Role.InRoot():
 		h.Env.Warnf("these files are uncommitted, and are not handed on:\n%s", ListFiles(files))

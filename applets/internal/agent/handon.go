@@ -100,6 +100,7 @@ func (r *Receiver) amendment(q *queue.Queue, work *queue.Work, end Ending) ([]*p
 	}
 	if end.Action != protocol.Pass {
 		if len(work.Sent) > 0 || work.ForwardedAs() != "" {
+			r.Env.Notef("That was handed on before, so --%s sends nothing now.", end.Action)
 			return nil, nil
 		}
 		return nil, cli.Failf("--%s is for a task that you have to hand on, and this work is none.\n"+
@@ -109,13 +110,21 @@ func (r *Receiver) amendment(q *queue.Queue, work *queue.Work, end Ending) ([]*p
 		if sent.Get(protocol.ActionHeader) != string(protocol.Pass) || r.Settings.Land != "" {
 			continue
 		}
-		draft, err := r.draftFor(sent.Get(protocol.Task), end)
+		// Not a task that has gone back since.
+		tasks := slices.DeleteFunc(sent.Tasks(), func(task string) bool {
+			return work.SentFor(task) != sent || q.Cancelled(r.Role.Name, task)
+		})
+		if len(tasks) == 0 {
+			continue
+		}
+		draft, err := r.draftFor(tasks[0], end)
 		if err != nil {
 			return nil, err
 		}
-		draft.Covers = sent.List(protocol.Covers)
+		draft.Covers = tasks[1:]
 		return []*protocol.Draft{draft}, nil
 	}
+	r.Env.Notef("This work has no task left to pass on, so nothing is sent.")
 	return nil, nil
 }
 
@@ -132,7 +141,7 @@ func (r *Receiver) draftFor(task string, end Ending) (*protocol.Draft, error) {
 		to, _ := protocol.MatchName(end.To, r.Project.Roles.Names())
 		d.To = []string{cmp.Or(to, end.To)}
 	case len(before) == 0:
-		return nil, r.wrongRecipient(fmt.Errorf("no role comes before %s", r.Role.Name))
+		return nil, r.wrongRecipient(fmt.Errorf("no role comes before %s", r.Role.Name), false)
 	default:
 		d.To = before[len(before)-1:]
 	}

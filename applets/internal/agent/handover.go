@@ -62,7 +62,7 @@ func (h *handover) followChain() (*queue.Work, error) {
 	if d.Action != protocol.Ask {
 		meaning, _, err := chain.Route(h.Role.Name, d.To, d.Action)
 		if err != nil {
-			return nil, h.wrongRecipient(err)
+			return nil, h.wrongRecipient(err, d.Action == "")
 		}
 		if meaning == protocol.Side {
 			return nil, nil

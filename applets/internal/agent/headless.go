@@ -93,6 +93,12 @@ func (r *Receiver) take(job *Job) step {
 			return false, err
 		}
 		*job = r.describe(in.Queue, work)
+		// Now, since a cancel may move the files once the inbox is unlocked.
+		for i := range job.Facts {
+			if job.Facts[i], err = job.Item(i); err != nil {
+				return false, err
+			}
+		}
 		return true, in.Shown(work)
 	}
 }

@@ -83,6 +83,11 @@ func (r *Receiver) offer(in *queue.Inbox) (bool, error) {
 	if err := r.out.Work(r.describe(in.Queue, work)); err != nil {
 		return false, err
 	}
+	if work.Resumed {
+		if waiting, _ := in.HasMail(r.Role.Name); waiting { // a fault there shows when that mail's turn comes
+			r.Env.Notef("More mail is waiting, and comes after this work.")
+		}
+	}
 	if err := in.Shown(work); err != nil {
 		r.Env.Warnf("done_with_current.sh will print this work once more: %v", err)
 	}
