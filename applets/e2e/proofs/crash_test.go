@@ -37,7 +37,13 @@ func breakAll(t *testing.T, all ...series) int64 {
 	var total atomic.Int64
 	pool := newPool(t, 24)
 	for _, sc := range scenarios {
-		for _, series := range all {
+		for i, series := range all {
+			// A task takes many calls to finish, so the short proof breaks a sample of its steps.
+			if sc.course != nil && !full {
+				const oneIn = 5
+				series.first += series.stride * ((len(sc.name) + i) % oneIn)
+				series.stride *= oneIn
+			}
 			pool.run(sc.name+"/"+series.fate.String(), func(t *testing.T) {
 				total.Add(series.run(sc.trial(newSwarm(t, memoryDir(t), sc.settings...))))
 			})
@@ -59,7 +65,7 @@ func (s series) run(tr *trial) (count int64) {
 		tr.reset()
 		p, broken := tr.breakAt(n, counts, s.fate)
 		if !broken {
-			if count == 0 {
+			if count == 0 && s.first == 1 {
 				tr.fatalf("the tracer saw no step")
 			}
 			return count

@@ -1,10 +1,7 @@
 package proofs
 
 import (
-	"io/fs"
-	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"swarmbox/applets/e2e/rig"
@@ -14,7 +11,7 @@ import (
 // broadcast and a ready. Never make it anew: users have queues like it.
 func TestFormat1IsStillUnderstood(t *testing.T) {
 	s := newSwarm(t, tempDir(t), "audit on", "chain coder cleaner")
-	s.unpackFormat1()
+	s.unpackSample(filepath.Join(rig.Checkout(), "testdata/format1"))
 	s.newJob(coder)           // 1: pruned
 	s.newJob(cleaner)         // 2: completed in a batch
 	s.newJob(coder)           // 3: given up
@@ -37,7 +34,9 @@ func TestFormat1IsStillUnderstood(t *testing.T) {
 	}
 	expect(done(lead), "Nothing was completed")
 	expect(done(cleaner), "COMPLETED_BATCH")
-	expect(s.commitFor(coder, 50, lead), "HANDOFF QUEUED") // its audit was asked for
+	underReview := s.commitFor(coder, 50, lead)
+	expect(underReview, "AUDIT_REQUIRED") // once more, since that review did not name HEAD
+	expect(underReview, "HANDOFF QUEUED")
 	for _, f := range s.allHandoffs() {
 		if job := f.share().job; job == "job-6" || job == "job-3" && f.place == "sent" {
 			expect(operator("status"), f.headers["id"])
@@ -50,22 +49,5 @@ func TestFormat1IsStillUnderstood(t *testing.T) {
 	s.audit()
 	if litter := s.litter(); len(litter) > 0 {
 		t.Errorf("litter: %v", litter)
-	}
-}
-
-// unpackFormat1 fills in the project's path and the machine's name, which were taken out.
-func (s *swarm) unpackFormat1() {
-	host, err := os.Hostname()
-	check(s.t, err)
-	here := strings.NewReplacer("/PROJECT", s.root, `"HOST"`, `"`+host+`"`)
-	for name, role := range map[string]string{"root": lead, coder: coder, cleaner: cleaner} {
-		dir := filepath.Join(rig.Checkout(), "testdata/format1", name)
-		s.walk(dir, func(path string, entry fs.DirEntry) {
-			if !entry.IsDir() {
-				data, err := os.ReadFile(path)
-				check(s.t, err)
-				s.write(s.runtime(role)+path[len(dir):], here.Replace(string(data)))
-			}
-		})
 	}
 }

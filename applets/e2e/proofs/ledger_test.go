@@ -99,6 +99,9 @@ func parse(path string, data []byte) stored {
 		f.headers[name] = value
 	}
 	f.whole = strings.HasSuffix(body, f.headers["message"]+f.headers["commit"]+"\n")
+	if f.headers["action"] != "" {
+		f.whole = strings.HasSuffix(body, "\n") // a task's mail has a body of the daemon's making
+	}
 	return f
 }
 
@@ -231,7 +234,8 @@ var expectedFiles = regexp.MustCompile(`/\.swarmforge/(` + strings.Join([]string
 	`daemon/(launch\.lock|handoffd\.(lock|log|log\.1))`,
 	`handoffs/(\.git(/.*)?|sequence|handoffd\.lock|failed/.*\.error)`,
 	`handoffs/inbox/(lock|tally|gave_up/.*)`,
-	`handoffs/roles/\w+/(unseen|audit|listening\.lock|doorbell)`,
+	`handoffs/tasks/(lock|adopted|(open|ended|events)/.*\.json)`,
+	`handoffs/roles/\w+/(unseen|audit|uncommitted|cancelled\.\w+|listening\.lock|doorbell)`,
 }, "|") + `)$`)
 
 // litter returns whatever else is there, and any batch left in process.

@@ -6,20 +6,17 @@ import (
 )
 
 // A model is the protocol without files: what each role should be given next.
+// taskmodel_test.go has the one for a chain.
 type model struct {
-	audit, report, batchAll, stale, chain bool
+	audit, report, batchAll, stale bool
 
 	boxes map[string]*mailbox
 }
-
-// The chain, where there is one, leaves the scribe out.
-var chain = []string{lead, coder, cleaner}
 
 type handoff struct {
 	job, name, from string
 	to              []string
 	commit          bool
-	forwarded       bool // before it went stale
 }
 
 func (l handoff) priority() string { return l.name[:2] }
@@ -28,7 +25,6 @@ func (l handoff) id() string { return l.name[3:strings.Index(l.name, "_to_")] }
 
 type mailbox struct {
 	waiting, current, gaveUp []handoff
-	forward                  string // the first commit's job that was sent since the current work was accepted
 }
 
 // An answer is a word that a helper prints, and the work that it shows.
@@ -39,27 +35,13 @@ type answer struct {
 
 func (m *model) settings() (lines []string) {
 	for line, on := range map[string]bool{
-		"audit on": m.audit, "done report": m.report, "batch all": m.batchAll,
-		"stale 1ns": m.stale, "chain " + strings.Join(chain, " "): m.chain,
+		"audit on": m.audit, "done report": m.report, "batch all": m.batchAll, "stale 1ns": m.stale,
 	} {
 		if on {
 			lines = append(lines, line)
 		}
 	}
 	return lines
-}
-
-func (m *model) send(l handoff) {
-	if b := m.boxes[l.from]; l.commit && b.forward == "" {
-		b.forward = l.job
-	}
-}
-
-// withdraw cancels a handoff that is still in its outbox. It is then no forward.
-func (m *model) withdraw(l handoff) {
-	if b := m.boxes[l.from]; b.forward == l.job {
-		b.forward = ""
-	}
 }
 
 func (m *model) deliver(l handoff) {
@@ -71,10 +53,7 @@ func (m *model) deliver(l handoff) {
 func (m *model) ready(role string) answer {
 	b := m.boxes[role]
 	if m.stale {
-		for _, l := range b.current {
-			l.forwarded = l.forwarded || b.forward != ""
-			b.waiting = append(b.waiting, l)
-		}
+		b.waiting = append(b.waiting, b.current...)
 		b.current = nil
 	}
 	if len(b.current) == 0 {
@@ -88,7 +67,6 @@ func (m *model) ready(role string) answer {
 			n++
 		}
 		b.current, b.waiting = slices.Clone(b.waiting[:n]), b.waiting[n:]
-		b.forward = ""
 	}
 	if takesBatches(role) {
 		return answer{"BATCH: ", b.current}
@@ -98,17 +76,11 @@ func (m *model) ready(role string) answer {
 
 func (m *model) done(role string, fail bool) (a answer, completed []handoff) {
 	b := m.boxes[role]
-	owes := func(l handoff) bool {
-		terminal := l.from == cleaner && slices.Contains(l.to, lead)
-		return m.chain && slices.Contains(chain, role) && l.commit && !terminal && !l.forwarded && b.forward == ""
-	}
 	switch {
 	case len(b.current) == 0:
 		return answer{word: "NO_CURRENT_"}, nil
 	case fail:
 		b.gaveUp = append(b.gaveUp, b.current...)
-	case slices.ContainsFunc(b.current, owes):
-		return answer{word: "FORWARD_REQUIRED"}, nil
 	}
 	completed, b.current = b.current, nil
 	return m.afterDone(role), completed

@@ -106,7 +106,7 @@ func (tr *trial) cutAt(n int, d *disk, when outage) bool {
 	}
 	second := time.Now().Unix()
 	d.cut()
-	if tr.sends() {
+	if tr.sends() || tr.course != nil {
 		// No machine restarts within the second, and ids rest on that: a cut may set the counter back.
 		eventually(func() bool { return time.Now().Unix() > second })
 	}

@@ -17,10 +17,13 @@ type scenario struct {
 	before, after func(*swarm)
 	// finally runs once, after recovery and before the audit.
 	finally       func(*swarm)
-	storesNothing bool // and so makes no sync
+	storesNothing bool    // and so makes no sync
+	course        *course // for a task's transition, in place of the ledger
 }
 
-var scenarios = []scenario{
+var scenarios = append(mailScenarios, taskScenarios...)
+
+var mailScenarios = []scenario{
 	{name: "first delivery", prepare: func(s *swarm) call {
 		s.send(s.note(coder, 50, cleaner))
 		return handoffd()

@@ -80,6 +80,7 @@ func newSwarm(t *testing.T, dir string, settings ...string) *swarm {
 	s.write(".swarmforge/handoff.conf", conf)
 	s.write("swarmforge/handoff.conf", conf)
 	s.tool("git", "init", "--template=")
+	s.write(".git/info/exclude", "job-*\n") // the drafts
 	s.tool("git", "commit", "--allow-empty", "-m", "start")
 	s.tool("git", "worktree", "add", s.worktree(coder))
 	s.tool("git", "worktree", "add", s.worktree(cleaner))
@@ -274,8 +275,12 @@ func (s *swarm) stop(daemon *process) {
 func (s *swarm) deliver() {
 	s.t.Helper()
 	daemon := s.daemon(nil)
-	s.await(daemon, func() bool { return s.outboxesEmpty() && !slices.ContainsFunc(queueOwners, s.hasStaged) })
+	s.await(daemon, s.allDelivered)
 	s.stop(daemon)
+}
+
+func (s *swarm) allDelivered() bool {
+	return s.outboxesEmpty() && !slices.ContainsFunc(queueOwners, s.hasStaged)
 }
 
 func (s *swarm) hasStaged(role string) bool {

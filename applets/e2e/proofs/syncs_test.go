@@ -23,11 +23,10 @@ import (
 // have no sync of their own. Every other file in a runtime folder obeys the rules.
 var disposable = regexp.MustCompile(`/\.swarmforge/(` + strings.Join([]string{
 	`\.gitignore`, `[^/]+/\.git(/.*)?`, `handoffs/published(/.*)?`, // against git clean; they are made again
-	`handoffs/published(/.*)?`,                                           // spare copies, which the next start writes again
 	`daemon/.*`, `.*(/lock|\.lock|/doorbell)`, `handoffs/handoffd\.json`, // they end with their process
 	`handoffs/(sequence|inbox/tally)`, // they can be counted again
 	`handoffs/outbox/tmp/.*\.receipt`,
-	`handoffs/roles/[^/]+/(unseen|forwarded\..*|audit|blocked|wake\.json)`,
+	`handoffs/roles/[^/]+/(unseen|forwarded\..*|cancelled\..*|audit|uncommitted|blocked|wake\.json)`,
 }, "|") + `)$`)
 
 // temporary matches the names that a file has only until it is renamed into place.
@@ -70,6 +69,8 @@ func (c *syncChecker) follow(s step) {
 		if s.action == writes {
 			c.written = append(c.written, s.path)
 		}
+	case s.action == removes && strings.Contains(s.path, "/tasks/events/"):
+		// It has been told, beside whatever else goes on, and at worst is told again.
 	case s.action == removes:
 		c.forget(s.path, writes, creates, renames, makesFolder)
 		c.requireSynced(s.String(), func(earlier step) bool { return earlier.action == makesFolder })

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 )
 
@@ -20,6 +21,9 @@ type trial struct {
 func (sc scenario) trial(s *swarm) *trial {
 	tr := &trial{swarm: s, scenario: sc, call: sc.prepare(s), saved: s.t.TempDir()}
 	tr.start = s.clone()
+	if sc.course != nil {
+		s.tool("git", "config", "swarmbox.notify", `echo "$SWARMBOX_EVENT $SWARMBOX_TASK" >>'`+tr.newsFile()+`'`)
+	}
 	for _, role := range queueOwners {
 		if exists(s.runtime(role)) {
 			check(s.t, os.CopyFS(filepath.Join(tr.saved, role), os.DirFS(s.runtime(role))))
@@ -38,6 +42,7 @@ func (tr *trial) delivers() bool { return tr.call.args[0] == "handoffd" }
 func (tr *trial) reset() {
 	tr.ledger = tr.start.clone()
 	tr.promised = nil
+	check(tr.t, os.RemoveAll(tr.newsFile()))
 	for _, role := range queueOwners {
 		check(tr.t, os.RemoveAll(tr.runtime(role)))
 		if saved := filepath.Join(tr.saved, role); exists(saved) {
@@ -55,7 +60,7 @@ func (tr *trial) run(decide func(step) fate) *process {
 		return tr.finish(tr.call.role, tr.swarm.start(tr.call, decide))
 	}
 	daemon := tr.daemon(decide)
-	tr.await(daemon, tr.outboxesEmpty)
+	tr.await(daemon, func() bool { return tr.outboxesEmpty() && (tr.course == nil || tr.course.reached(tr.swarm)) })
 	daemon.signal(syscall.SIGTERM)
 	return tr.finish("", daemon)
 }
@@ -66,7 +71,7 @@ func (tr *trial) breakAt(n int, counts func(step) bool, f fate) (p *process, bro
 	var hit step
 	seen, begun := 0, !tr.warm
 	p = tr.run(func(s step) fate {
-		begun = begun || isHandoff(s.path)
+		begun = begun || isHandoff(s.path) || strings.Contains(s.path, "/handoffs/tasks/")
 		if !begun || !counts(s) {
 			return fate{}
 		}
@@ -92,6 +97,8 @@ func (tr *trial) next(broken *process) {
 		tr.before(tr.swarm)
 	}
 	switch name := tr.call.args[0]; {
+	case tr.course != nil:
+		tr.repeatForTask()
 	case tr.sends() && broken.ok() && broken.says("HANDOFF QUEUED"):
 	case tr.sends():
 		tr.send(tr.call)
@@ -111,6 +118,10 @@ func (tr *trial) next(broken *process) {
 func (tr *trial) settle() {
 	if tr.finally != nil {
 		tr.finally(tr.swarm)
+	}
+	if tr.course != nil {
+		tr.runCourse()
+		return
 	}
 	if tr.sends() {
 		tr.send(tr.note(tr.call.role, 50, tr.call.role)) // what a send leaves, the next one clears

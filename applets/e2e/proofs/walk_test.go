@@ -23,10 +23,10 @@ type walk struct {
 
 func TestModel(t *testing.T) {
 	// A seed's low bits are its settings. These few have each on and off.
-	seeds, length := []uint64{0, 0b10101, 0b11010, 0b01111, 0b10000}, 200
+	seeds, length := []uint64{0, 0b0101, 0b1010, 0b1111}, 200
 	if full {
 		seeds, length = nil, 400
-		for seed := range uint64(32) {
+		for seed := range uint64(16) {
 			seeds = append(seeds, seed)
 		}
 	}
@@ -51,7 +51,6 @@ func newWalk(t *testing.T, seed uint64) *walk {
 		report:   seed&2 > 0,
 		batchAll: seed&4 > 0,
 		stale:    seed&8 > 0,
-		chain:    seed&16 > 0,
 		boxes:    map[string]*mailbox{},
 	}
 	for _, role := range roles {
@@ -132,7 +131,6 @@ func (w *walk) sendFrom(role string) {
 	}
 	p := w.expect(c, answer{word: "HANDOFF QUEUED: "}, 0)
 	l.job, l.name = filepath.Base(c.args[1]), filepath.Base(strings.TrimSpace(p.stdout.String()))
-	w.model.send(l)
 	w.queued = append(w.queued, l)
 }
 
@@ -170,7 +168,6 @@ func (w *walk) cancelQueued() {
 		w.fatalf("want the original dismissed, got %v", p)
 	}
 	take(&w.queued, l)
-	w.withdraw(l)
 	w.neverDeliver(l.job, l.to...)
 }
 
@@ -182,7 +179,7 @@ func (w *walk) expect(c call, want answer, completed int) *process {
 	if len(want.work) > 0 || p.says("PAYLOAD:") {
 		shown = jobPattern.FindAllString(p.stdout.String(), -1)
 	}
-	refusal := want.word == "NO_CURRENT_" || want.word == "FORWARD_REQUIRED"
+	refusal := want.word == "NO_CURRENT_"
 	if !p.says(want.word) || p.ok() == refusal || !slices.Equal(shown, jobsOf(want.work)) ||
 		completed != anyNumber && strings.Count(p.stdout.String(), "COMPLETED: ") != completed {
 		w.fatalf("want %d completed and %s %v, got %v", completed, want.word, jobsOf(want.work), p)
