@@ -17,8 +17,9 @@ import (
 // always the current ones. With no answer they complete file names.
 const (
 	bashCompletion = `_swarmbox() {
+	local typed=("${COMP_WORDS[@]:1:COMP_CWORD}") # before IFS is set, or a Mac's bash 3.2 joins them
 	local IFS=$'\n'
-	COMPREPLY=($(swarmbox complete-word -- "${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null))
+	COMPREPLY=($(swarmbox complete-word -- "${typed[@]}" 2>/dev/null))
 }
 complete -o default -F _swarmbox swarmbox
 `
