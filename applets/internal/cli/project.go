@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"swarmbox/protocol"
 	"swarmbox/protocol/config"
@@ -34,11 +35,13 @@ func (env *Env) Start(named string) (string, error) {
 	if named == "" {
 		return env.Dir, nil
 	}
-	dir, err := filepath.EvalSymlinks(env.Abs(named))
-	if err != nil {
+	// Ask the kernel for the folder's name: a Mac takes a path in any case, and with
+	// its accents composed or not, but one project must have one name.
+	if err := os.Chdir(env.Abs(named)); err != nil {
 		return "", Failf("%v: %v\nGive the project's folder, or unset %s.", project.ErrNotFound, err, RootVariable)
 	}
-	return dir, nil
+	defer os.Chdir(env.Dir)
+	return syscall.Getwd()
 }
 
 // Project finds the project, of which perhaps only one worktree can be reached.
