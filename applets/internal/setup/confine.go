@@ -77,7 +77,7 @@ func seatbeltProfile(box *clients.Sandbox) string {
 		}
 	}
 	rule("allow", "/dev", "/tmp", os.TempDir())
-	rule("deny", box.Root)
+	rule("deny", box.Root, filepath.Dir(project.OwnSocket(box.Root)))
 	rule("allow", box.Write...)
 	rule("deny", box.ReadOnly...)
 	reach := "localhost:*"

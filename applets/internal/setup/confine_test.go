@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -66,15 +67,19 @@ func TestWhatAConfinedCommandReaches(t *testing.T) {
 		{script: "touch ~/outside"},
 		{script: "touch " + cache + "/copilot/program"},
 		{script: "mkdir -p " + cache + "/tools/bin"},
-		{script: "test -e " + socket},
-		{script: connect},
+		{script: "rm " + socket},
+		// A Mac's sandbox can hide no file, and has no loopback of its own.
+		{script: "test -e " + socket, succeeds: runtime.GOOS == "darwin"},
+		{script: connect, succeeds: runtime.GOOS == "darwin"},
 		{script: connect, network: true, succeeds: true},
 	} {
 		args, err := Confine(proj, config.Settings{OpenNetwork: c.network}, worktree, "bash", "-c", c.script)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if out, err := exec.Command(args[0], args[1:]...).CombinedOutput(); (err == nil) != c.succeeds {
+		cmd := exec.Command(args[0], args[1:]...)
+		cmd.Dir = worktree
+		if out, err := cmd.CombinedOutput(); (err == nil) != c.succeeds {
 			t.Errorf("%+v: %v: %s", c, err, out)
 		}
 	}
