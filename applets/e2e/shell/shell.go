@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -33,8 +34,8 @@ type Shell struct {
 // the test without root or one of the programs.
 func New(t testing.TB, programs ...string) Shell {
 	t.Helper()
-	if os.Getuid() != 0 {
-		t.Skip("needs root, to change user and to make namespaces")
+	if runtime.GOOS != "linux" || os.Getuid() != 0 {
+		t.Skip("needs root on Linux, to change user and to make namespaces")
 	}
 	for _, program := range programs {
 		if _, err := exec.LookPath(program); err != nil {
