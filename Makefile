@@ -1,6 +1,6 @@
 PREFIX ?= $(HOME)/.local
-VERSION := $(shell cat VERSION)
-BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags='-s -w -buildid='
+# The build id must stay: a Mac binary's UUID is made from it, and macOS 26 runs none without one.
+BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags='-s -w'
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 # Each slow test has a build tag, which keeps it out of `go test ./...`. They need Linux.
@@ -8,7 +8,7 @@ SLOW = full,powercut,soak,clients,machines
 PROVE = go test ./applets/e2e/proofs -count=1 -v -timeout 1h
 
 .PHONY: build demo test lint install dist bench tools clean
-.PHONY: test-full test-race test-powercut soak test-clients test-machines test-arm64
+.PHONY: test-full test-race test-powercut soak test-clients test-machines test-arm64 test-asmac test-dist
 
 build:
 	@echo "Building bin/swarmbox"
@@ -24,6 +24,7 @@ test: tools build
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "Run gofmt on: $$unformatted"; exit 1; }
 	go vet -tags $(SLOW) ./...
+	GOOS=linux go vet -tags asmac ./applets/internal/pane
 	GOOS=darwin go vet -tags $(SLOW) ./...
 	go tool staticcheck -tags $(SLOW) ./...
 
@@ -36,6 +37,9 @@ install: build
 
 dist:
 	BUILD="$(BUILD)" PLATFORMS="$(PLATFORMS)" sh .ci/dist
+
+test-dist: tools dist
+	sh .ci/test-dist
 
 # BENCH picks rows by a regular expression; SWARMFORGE_GO and AMQ name the peers' binaries.
 bench: tools build
@@ -66,6 +70,9 @@ test-machines: tools
 test-arm64: tools
 	@sh .ci/need qemu-aarch64=qemu-user
 	BUILD="$(BUILD)" sh .ci/test-arm64 -run 'TestScripts/(send|receive|deliver)' -skip 'TestScripts/deliver/hung_tmux' .
+
+test-asmac: tools
+	BUILD="$(BUILD)" sh .ci/test-asmac
 
 tools:
 	@sh .ci/need git tmux ps=procps
