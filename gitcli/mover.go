@@ -346,6 +346,8 @@ func (m *Mover) lockRef(c *sharedCheckout, branch string, from Tip, to string) (
 	if _, err := fmt.Fprintf(stdin, "start\nupdate refs/heads/%s %s %s\nprepare\n", branch, to, from.Commit); err != nil {
 		return ref, errors.Join(err, ref.end(""))
 	}
+	// A git that never answers must not keep the person's index locked.
+	defer time.AfterFunc(time.Minute, func() { stdin.Close() }).Stop()
 	for replies := bufio.NewScanner(stdout); replies.Scan(); {
 		if replies.Text() == "prepare: ok" {
 			m.witnessLocks(c.gitDir, branch, from.Checkout != "")
