@@ -7,10 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -25,7 +23,8 @@ type Tip struct {
 // Tip fails with ErrMissing if there is no such branch.
 func (r Repo) Tip(branch string) (Tip, error) {
 	ref := "refs/heads/" + branch
-	out, err := r.run("", "for-each-ref", "--format=%(refname)%00%(objectname)%00%(tree)%00%(HEAD)%00%(worktreepath)", ref)
+	const format = "--format=%(refname)%00%(objectname)%00%(tree)%00%(HEAD)%00%(worktreepath)"
+	out, err := r.run("", "for-each-ref", format, ref)
 	if err != nil {
 		return Tip{}, err
 	}
@@ -224,98 +223,6 @@ func readSmall(path string) string {
 	return string(data)
 }
 
-// A sharedCheckout is one that a person works in. Its calls use a copy of the index.
-type sharedCheckout struct {
-	Repo
-	gitDir string
-	copied fs.FileInfo // the index as it was then
-}
-
-func (m *Mover) open(dir string) (*sharedCheckout, error) {
-	c := &sharedCheckout{Repo: m.repo, gitDir: m.layout.GitDir}
-	c.index = filepath.Join(m.dir, "index")
-	if dir == "" || dir == c.Dir {
-		return c, nil
-	}
-	c.Dir = dir
-	layout, err := c.Layout()
-	c.gitDir = layout.GitDir
-	return c, err
-}
-
-func (c *sharedCheckout) plan(from Tip, to string) error {
-	if from.Checkout == "" {
-		return nil
-	}
-	if err := c.copyIndex(); err != nil {
-		return err
-	}
-	if plainly, err := c.plainlyClear(from.Commit, to); plainly || err != nil {
-		return err
-	}
-	if err := c.CheckIdle(); err != nil {
-		return err
-	}
-	_, err := c.planMove(from.Commit, to)
-	return err
-}
-
-// plainlyClear settles the usual case with a third of the calls: the person is in the
-// middle of nothing, and has nothing of their own at the paths that change.
-func (c *sharedCheckout) plainlyClear(from, to string) (bool, error) {
-	// This also refreshes our copy of the index.
-	entries, err := c.list("status", "--porcelain", "-z", "--no-renames", "-uno", "--ignore-submodules=dirty")
-	if err != nil {
-		return false, err
-	}
-	edited := map[string]bool{}
-	for _, entry := range entries {
-		state, file := entry[:2], entry[3:]
-		if strings.Contains(state, "U") || state == "AA" || state == "DD" {
-			return false, nil
-		}
-		edited[file] = true
-	}
-	changes, err := c.list("diff-tree", "-r", "--name-status", "--ignore-submodules=none", "-z", from, to, "--")
-	u := update{repo: c.Repo}
-	for change := range slices.Chunk(changes, 2) {
-		switch kind, file := change[0], change[1]; {
-		case edited[file] || kind == "T":
-			return false, err
-		case kind == "A":
-			u.added = append(u.added, file)
-		}
-	}
-	return len(u.untracked()) == 0 && c.commandInProgress(c.gitDir) == "", err
-}
-
-func (c *sharedCheckout) copyIndex() error {
-	own, err := os.Open(filepath.Join(c.gitDir, "index"))
-	if err != nil {
-		return err
-	}
-	defer own.Close()
-	if c.copied, err = own.Stat(); err != nil {
-		return err
-	}
-	duplicate, err := os.OpenFile(c.index, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, c.copied.Mode())
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(duplicate, own)
-	// git compares the files that are as new as the index by their content.
-	return errors.Join(err, duplicate.Close(), os.Chtimes(c.index, time.Time{}, c.copied.ModTime()))
-}
-
-func (c *sharedCheckout) indexChanged() bool {
-	now, err := os.Stat(filepath.Join(c.gitDir, "index"))
-	return err != nil || !os.SameFile(now, c.copied) || !now.ModTime().Equal(c.copied.ModTime())
-}
-
-func (c *sharedCheckout) publishIndex() error {
-	return os.Rename(c.index, filepath.Join(c.gitDir, "index"))
-}
-
 // A lockedRef is a `git update-ref` that holds its locks. If we die, it lets them go.
 type lockedRef struct{ end func(command string) error }
 
@@ -343,7 +250,8 @@ func (m *Mover) lockRef(c *sharedCheckout, branch string, from Tip, to string) (
 		}
 		return sent
 	}}
-	if _, err := fmt.Fprintf(stdin, "start\nupdate refs/heads/%s %s %s\nprepare\n", branch, to, from.Commit); err != nil {
+	_, err := fmt.Fprintf(stdin, "start\nupdate refs/heads/%s %s %s\nprepare\n", branch, to, from.Commit)
+	if err != nil {
 		return ref, errors.Join(err, ref.end(""))
 	}
 	// A git that never answers must not keep the person's index locked.
@@ -354,7 +262,7 @@ func (m *Mover) lockRef(c *sharedCheckout, branch string, from Tip, to string) (
 			return ref, nil
 		}
 	}
-	err := cmp.Or(ref.end(""), io.ErrUnexpectedEOF)
+	err = cmp.Or(ref.end(""), io.ErrUnexpectedEOF)
 	if file := heldLock(err); file != "" {
 		err = &LockedError{file}
 	}

@@ -1,16 +1,13 @@
 package gitcli
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
-	"syscall"
 )
 
 // A Mover removes only the locks that it can prove are its own. Its lock on an index
@@ -43,12 +40,13 @@ func (m *Mover) lockIndex(gitDir string) error {
 
 func (m *Mover) witnessLocks(gitDir, branch string, checkedOut bool) {
 	const reftable = "reftable/tables.list.lock"
-	locks := []string{filepath.Join(m.layout.Common, "refs/heads", branch+".lock"), filepath.Join(m.layout.Common, reftable)}
+	common := m.layout.Common
+	locks := []string{filepath.Join(common, "refs/heads", branch+".lock"), filepath.Join(common, reftable)}
 	if checkedOut {
 		locks = append(locks, filepath.Join(gitDir, "HEAD.lock"), filepath.Join(gitDir, reftable))
 	}
 	for _, lock := range locks {
-		name, _ := filepath.Rel(m.layout.Common, lock)
+		name, _ := filepath.Rel(common, lock)
 		// A repository has only some of these. Without a witness, a lock is left to the person.
 		_ = os.Link(lock, filepath.Join(m.dir, witnessPrefix+url.PathEscape(name)))
 	}
@@ -72,6 +70,7 @@ func (m *Mover) repair() error {
 	return err
 }
 
+// clearRefLocks also empties the Mover's folder of all but the journal and its own lock.
 func (m *Mover) clearRefLocks() error {
 	entries, err := os.ReadDir(m.dir)
 	for _, entry := range entries {
@@ -131,104 +130,6 @@ func (m *Mover) takeBack() error {
 		}
 	}
 	return os.Remove(m.journalFile())
-}
-
-func (c *sharedCheckout) takeBack(from, to string) error {
-	files, err := c.Touched(from, to)
-	if err != nil {
-		return err
-	}
-	committed, err := c.Touched(from, "HEAD")
-	if err != nil {
-		return err
-	}
-	files = without(files, committed)
-	if err := c.copyIndex(); err != nil {
-		return err
-	}
-	unmoved, err := c.staged(to)
-	if err != nil {
-		return err
-	}
-	if moved := without(files, unmoved); len(moved) > 0 {
-		_, err := c.run(joinNUL(moved),
-			"--literal-pathspecs", "reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul", from)
-		if err != nil {
-			return err
-		}
-	}
-	theirs, err := c.staged(from)
-	if err != nil {
-		return err
-	}
-	files = without(files, theirs)
-	for _, file := range files {
-		if err := c.removeIfWritten(file, from, to); err != nil {
-			return err
-		}
-	}
-	missing, err := c.list("diff-files", "--name-only", "--diff-filter=D", "-z")
-	if err != nil {
-		return err
-	}
-	ours := without(missing, without(missing, files))
-	// Where the person has put something else, that stays.
-	ours = slices.DeleteFunc(ours, func(file string) bool {
-		return update{repo: c.Repo}.fileOnPath(file) != "" || exists(filepath.Join(c.Dir, file))
-	})
-	if len(ours) > 0 {
-		if _, err := c.run(joinNUL(ours), "checkout-index", "--index", "-z", "--stdin"); err != nil {
-			return err
-		}
-	}
-	return c.publishIndex()
-}
-
-func without(files, others []string) []string {
-	other := setOf(others)
-	return slices.DeleteFunc(slices.Clone(files), func(file string) bool { return other[file] })
-}
-
-// removeIfWritten removes a file that is as git writes it for one of the commits, or
-// as git leaves it when it is killed or the disk is full: cut at the end of a block.
-func (c *sharedCheckout) removeIfWritten(file string, commits ...string) error {
-	const block = 512
-	if (update{repo: c.Repo}).fileOnPath(file) != file {
-		c.removeEmptyFolders(file)
-		return nil
-	}
-	path := filepath.Join(c.Dir, file)
-	target, err := os.Readlink(path)
-	found := []byte(target)
-	if err != nil {
-		if found, err = os.ReadFile(path); err != nil {
-			return err
-		}
-	}
-	for _, commit := range commits {
-		object, err := c.lookup(commit + ":" + file)
-		if err != nil && !errors.Is(err, ErrMissing) {
-			return err
-		}
-		if object.Type != "blob" {
-			continue
-		}
-		whole, err := c.command("cat-file", "--filters", commit+":"+file).Output()
-		if err != nil {
-			return err
-		}
-		if bytes.Equal(whole, found) || len(found)%block == 0 && bytes.HasPrefix(whole, found) {
-			defer c.removeEmptyFolders(filepath.Dir(file))
-			return os.Remove(path)
-		}
-	}
-	return nil
-}
-
-func (c *sharedCheckout) removeEmptyFolders(dir string) {
-	for ; dir != "."; dir = filepath.Dir(dir) {
-		_ = syscall.Rmdir(filepath.Join(c.Dir, dir)) // it may be missing, or in use
-	}
 }
 
 // Find is FindLines on a branch, once no Move that was cut short can still reach it.

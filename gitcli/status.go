@@ -90,11 +90,13 @@ func (r Repo) commandInProgress(gitDir string) string {
 			return sign.command
 		}
 	}
-	reverting, picking := exists(filepath.Join(gitDir, "REVERT_HEAD")), exists(filepath.Join(gitDir, "CHERRY_PICK_HEAD"))
+	reverting := exists(filepath.Join(gitDir, "REVERT_HEAD"))
+	picking := exists(filepath.Join(gitDir, "CHERRY_PICK_HEAD"))
 	// These two are refs, which need not be files.
 	if exists(filepath.Join(gitDir, "reftable")) {
 		heads, _ := r.run("REVERT_HEAD\nCHERRY_PICK_HEAD\n", "cat-file", "--batch-check=found")
-		reverting, picking = strings.HasPrefix(heads, "found"), strings.HasSuffix(heads, "found")
+		reverting = strings.HasPrefix(heads, "found")
+		picking = strings.HasSuffix(heads, "found")
 	}
 	// Between two commits of a series, only the list of the rest is there.
 	todo, _ := os.ReadFile(filepath.Join(gitDir, "sequencer", "todo"))

@@ -142,7 +142,8 @@ func (d *Desk) conclude(r *Record, o Outcome) error {
 		}
 		note := fmt.Sprintf("With this work on %s, `%.500s` %s. Its output ends:\n%s",
 			d.Settings.Land, o.Check.Command, o.Check.Failure, o.Check.Tail)
-		return d.follow(r, protocol.Draft{Action: protocol.CheckFailed, Note: fmt.Sprintf("%.*s", protocol.MaxNote, note)})
+		note = fmt.Sprintf("%.*s", protocol.MaxNote, note)
+		return d.follow(r, protocol.Draft{Action: protocol.CheckFailed, Note: note})
 	case TouchesProtect:
 		return d.hold(r, Protected, "it changes protected files:\n"+listFiles(o.Files))
 	case ChangesNothing:

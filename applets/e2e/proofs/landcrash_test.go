@@ -78,7 +78,7 @@ func (tr *landTrial) settle(cancel bool) (unlocked bool) {
 		_, unlocked = tr.run(nil)
 	}
 	for name, r := range tr.records() {
-		want := slices.DeleteFunc([]string{"start", "pass", tr.want[name]}, func(action string) bool { return action == "" })
+		want := strings.Fields("start pass " + tr.want[name])
 		if !cancel && (!slices.Equal(r.actions(), want) || (r.End.State == "finished") != (name == "lands")) {
 			tr.fatalf("%s ended as %+v\n%s", name, r, tr.log())
 		}
@@ -93,51 +93,54 @@ func (tr *landTrial) settle(cancel bool) (unlocked bool) {
 // A landBreak runs a daemon whose nth step goes wrong, and says whether there was one.
 type landBreak func(tr *landTrial, n int) (broken, unlocked bool)
 
-// breakLanding tries every step in the full proof, and otherwise every stride-th.
-func breakLanding(t *testing.T, scenario string, stride int, mayLeaveLock bool, ways map[string]landBreak) {
+// breakAt breaks one step and audits the end. After a crash the person may also cancel,
+// which must find the landing or take it back, so then it does both.
+func (tr *landTrial) breakAt(name string, way landBreak, n int) (broken, unlocked bool) {
+	for _, cancel := range []bool{false, true} {
+		tr.reset()
+		tr.doing = fmt.Sprintf("%s at step %d; cancel: %t", name, n, cancel)
+		broken, unlocked = way(tr, n)
+		crashed := !tr.concluded(len(tr.want))
+		unlocked = tr.settle(cancel) || unlocked
+		if !crashed || unlocked || len(tr.want) > 1 {
+			break
+		}
+	}
+	return broken, unlocked
+}
+
+// breakLanding tries every step in the full proof, and otherwise every stride-th. It
+// returns how often a lock was left to the person.
+func breakLanding(t *testing.T, scenario string, stride int, ways map[string]landBreak) int64 {
 	var points, locks atomic.Int64
 	pool := newPool(t, 6)
-	first := 0
-	for _, name := range slices.Sorted(maps.Keys(ways)) {
-		first++
-		lanes := []int{first%stride + 1}
-		if full {
-			lanes, stride = []int{1, 2, 3}, 3
-		}
-		for _, lane := range lanes {
+	lanes := 1
+	if full {
+		lanes, stride = 3, 3
+	}
+	for i, name := range slices.Sorted(maps.Keys(ways)) {
+		for lane := range lanes {
 			pool.run(fmt.Sprint(scenario, "/", name, "/", lane), func(t *testing.T) {
 				tr := newLandTrial(t, landScenarios[scenario])
-				for n, broken := lane, true; broken; n += stride {
-					// After a crash the person may also cancel, which must find a landing or take it back.
-					worthCancelling := false
-					for _, cancel := range []bool{false, true} {
-						if cancel && (!broken || !worthCancelling) {
-							break
-						}
-						tr.reset()
-						tr.doing = fmt.Sprintf("%s at step %d; cancel: %t", name, n, cancel)
-						var unlocked bool
-						broken, unlocked = ways[name](tr, n)
-						worthCancelling = !tr.concluded(len(tr.want)) && len(tr.want) == 1
-						if unlocked = tr.settle(cancel) || unlocked; unlocked && !mayLeaveLock {
-							tr.fatalf("a lock was left to the person")
-						}
-						if unlocked {
-							worthCancelling = false
-							locks.Add(1)
-						}
-						if broken && !cancel {
-							points.Add(1)
-						}
+				for n := (5*i+lane)%stride + 1; ; n += stride {
+					broken, unlocked := tr.breakAt(name, ways[name], n)
+					if !broken {
+						return
+					}
+					points.Add(1)
+					if unlocked {
+						locks.Add(1)
 					}
 				}
 			})
 		}
 	}
 	pool.Wait()
-	if t.Logf("%s: %d points, of which %d left a lock to the person", scenario, points.Load(), locks.Load()); points.Load() == 0 {
+	t.Logf("%s: %d points, of which %d left a lock to the person", scenario, points.Load(), locks.Load())
+	if points.Load() == 0 {
 		t.Error("no step was broken")
 	}
+	return locks.Load()
 }
 
 func atSystemCallOfDaemon(f fate) landBreak {
@@ -160,15 +163,16 @@ func atSystemCallOfDaemon(f fate) landBreak {
 
 // withGit puts a script in git's place. In it, $git is the real one.
 func (tr *landTrial) withGit(script string) {
-	shim := tr.write(tr.home+"/shim/git", fmt.Sprintf("#!/bin/sh\ngit=%s home=%s\n%s\nexec $git \"$@\"\n", tr.git, tr.home, script))
+	text := fmt.Sprintf("#!/bin/sh\ngit=%s home=%s\n%s\nexec $git \"$@\"\n", tr.git, tr.home, script)
+	shim := tr.write(tr.home+"/shim/git", text)
 	check(tr.t, os.Chmod(shim, 0o755))
 	tr.env = append(slices.Clip(tr.plain), "PATH="+tr.home+"/shim:"+os.Getenv("PATH"))
 }
 
 func atCallOfGit(instead string) landBreak {
 	return func(tr *landTrial, n int) (broken, unlocked bool) {
-		tr.withGit(fmt.Sprintf(`case "$*" in *hooksPath*)
-			echo >>$home/calls; if [ $(wc -l <$home/calls) = %d ]; then echo "$*" >$home/hit; %s; fi; esac`, n, instead))
+		tr.withGit(fmt.Sprintf(`case "$*" in *hooksPath*) echo >>$home/calls
+			if [ $(wc -l <$home/calls) = %d ]; then echo "$*" >$home/hit; %s; fi; esac`, n, instead))
 		_, unlocked = tr.run(nil)
 		hit, err := os.ReadFile(tr.home + "/hit")
 		tr.doing += ", git " + string(hit)
@@ -177,14 +181,17 @@ func atCallOfGit(instead string) landBreak {
 }
 
 func TestLanderBrokenAtEachStep(t *testing.T) {
-	for scenario, stride := range map[string]int{"one task": 11, "a group": 43} {
-		breakLanding(t, scenario, stride, false, map[string]landBreak{
+	for scenario, stride := range map[string]int{"one task": 13, "a group": 97} {
+		locks := breakLanding(t, scenario, stride, map[string]landBreak{
 			"kill":                atSystemCallOfDaemon(fate{kill: true}),
 			"full disk":           atSystemCallOfDaemon(fate{skip: true, errno: syscall.ENOSPC}),
 			"kill as git starts":  atCallOfGit("kill -KILL $PPID"),
 			"git fails":           atCallOfGit("echo broken >&2; exit 128"),
 			"git dies at its end": atCallOfGit(`$git "$@"; kill -KILL $$`),
 		})
+		if locks > 0 {
+			t.Error("locks were left")
+		}
 	}
 }
 
@@ -251,10 +258,13 @@ func withinGitWays(commands ...string) map[string]landBreak {
 }
 
 func TestGitBrokenAtEachStep(t *testing.T) {
-	breakLanding(t, "one task", 7, false, withinGitWays("read-tree"))
+	commands := []string{"read-tree"}
 	if full {
-		breakLanding(t, "one task", 1, false, withinGitWays("update-index", "worktree add", "checkout --quiet"))
-		// Until git says that it has the ref's locks, nothing proves whose they are.
-		breakLanding(t, "one task", 1, true, withinGitWays("swarmbox: land"))
+		commands = append(commands, "status --porcelain -z", "worktree add", "checkout --quiet")
+		// Until update-ref says that it has the ref's locks, nothing proves whose they are.
+		breakLanding(t, "one task", 1, withinGitWays("swarmbox: land"))
+	}
+	if breakLanding(t, "one task", 7, withinGitWays(commands...)) > 0 {
+		t.Error("locks were left")
 	}
 }

@@ -48,7 +48,8 @@ func TestLandingBesideAPersonWhoCommits(t *testing.T) {
 
 func TestACheckEndsWithItsLander(t *testing.T) {
 	s := newLandSwarm(t)
-	s.write("swarmforge/handoff.conf", "chain coder\nland main\nwake off\ncheck sleep 1000 & echo $! >../../../pid; wait\n")
+	const hang = "sleep 1000 & echo $! >../../../pid; wait"
+	s.write("swarmforge/handoff.conf", "chain coder\nland main\nwake off\ncheck "+hang+"\n")
 	s.sh("swarmbox prepare")
 	daemon := s.daemon(nil)
 	pid := 0

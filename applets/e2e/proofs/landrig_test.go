@@ -54,7 +54,8 @@ func (s *landSwarm) sh(script string) string {
 // pass plays the role for a task that has been delivered.
 func (s *landSwarm) pass(script string) {
 	s.sh(`cd .worktrees/coder; export SWARMFORGE_ROLE=coder; ready_for_next.sh --wait
-		git checkout -q --detach main; ` + script + `; git add -A; git commit -qm work; done_with_current.sh --pass Done.`)
+		git checkout -q --detach main; ` + script + `
+		git add -A; git commit -qm work; done_with_current.sh --pass Done.`)
 }
 
 // A landRecord is what the desk has stored of a task.

@@ -93,7 +93,8 @@ func (l *Lander) apply(change task.Change, tip gitcli.Tip, onto string) (applied
 	}
 	next.tree, err = l.repo.Apply(own, target)
 	if conflict, ok := errors.AsType[*gitcli.ConflictError](err); ok {
-		return next, &task.Outcome{Change: change, Verdict: task.Conflicts, Commit: conflict.Merge, Files: conflict.Files}, nil
+		outcome := task.Outcome{Change: change, Verdict: task.Conflicts, Commit: conflict.Merge, Files: conflict.Files}
+		return next, &outcome, nil
 	}
 	switch {
 	case err != nil:

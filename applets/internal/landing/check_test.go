@@ -14,8 +14,8 @@ func TestTheCheckSeesExactlyTheTree(t *testing.T) {
 	r := newRig(t, Settings{
 		Setup: "echo >>setup.secret",
 		Check: `test -z "$(git status --short)" && test -e env.secret && test "$(grep -c '' setup.secret)" = 1 &&
-			test ! -e litter && git init -q litter && echo >>a && rm b && touch "$(git rev-parse --git-dir)/index.lock" &&
-			echo gitdir: /nowhere >.git`,
+			test ! -e litter && git init -q litter && echo >>a && rm b &&
+			touch "$(git rev-parse --git-dir)/index.lock" && echo gitdir: /nowhere >.git`,
 	})
 	r.sh("put .worktreeinclude env.secret; echo key >env.secret; git sparse-checkout set --no-cone '/*' '!/b'")
 	for _, name := range []string{"cave", "bats"} {
@@ -44,7 +44,8 @@ func TestSubmodulesFollow(t *testing.T) {
 }
 
 func TestAFloodCostsABoundedLog(t *testing.T) {
-	r := newRig(t, Settings{Check: `[ ! -e c ] || { echo first; yes flood | head -n 5000000; printf '\033[31mlast\033[0m\r\n'; exit 3; }`})
+	r := newRig(t, Settings{Check: `[ ! -e c ] || { echo first; yes flood | head -n 5000000
+		printf '\033[31mlast\033[0m\r\n'; exit 3; }`})
 	r.task("cave", "put c 1")
 	check := r.ends("cave", task.FailsCheck).Check
 	log, err := os.ReadFile(check.Log)
@@ -52,7 +53,8 @@ func TestAFloodCostsABoundedLog(t *testing.T) {
 		!strings.Contains(string(log), "bytes are left out") || !strings.Contains(string(log), "last") {
 		t.Fatalf("%v; %d bytes", err, len(log))
 	}
-	if len(check.Tail) > tailBytes || !strings.HasPrefix(check.Tail, "flood\n") || !strings.HasSuffix(check.Tail, "\nlast") {
+	if len(check.Tail) > tailBytes || !strings.HasPrefix(check.Tail, "flood\n") ||
+		!strings.HasSuffix(check.Tail, "\nlast") {
 		t.Fatalf("%q", check.Tail)
 	}
 }

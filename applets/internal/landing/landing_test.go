@@ -14,13 +14,15 @@ import (
 func TestATaskIsOneCommitAndNoHookRuns(t *testing.T) {
 	r := newRig(t, Settings{Check: "test -e c"})
 	r.task("cave", "put c 1; put d 2")
-	r.sh(`put e mine; for hook in post-checkout reference-transaction post-index-change post-merge pre-commit monitor; do
+	r.sh(`put e mine
+		for hook in post-checkout reference-transaction post-index-change post-merge pre-commit monitor; do
 		printf '#!/bin/sh\necho $0 >>%s/.git/hooked\n' "$PWD" >.git/hooks/$hook; chmod +x .git/hooks/$hook; done
 		git config core.fsmonitor "$PWD/.git/hooks/monitor"`)
 	landed := r.ends("cave", task.Landed)
 	r.want("test ! -e .git/hooked || cat .git/hooked; git rev-parse main", landed.Commit)
 	r.want("git log -1 --format=%B", "Put c\n\n- Put d\n\nTask: cave\nRun: run-cave\nChecked: test -e c")
-	r.want("git log --format=%s; cat c d e; git -c core.fsmonitor=false status --short", "Put c\nPut e\nfirst\n1\n2\nmine")
+	r.want("git log --format=%s; cat c d e; git -c core.fsmonitor=false status -s",
+		"Put c\nPut e\nfirst\n1\n2\nmine")
 	r.want("git log -g -1 --format=%gs HEAD", "swarmbox: land")
 }
 
@@ -35,7 +37,8 @@ func TestOnlyTheTasksOwnChangeLands(t *testing.T) {
 	for name, c := range map[string]struct{ role, person, files string }{
 		"the person dropped a commit": {":", "git reset -q --hard HEAD^", "a b c"},
 		"the person amended":          {":", "git mv old new; git commit -q --amend -m x", "a b c new"},
-		"the person began anew":       {":", "git checkout -q --orphan x; git rm -qf old; put x x; git branch -M main", "a b c x"},
+		"the person began anew": {":", "git checkout -q --orphan x; git rm -qf old; put x x; git branch -M main",
+			"a b c x"},
 		"the role merged the branch": {"(cd ../..; put old 2); git merge -q --no-edit main", "put old 3",
 			"a b c old"},
 	} {
@@ -162,7 +165,8 @@ func TestWhatIsInTheWayStallsUntilItIsClear(t *testing.T) {
 		{"echo mine >d.secret", "overwritten: d.secret", "rm d.secret"},
 		{pause, "git rebase", "git rebase --continue"},
 		{"git switch -qc side; git worktree add -q .w main; cd .w; " + pause, "git rebase", "git -C .w rebase --abort"},
-		{"git switch -qc side; put s s; git switch -q main; git merge --no-ff --no-commit side", "git merge", "git merge --abort"},
+		{"git switch -qc side; put s s; git switch -q main; git merge --no-ff --no-commit side",
+			"git merge", "git merge --abort"},
 		{"git switch -qc side; put a s; git switch -q main; put a m; git cherry-pick side || git add a",
 			"git cherry-pick", "git cherry-pick --abort"},
 		{"echo s >a; git stash; put a m; git stash pop || :", "have conflicts: a", "git reset --hard"},
@@ -214,7 +218,8 @@ func TestTheCheckoutOfTheBranchFollowsWhereverItIs(t *testing.T) {
 }
 
 func TestACommitDuringTheCheckIsCheckedToo(t *testing.T) {
-	r := newRig(t, Settings{Check: green + ` && cd ../.. && { [ -e e ] || { echo >e; git add e; git commit -qm e; }; }`})
+	r := newRig(t, Settings{Check: green + ` && cd ../.. &&
+		{ [ -e e ] || { echo >e; git add e; git commit -qm e; }; }`})
 	r.task("cave", "put c 1")
 	r.ends("cave", task.Landed)
 	r.want("git log --format=%s", "Put c\ne\nfirst")

@@ -53,7 +53,8 @@ func newRig(t *testing.T, settings Settings) *rig {
 // sh runs a script in the root. In it, `put FILE TEXT` commits a file.
 func (r *rig) sh(script string) string {
 	r.t.Helper()
-	const put = `put() { mkdir -p "$(dirname "$1")"; echo "$2" >"$1"; git add -f "$1"; git commit -qm "Put $1"; }` + "\n"
+	const put = `put() { mkdir -p "$(dirname "$1")"; echo "$2" >"$1"
+		git add -f "$1"; git commit -qm "Put $1"; }` + "\n"
 	cmd := exec.Command("sh", "-ec", put+script)
 	cmd.Dir, cmd.Env = r.root, gitcli.Environ()
 	out, err := cmd.CombinedOutput()
@@ -142,5 +143,6 @@ const checkoutState = `git rev-parse HEAD; git ls-files --stage; find .git -name
 // playedBy publishes one role, whose agent decides whether the check is confined.
 func (r *rig) playedBy(agent string) {
 	r.sh(`mkdir -p .swarmforge
-		printf 'coder\tcoder\t%s\tswarmforge-coder\tCoder\t` + agent + `\n' "$PWD/.worktrees/coder" >.swarmforge/roles.tsv`)
+		printf 'coder\tcoder\t%s\tswarmforge-coder\tCoder\t` + agent + `\n' \
+			"$PWD/.worktrees/coder" >.swarmforge/roles.tsv`)
 }

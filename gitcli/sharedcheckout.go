@@ -1,0 +1,204 @@
+package gitcli
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// A sharedCheckout is one that a person works in. Its calls use a copy of the index.
+type sharedCheckout struct {
+	Repo
+	gitDir string
+	copied fs.FileInfo // the index as it was then
+}
+
+func (m *Mover) open(dir string) (*sharedCheckout, error) {
+	c := &sharedCheckout{Repo: m.repo, gitDir: m.layout.GitDir}
+	c.index = filepath.Join(m.dir, "index")
+	if dir == "" || dir == c.Dir {
+		return c, nil
+	}
+	c.Dir = dir
+	layout, err := c.Layout()
+	c.gitDir = layout.GitDir
+	return c, err
+}
+
+func (c *sharedCheckout) plan(from Tip, to string) error {
+	if from.Checkout == "" {
+		return nil
+	}
+	if err := c.copyIndex(); err != nil {
+		return err
+	}
+	if plainly, err := c.plainlyClear(from.Commit, to); plainly || err != nil {
+		return err
+	}
+	if err := c.CheckIdle(); err != nil {
+		return err
+	}
+	_, err := c.planMove(from.Commit, to)
+	return err
+}
+
+// plainlyClear settles the usual case with a third of the calls: the person is in the
+// middle of nothing, and has nothing of their own at the paths that change.
+func (c *sharedCheckout) plainlyClear(from, to string) (bool, error) {
+	// This also refreshes our copy of the index.
+	entries, err := c.list("status", "--porcelain", "-z", "--no-renames", "-uno", "--ignore-submodules=dirty")
+	if err != nil {
+		return false, err
+	}
+	edited := map[string]bool{}
+	for _, entry := range entries {
+		state, file := entry[:2], entry[3:]
+		if strings.Contains(state, "U") || state == "AA" || state == "DD" {
+			return false, nil
+		}
+		edited[file] = true
+	}
+	changes, err := c.list("diff-tree", "-r", "--name-status", "--ignore-submodules=none", "-z", from, to, "--")
+	u := update{repo: c.Repo}
+	for change := range slices.Chunk(changes, 2) {
+		switch kind, file := change[0], change[1]; {
+		case edited[file] || kind == "T":
+			return false, err
+		case kind == "A":
+			u.added = append(u.added, file)
+		}
+	}
+	return len(u.untracked()) == 0 && c.commandInProgress(c.gitDir) == "", err
+}
+
+func (c *sharedCheckout) copyIndex() error {
+	own, err := os.Open(filepath.Join(c.gitDir, "index"))
+	if err != nil {
+		return err
+	}
+	defer own.Close()
+	if c.copied, err = own.Stat(); err != nil {
+		return err
+	}
+	duplicate, err := os.OpenFile(c.index, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, c.copied.Mode())
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(duplicate, own)
+	// git compares the files that are as new as the index by their content.
+	return errors.Join(err, duplicate.Close(), os.Chtimes(c.index, time.Time{}, c.copied.ModTime()))
+}
+
+func (c *sharedCheckout) indexChanged() bool {
+	now, err := os.Stat(filepath.Join(c.gitDir, "index"))
+	return err != nil || !os.SameFile(now, c.copied) || !now.ModTime().Equal(c.copied.ModTime())
+}
+
+func (c *sharedCheckout) publishIndex() error {
+	return os.Rename(c.index, filepath.Join(c.gitDir, "index"))
+}
+
+func (c *sharedCheckout) takeBack(from, to string) error {
+	files, err := c.Touched(from, to)
+	if err != nil {
+		return err
+	}
+	committed, err := c.Touched(from, "HEAD")
+	if err != nil {
+		return err
+	}
+	files = without(files, committed)
+	if err := c.copyIndex(); err != nil {
+		return err
+	}
+	unmoved, err := c.staged(to)
+	if err != nil {
+		return err
+	}
+	if moved := without(files, unmoved); len(moved) > 0 {
+		_, err := c.run(joinNUL(moved),
+			"--literal-pathspecs", "reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul", from)
+		if err != nil {
+			return err
+		}
+	}
+	theirs, err := c.staged(from)
+	if err != nil {
+		return err
+	}
+	files = without(files, theirs)
+	for _, file := range files {
+		if err := c.removeIfWritten(file, from, to); err != nil {
+			return err
+		}
+	}
+	missing, err := c.list("diff-files", "--name-only", "--diff-filter=D", "-z")
+	if err != nil {
+		return err
+	}
+	ours := without(missing, without(missing, files))
+	// Where the person has put something else, that stays.
+	ours = slices.DeleteFunc(ours, func(file string) bool {
+		return update{repo: c.Repo}.fileOnPath(file) != "" || exists(filepath.Join(c.Dir, file))
+	})
+	if len(ours) > 0 {
+		if _, err := c.run(joinNUL(ours), "checkout-index", "--index", "-z", "--stdin"); err != nil {
+			return err
+		}
+	}
+	return c.publishIndex()
+}
+
+func without(files, others []string) []string {
+	other := setOf(others)
+	return slices.DeleteFunc(slices.Clone(files), func(file string) bool { return other[file] })
+}
+
+// removeIfWritten removes a file that is as git writes it for one of the commits, or
+// as git leaves it when it is killed or the disk is full: cut at the end of a block.
+func (c *sharedCheckout) removeIfWritten(file string, commits ...string) error {
+	const block = 512
+	if (update{repo: c.Repo}).fileOnPath(file) != file {
+		c.removeEmptyFolders(file)
+		return nil
+	}
+	path := filepath.Join(c.Dir, file)
+	target, err := os.Readlink(path)
+	found := []byte(target)
+	if err != nil {
+		if found, err = os.ReadFile(path); err != nil {
+			return err
+		}
+	}
+	for _, commit := range commits {
+		object, err := c.lookup(commit + ":" + file)
+		if err != nil && !errors.Is(err, ErrMissing) {
+			return err
+		}
+		if object.Type != "blob" {
+			continue
+		}
+		whole, err := c.command("cat-file", "--filters", commit+":"+file).Output()
+		if err != nil {
+			return err
+		}
+		if bytes.Equal(whole, found) || len(found)%block == 0 && bytes.HasPrefix(whole, found) {
+			defer c.removeEmptyFolders(filepath.Dir(file))
+			return os.Remove(path)
+		}
+	}
+	return nil
+}
+
+func (c *sharedCheckout) removeEmptyFolders(dir string) {
+	for ; dir != "."; dir = filepath.Dir(dir) {
+		_ = syscall.Rmdir(filepath.Join(c.Dir, dir)) // it may be missing, or in use
+	}
+}
