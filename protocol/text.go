@@ -165,6 +165,21 @@ func ParseDuration(text string) (time.Duration, error) {
 	return d, nil
 }
 
+// QuoteNearest quotes the Nearest name. Two names may look alike and differ, since a Mac
+// stores the accents of a file's name apart from their letters.
+func QuoteNearest(typed string, names []string) string {
+	name := Nearest(typed, names)
+	if strings.ContainsFunc(name, joins) != strings.ContainsFunc(typed, joins) {
+		return Quote(name) + " (one of the two is stored in parts, such as e and its accent; copy this one)"
+	}
+	return Quote(name)
+}
+
+// joins reports whether r is an accent, a voicing mark or a Hangul vowel that joins the letter before it.
+func joins(r rune) bool {
+	return 0x300 <= r && r <= 0x36f || r == 0x3099 || r == 0x309a || 0x1161 <= r && r <= 0x1175
+}
+
 // MatchName finds a name that someone typed. Another case will do, as long as
 // it fits only one of the names.
 func MatchName(typed string, names []string) (string, bool) {

@@ -101,11 +101,7 @@ func (s *sender) fill(draft *protocol.Draft) error {
 	case s.flags.Given("commit"):
 		return attachCommit(s.env, s.proj, draft, s.option("commit"))
 	case s.flags.Given("file"):
-		text, err := readText(s.env, s.option("file"))
-		if err != nil {
-			return err
-		}
-		return describe(draft, text, s.option("file"))
+		return s.readTask(draft, s.option("file"), nil)
 	case s.flags.Given("task") && utf8.ValidString(message) && strings.TrimSpace(message) != "":
 		return describe(draft, protocol.UnixLines(message), "the message")
 	default:

@@ -3,16 +3,20 @@ package operator
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"unicode/utf8"
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/protocol"
+	"swarmbox/protocol/task"
 )
 
 // readText reads a file that a person wrote, or stdin for "-".
@@ -28,6 +32,8 @@ func readText(env *cli.Env, path string) (string, error) {
 	}
 	data, err := io.ReadAll(io.LimitReader(source, protocol.MaxHandoff+1))
 	switch {
+	case errors.Is(err, syscall.EISDIR):
+		return "", fmt.Errorf("%s is a folder; name the files in it, as with %s", path, filepath.Join(path, "*"))
 	case err != nil:
 		return "", err
 	case len(data) > protocol.MaxHandoff:
@@ -64,21 +70,46 @@ func (s *sender) taskFiles(files []string, common protocol.Draft) (drafts []*pro
 		}
 		named[name] = file
 		draft.Task = name
-		text, err := readText(s.env, file)
-		if err != nil {
-			return nil, err
-		}
-		first, rest, _ := strings.Cut(strings.TrimSpace(text), "\n")
-		if key, list, ok := strings.Cut(first, ":"); ok && strings.EqualFold(strings.TrimSpace(key), "after") {
-			draft.After = append(slices.Clip(draft.After), taskList(list)...)
-			text = strings.TrimLeft(rest, "\n")
-		}
-		if err := describe(&draft, text, file); err != nil {
-			return nil, err
-		}
 		drafts = append(drafts, &draft)
 	}
+	for _, draft := range drafts {
+		if err := s.readTask(draft, named[draft.Task], named); err != nil {
+			return nil, err
+		}
+	}
 	return drafts, nil
+}
+
+// strayAfter finds what may be meant as a prerequisite: below a title, in front matter,
+// in bold, or in a list.
+const strayAfter = `(?im)^[\s\pP\pS]*after[\s\pP]*[:：][\s\pP\pS]*([^,\n]*[^\s\pP\pS])`
+
+// maxStrays bounds the looking up, for a long text.
+const maxStrays = 20
+
+// readTask fills a draft from a file, whose first line may name prerequisites. others
+// are the files of the tasks that are sent with it, by name.
+func (s *sender) readTask(draft *protocol.Draft, file string, others map[string]string) error {
+	text, err := readText(s.env, file)
+	if err != nil {
+		return err
+	}
+	first, rest, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	key, list, _ := strings.Cut(first, ":")
+	if names := taskList(list); names != nil && draft.Task != "" && strings.EqualFold(strings.TrimSpace(key), "after") {
+		draft.After = append(slices.Clip(draft.After), names...)
+		text = strings.TrimLeft(rest, "\n")
+	}
+	// "After:" is common in prose, so only the name of a task gives it away.
+	for _, match := range regexp.MustCompile(strayAfter).FindAllStringSubmatch(text, maxStrays) {
+		name := match[1]
+		known, _ := task.Find(s.proj, name) // the desk reports a record that cannot be read
+		if (known != nil || others[name] != "") && !slices.Contains(draft.After, name) {
+			return nothingSent(fmt.Sprintf("%s seems to come after %s, but only its very first line can say so. "+
+				"Name all its prerequisites there: after: A, B", file, protocol.Quote(name)))
+		}
+	}
+	return describe(draft, text, file)
 }
 
 // taskList reads names that are separated by commas.

@@ -110,7 +110,7 @@ func nearestTask(proj *project.Project, ref string) string {
 	if len(tasks) == 0 {
 		return ""
 	}
-	return " The nearest recent task is " + protocol.Quote(protocol.Nearest(ref, tasks)) + "."
+	return " The nearest recent task is " + protocol.QuoteNearest(ref, tasks) + "."
 }
 
 func readTrail(env *cli.Env, proj *project.Project, ref string) (*trail, error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -75,7 +76,7 @@ func (d *Desk) inOrder(drafts []*protocol.Draft, after map[string][]string) (ord
 		if !isNew {
 			r, err := d.find(name)
 			if r == nil {
-				return cmp.Or(err, fmt.Errorf("%s comes after %s, which is no task", protocol.Quote(trail[len(trail)-1]), protocol.Quote(name)))
+				return cmp.Or(err, noSuchPrerequisite(trail[len(trail)-1], name, after))
 			}
 			if r.Last().Parked == Prerequisites && !r.isOver() {
 				before = r.After
@@ -98,4 +99,13 @@ func (d *Desk) inOrder(drafts []*protocol.Draft, after map[string][]string) (ord
 		}
 	}
 	return order, nil
+}
+
+func noSuchPrerequisite(task, name string, sent map[string][]string) error {
+	hint := ""
+	others := slices.DeleteFunc(slices.Sorted(maps.Keys(sent)), func(other string) bool { return other == task })
+	if len(others) > 0 {
+		hint = "; the nearest of the files is " + protocol.QuoteNearest(name, others)
+	}
+	return fmt.Errorf("%s comes after %s, which is no task%s", protocol.Quote(task), protocol.Quote(name), hint)
 }
