@@ -87,21 +87,33 @@ func (d *Desk) adopt() error {
 	if err != nil {
 		return err
 	}
-	err = safedir.Parallel(len(statuses), func(i int) error {
-		r, dir := statuses[i].Record, openDir
-		if r.End = statuses[i].end(); r.isOver() {
+	byFolder := map[string][]*Record{}
+	for _, s := range statuses {
+		s.End = s.end()
+		dir := openDir
+		if s.isOver() {
 			dir = endedDir
 		}
-		if old, err := d.find(r.Name); old != nil || err != nil {
+		byFolder[dir] = append(byFolder[dir], s.Record)
+	}
+	for _, dir := range []string{openDir, endedDir} {
+		if err := d.addMissing(dir, byFolder[dir]); err != nil {
 			return err
 		}
-		return d.write(path.Join(dir, fileName(r.Name)), r)
-	})
-	for _, dir := range []string{openDir, endedDir} {
-		err = cmp.Or(err, d.root.Dir.MakeDir(dir), d.root.Dir.Sync(dir))
-	}
-	if err != nil {
-		return err
 	}
 	return cmp.Or(d.root.Dir.Touch(adoptedFile), d.root.Dir.Sync(tasksDir))
+}
+
+// addMissing stores records durably, but for those of tasks that have one.
+func (d *Desk) addMissing(dir string, records []*Record) error {
+	if err := d.root.Dir.MakeDir(dir); err != nil {
+		return err
+	}
+	err := safedir.Parallel(len(records), func(i int) error {
+		if old, err := d.find(records[i].Name); old != nil || err != nil {
+			return err
+		}
+		return d.write(path.Join(dir, fileName(records[i].Name)), records[i])
+	})
+	return cmp.Or(err, d.root.Dir.Sync(dir))
 }

@@ -62,6 +62,13 @@ func (c *course) reached(s *swarm) bool {
 // A standing is a task as `swarmbox tasks` shows it.
 type standing struct{ Task, State, Role string }
 
+func (s standing) String() string {
+	if s.State == "finished" || s.State == "cancelled" {
+		return s.State
+	}
+	return s.State + " " + s.Role
+}
+
 func (s *swarm) standings() map[string]standing {
 	var page struct{ Tasks []standing }
 	check(s.t, json.Unmarshal(s.must(operator("tasks", "--json")).stdout.Bytes(), &page))
@@ -95,7 +102,7 @@ func (tr *trial) runCourse() {
 	daemon := tr.daemon(nil)
 	tr.await(daemon, tr.allDelivered)
 	task := tr.standings()[firstTask]
-	if got := strings.TrimSpace(task.State + " " + task.Role); got != tr.course.then {
+	if got := task.String(); got != tr.course.then {
 		tr.fatalf("the task is %q, want %q\n%s", got, tr.course.then, tr.log())
 	}
 	if tr.course.news != "" {
@@ -125,7 +132,7 @@ func (s *swarm) playOut(daemon *process) {
 			s.fatalf("the tasks never end: %v\n%s", s.standings(), s.log())
 		}
 		for _, c := range calls {
-			s.must(c)
+			s.must(c, "TASK_CANCELLED") // a killed cancel may leave an empty batch, which ready removes
 		}
 	}
 }
@@ -171,7 +178,8 @@ func (tr *trial) auditCourse(cancelled bool) {
 				copies[share{step.ID, step.To[0]}]--
 			}
 		}
-		if got := strings.Join(actions, " "); got != want {
+		// A fault may keep mail from being routed before its task is cancelled.
+		if got := strings.Join(actions, " "); got != want && !(cancelled && got+" "+tr.course.lost == want) {
 			tr.fatalf("the record of %s has %q, want %q\n%s", name, got, want, tr.log())
 		}
 		if want != "" && (ended[name].End.State == "cancelled") != cancelled {

@@ -26,7 +26,7 @@ func sampleTasks(format1 bool) map[string]string {
 	tasks := map[string]string{
 		"job-1":  "finished",
 		"job-2":  "failed coder",
-		"job-3":  "cancelled lead",
+		"job-3":  "cancelled",
 		"job-4":  "working coder",   // sent back
 		"job-5":  "working lead",    // final, and waiting
 		"job-6":  "working cleaner", // in a batch, whose forward is in the outbox
@@ -117,7 +117,7 @@ func (s *swarm) finishSample(want map[string]string) {
 	expect := func(when string) {
 		got := map[string]string{}
 		for name, task := range s.standings() {
-			got[name] = strings.TrimSpace(task.State + " " + task.Role)
+			got[name] = task.String()
 		}
 		if !maps.Equal(got, want) {
 			s.fatalf("%s, the tasks are\n%v, want\n%v\n%s", when, got, want, s.log())

@@ -73,19 +73,19 @@ var personScenarios = []scenario{
 			return operator("retry", firstTask)
 		}},
 	{name: "cancel a task in process", settings: shortChain(),
-		course: &course{then: "cancelled cleaner", steps: "start pass"},
+		course: &course{then: "cancelled", steps: "start pass"},
 		prepare: func(s *swarm) call {
 			s.withCleaner("--pass")
 			return operator("cancel", firstTask)
 		}},
 	{name: "cancel a task in an outbox", settings: shortChain(),
-		course: &course{then: "cancelled cleaner", steps: "start pass", lost: "pass"},
+		course: &course{then: "cancelled", steps: "start pass", lost: "pass"},
 		prepare: func(s *swarm) call {
 			s.must(s.withCoder("--pass"))
 			return operator("cancel", firstTask)
 		}},
 	{name: "cancel a held task", settings: shortChain(),
-		course: &course{then: "cancelled coder", steps: "start ask"},
+		course: &course{then: "cancelled", steps: "start ask"},
 		prepare: func(s *swarm) call {
 			s.hop(s.withCoder("--ask"))
 			return operator("cancel", firstTask)

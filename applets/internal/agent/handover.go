@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"path"
 	"slices"
 
 	"swarmbox/protocol"
@@ -100,7 +101,7 @@ func (h *handover) joinWork() error {
 	case sent != nil && sent.Get(protocol.Commit) == d.Commit && sent.Get(protocol.ActionHeader) == string(d.Action):
 		h.Env.Notef("Task %s was handed on at that commit before, and is not sent again.", protocol.Quote(d.Task))
 		h.outbox.Queued = sent.Path
-		return nil
+		return h.outbox.Dir.Sync(path.Dir(sent.File)) // the call that sent it may have died before its sync
 	case sent != nil && h.Settings.Land != "":
 		return h.invalid("task %s has been handed on already, and later commits stay out of it. Run done_with_current.sh.",
 			protocol.Quote(d.Task))
