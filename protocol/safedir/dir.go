@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -95,21 +97,28 @@ func (d Dir) openDir(dir string) (*os.File, error) {
 }
 
 // List returns the names in a folder, in no order. A missing folder is empty.
-func (d Dir) List(dir string) ([]string, error) { return d.ListSome(dir, -1) }
+func (d Dir) List(dir string) ([]string, error) { return d.ListSome(dir, math.MaxInt) }
 
 // ListSome is List with a limit on the number of names.
 func (d Dir) ListSome(dir string, most int) ([]string, error) {
 	file, err := d.openDir(dir)
-	var names []string
 	if err == nil {
 		defer file.Close()
-		names, err = file.Readdirnames(most)
+	}
+	var names, more []string
+	for err == nil && len(names) < most {
+		more, err = file.Readdirnames(most - len(names))
+		names = append(names, slices.DeleteFunc(more, isLeftByMac)...)
 	}
 	if err == io.EOF || errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+		return names, nil
 	}
 	return names, d.explain("list", dir, err)
 }
+
+// isLeftByMac knows Finder's settings, and the companion that holds a file's
+// attributes on a drive that has none.
+func isLeftByMac(name string) bool { return name == ".DS_Store" || strings.HasPrefix(name, "._") }
 
 // Damage is the error for a file that is itself at fault, so that trying again
 // is no use.
