@@ -22,12 +22,15 @@ func Dispatch(p *project.Project, workers config.Roles, available func(*queue.Qu
 			continue // it takes no work, and status says why
 		}
 		defer q.Close()
-		switch names, busy, err := q.Backlog(); {
+		names, busy, err := q.Backlog()
+		// Work that was put behind the rest keeps nobody busy.
+		busy = busy || slices.ContainsFunc(names, func(name string) bool { return !protocol.IsLater(name) })
+		switch {
 		case err != nil:
-		case len(names) > 0:
-			loaded = append(loaded, q)
 		case !busy && available(q):
 			free = append(free, q)
+		case len(names) > 0:
+			loaded = append(loaded, q)
 		}
 	}
 	for _, q := range loaded {
@@ -56,11 +59,15 @@ func shareOut(q *queue.Queue, available bool, free []*queue.Queue) (given []stri
 	if available && !busy {
 		names = names[1:] // it is about to take that one itself
 	}
-	for i := range min(len(names), len(free)) {
-		if err := in.Transfer(names[i], free[i]); err != nil {
+	for _, name := range names {
+		to := free[len(given)]
+		moved, err := in.Transfer(name, to)
+		if moved {
+			given = append(given, to.Residents[0])
+		}
+		if err != nil || len(given) == len(free) {
 			return given, err
 		}
-		given = append(given, free[i].Residents[0])
 	}
 	return given, nil
 }
