@@ -49,6 +49,7 @@ type daemon struct {
 	tasks    *safedir.Watch
 	settings config.Settings // the last that could be read
 
+	deskTaken  bool              // someone else had it in this turn
 	complaints map[string]string // the last fault logged, by subject
 }
 

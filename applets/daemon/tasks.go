@@ -13,15 +13,19 @@ import (
 // openDesk takes the desk for the rest of this turn of the loop. Only the daemon
 // with the operator's outbox may change the records.
 func (d *daemon) openDesk() (err error) {
-	if d.desk != nil {
+	switch {
+	case d.desk != nil:
 		return nil
+	case d.deskTaken:
+		return delivery.ErrUndecided // or later mail would pass what has had to wait
 	}
 	opener := task.OtherDaemon
 	if d.holds(d.proj.Root) {
 		opener = task.Daemon
 	}
 	d.desk, err = task.Open(d.proj, opener, d.env.Now)
-	if errors.Is(err, safedir.ErrHeld) {
+	d.deskTaken = errors.Is(err, safedir.ErrHeld)
+	if d.deskTaken {
 		return delivery.ErrUndecided // whoever has it rings when done
 	}
 	return err
@@ -61,6 +65,7 @@ func (d *daemon) syncTasks(busy bool) {
 			d.wakers.poke(role.Name) // a task that was in the way may no longer be held
 		}
 	}
+	d.deskTaken = false
 	if d.desk != nil {
 		d.desk.Close()
 		d.desk = nil

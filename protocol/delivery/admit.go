@@ -48,7 +48,9 @@ func (r *round) admit(p *outboxFile) *attempt {
 		if _, err = from.Dismiss(file); err == nil {
 			r.Report(Event{Kind: Dropped, Name: p.name, Err: cause})
 		}
-	case err == errUnfinished, err == ErrUndecided:
+	case err == ErrUndecided:
+		return nil // it keeps its turn, so that tasks start in the order in which they were sent
+	case err == errUnfinished:
 		p.due = time.Now()
 		return nil
 	case err == errRepeated:
