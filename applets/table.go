@@ -57,8 +57,10 @@ func groups() [5]group {
   --agent NAME     a client or any program; by default the first client on PATH
   --check COMMAND  what a task must pass to land; by default the project's tests
   --shared         no landing: the first role works in your own checkout`},
-		{Name: "up", Run: launcher.Up, Args: "[--keep | --fresh] [--roles A,B]", Summary: "Start the agents and handoffd, or whatever of them is down",
-			Details: `Without the setting land, when nothing runs and no mail is open, the roles'
+		{Name: "up", Run: launcher.Up, Args: "[--headless] [--keep | --fresh] [--roles A,B]", Summary: "Start the agents and handoffd, or whatever of them is down",
+			Details: `With --headless, every role runs as under work, with no tmux, until down.
+
+Without the setting land, when nothing runs and no mail is open, the roles'
 branches are fast-forwarded to HEAD. If one has commits that HEAD lacks, choose:
 
   --keep       go on with them
@@ -70,10 +72,11 @@ branches are fast-forwarded to HEAD. If one has commits that HEAD lacks, choose:
 			Details: "Queues, worktrees and branches stay.\n\n" + rolesOption},
 		{Name: "prepare", Run: launcher.Prepare, Args: "[--roles A,B]", Summary: "Make the worktrees, runtime files and links, without tmux",
 			Details: rolesOption},
-		{Name: "work", Run: launcher.Work, Args: "ROLE -- COMMAND...", Summary: "Be a role without tmux: run a command for each piece of its work",
-			Details: `The command runs in the role's worktree, with the prompts and the work on stdin.
-The work is completed when it exits; as failed if the exit is not 0, or if a
-forward is still owed. TERM leaves the work in process for the next start.`},
+		{Name: "work", Run: launcher.Work, Args: "ROLE [-- COMMAND...]", Summary: "Be a role without tmux: run a command for each piece of its work",
+			Details: `The command, by default the role's agent, runs in each worker's worktree, with the
+prompts and the work on stdin. The work is completed when it exits with 0 and owes
+no forward. Exit 75 is an outage, which pauses the role. After any other failure
+the work is tried again, three times at most. TERM leaves it for the next start.`},
 	}}, {"See and steer it", 10, []cli.Applet{
 		{Name: "send", Run: operator.Send, Summary: "Give the swarm a task, a note or a commit",
 			Args: "(FILE... | [--task NAME] (--message TEXT | --file PATH | --commit REV)) " +
@@ -141,6 +144,7 @@ one of these:
 	}}, {"", 0, []cli.Applet{
 		{Name: launcher.SuperviseAgentName, Run: launcher.SuperviseAgent, Args: "ROLE ROOT SOCKET ENVIRONMENT-FILE", Summary: "Run an agent in its pane, for `swarmbox up`"},
 		{Name: launcher.SuperviseDaemonName, Run: launcher.SuperviseDaemon, Args: "ROOT [--roles A,B]", Summary: "Keep handoffd running, for `swarmbox up`"},
+		{Name: launcher.SuperviseWorkerName, Run: launcher.SuperviseWorker, Args: "WORKER ROOT", Summary: "Keep a headless worker running, for `swarmbox up`"},
 		{Name: "complete-word", Run: completeWord, Args: "-- WORD...", Summary: "Complete a command line, for `swarmbox completion`"},
 	}}}
 }

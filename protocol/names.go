@@ -1,7 +1,9 @@
 package protocol
 
 import (
+	"cmp"
 	"fmt"
+	"path"
 	"strconv"
 	"strings"
 	"time"
@@ -103,14 +105,35 @@ const LaterSuffix = ".later"
 // IsLater reports whether a name has the LaterSuffix.
 func IsLater(name string) bool { return strings.HasSuffix(name, LaterSuffix+Extension) }
 
+// LaterName returns the name of a file that is put behind the rest now.
+func LaterName(name string, now time.Time) string {
+	if !PutBehindAt(name).IsZero() {
+		name = strings.TrimSuffix(name, LaterSuffix+Extension)
+		name = strings.TrimSuffix(name, path.Ext(name))
+	}
+	return Suffixed(name, "."+strconv.FormatInt(now.UnixMilli(), 10)+LaterSuffix)
+}
+
+// PutBehindAt returns the time in a LaterName, and zero for any other name.
+func PutBehindAt(name string) time.Time {
+	stem, isLater := strings.CutSuffix(name, LaterSuffix+Extension)
+	millis, err := strconv.ParseInt(strings.TrimPrefix(path.Ext(stem), "."), 10, 64)
+	if !isLater || err != nil {
+		return time.Time{}
+	}
+	return time.UnixMilli(millis)
+}
+
 // CompareUrgency orders the names in an inbox: by priority, then work that has
-// come back, then by age. What was put behind the rest comes last.
+// come back, then by age. What was put behind the rest comes last, in its turn.
 func CompareUrgency(a, b string) int {
 	aBack, bBack := strings.HasSuffix(a, ReworkSuffix+Extension), strings.HasSuffix(b, ReworkSuffix+Extension)
 	switch {
-	case IsLater(a) && !IsLater(b):
+	case IsLater(a) && IsLater(b):
+		return cmp.Or(PutBehindAt(a).Compare(PutBehindAt(b)), strings.Compare(a, b))
+	case IsLater(a):
 		return 1
-	case IsLater(b) && !IsLater(a):
+	case IsLater(b):
 		return -1
 	case aBack == bBack || !strings.HasPrefix(b, a[:min(len(a), len(DefaultPriority))]):
 		return strings.Compare(a, b)

@@ -203,3 +203,13 @@ func Digest(parts ...string) string {
 	}
 	return fmt.Sprintf("%016x", hash.Sum64())
 }
+
+// Uncoloured drops the sequences with which programs colour their text.
+func Uncoloured(text string) string {
+	parts := strings.Split(text, "\x1b[")
+	for i := 1; i < len(parts); i++ {
+		rest := strings.TrimLeft(parts[i], "0123456789;?")
+		parts[i] = rest[min(1, len(rest)):]
+	}
+	return strings.Join(parts, "")
+}

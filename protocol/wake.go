@@ -27,6 +27,9 @@ type Mail struct {
 // A WakeReport is the daemon's account of a wake-up that is still owed or
 // unanswered. The zero value means that there is none.
 type WakeReport struct {
+	// Outage is one that the client in the pane has met.
+	Outage Outage `json:"outage,omitzero"`
+
 	Hold  string    `json:"hold,omitempty"`  // why the pane is not typed into
 	Since time.Time `json:"since,omitzero"`  // when Hold began; without one, the first try
 	Tries int       `json:"tries,omitempty"` // wake-ups that went unanswered

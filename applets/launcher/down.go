@@ -33,21 +33,27 @@ func Down(env *cli.Env) error {
 		return err
 	}
 	roles := (&setup.Plan{Project: proj, Local: share}).LocalRoles()
+	workers, errWorkers := endWorkers(proj, roles)
 	daemons, errDaemon := process.StopDaemons(proj, share)
 	sessions, err := endSessions(proj, roles, share == nil)
-	if err := errors.Join(errDaemon, err); err != nil {
+	if err := errors.Join(errWorkers, errDaemon, err); err != nil {
 		return err
 	}
 	if left := process.Leftovers(proj.Root, roles.Names()); len(left) > 0 {
 		// Named and not ended: one may serve the person too, as a gpg-agent or a build server does.
 		env.Warnf("the agents started these, and they still run; `kill PID` ends one:\n  %s", strings.Join(left, "\n  "))
 	}
-	if daemons+sessions == 0 {
+	agents := cli.Count(sessions, "session")
+	switch {
+	case daemons+sessions+workers == 0:
 		env.Sayf("Nothing was running.")
-	} else {
-		env.Sayf("Stopped %s and %s. Queues, worktrees and branches stay.",
-			cli.Count(daemons, "daemon"), cli.Count(sessions, "session"))
+		return nil
+	case sessions == 0 && workers > 0:
+		agents = cli.Count(workers, "worker")
+	case workers > 0:
+		agents += ", and " + cli.Count(workers, "worker")
 	}
+	env.Sayf("Stopped %s and %s. Queues, worktrees and branches stay.", cli.Count(daemons, "daemon"), agents)
 	return nil
 }
 

@@ -148,7 +148,8 @@ func (l *launch) findServer() (err error) {
 func isTagged(slot tmuxcli.Slot) bool { return slot.Role != "" }
 
 func (l *launch) hasLiveAgent() bool {
-	return slices.ContainsFunc(l.slots, func(slot tmuxcli.Slot) bool { return isTagged(slot) && !slot.Dead })
+	return slices.ContainsFunc(l.slots, func(slot tmuxcli.Slot) bool { return isTagged(slot) && !slot.Dead }) ||
+		slices.ContainsFunc(l.Roles, func(role config.Role) bool { return process.IsSupervised(l.Project, role.Name) })
 }
 
 func isLive(slots []tmuxcli.Slot, role string) bool {
@@ -177,7 +178,8 @@ func (l *launch) checkChanges() error {
 	}
 	for _, was := range earlier.Roles {
 		now, _ := l.Roles.Find(was.Name)
-		if isLive(l.slots, was.Name) && (now.Path != was.Path || now.Agent != was.Agent || earlier.Moved) {
+		runs := isLive(l.slots, was.Name) || process.IsSupervised(earlier, was.Name)
+		if runs && (now.Path != was.Path || now.Agent != was.Agent || earlier.Moved) {
 			return cli.Failf("The agent of %s is running, and its line in %s, or the project's place, has changed.\n"+
 				"Run `swarmbox down` first; queues and branches stay.", was.Name, setup.RolesFile)
 		}
@@ -261,10 +263,12 @@ func (l *launch) prepareWorktree(worktree string, prompts setup.Files) error {
 	if err := os.MkdirAll(filepath.Join(worktree, setup.DraftsDir), 0o777); err != nil {
 		return err
 	}
-	if worktree != l.Root {
-		if err := setup.CopyPrompts(worktree, prompts); err != nil {
-			return err
-		}
+	copyPrompts := setup.CopyPrompts
+	if worktree == l.Root {
+		copyPrompts = setup.Publish
+	}
+	if err := copyPrompts(worktree, prompts); err != nil {
+		return err
 	}
 	return l.Publish(worktree, l.server.Socket, l.Settings)
 }

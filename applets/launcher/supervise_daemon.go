@@ -81,17 +81,21 @@ func keepDaemonRunning(ctx context.Context, env *cli.Env, daemon process.Daemon,
 		if first && (cmd.ProcessState == nil || cmd.ProcessState.ExitCode() == 1) {
 			return cli.Failf("%s(%v)", &output, err) // it refused to start, and `up` is listening
 		}
-		// At once after a good run, then slower, in case the cause lasts.
-		pause = min(2*pause+50*time.Millisecond, 5*time.Second)
-		if time.Since(began) > 2*time.Second {
-			pause = 0
-		}
+		pause = restartPause(pause, time.Since(began))
 		entry := fmt.Appendf(nil, "%s crashed (%v); starting again\n%s", protocol.Timestamp(env.Now()), err, &output)
 		_ = daemon.Log(entry) // there is nobody else to tell
 		if !waitToRestart(ctx, daemon, pause) {
 			return nil
 		}
 	}
+}
+
+// restartPause is none after a good run, and then grows, in case the cause lasts.
+func restartPause(last, ran time.Duration) time.Duration {
+	if ran > 2*time.Second {
+		return 0
+	}
+	return min(2*last+50*time.Millisecond, 5*time.Second)
 }
 
 // waitToRestart waits between starts, and reports whether there should be another.

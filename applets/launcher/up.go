@@ -17,7 +17,6 @@ import (
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/project"
-	"swarmbox/protocol/queue"
 	"swarmbox/tmuxcli"
 )
 
@@ -30,6 +29,7 @@ func Up(env *cli.Env) error {
 	roles := flags.Roles()
 	keep := flags.Bool("keep", false, "")
 	fresh := flags.Bool("fresh", false, "")
+	headless := flags.Bool("headless", false, "")
 	if err := flags.None(); err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func Up(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	if err := l.checkMachine(); err != nil {
+	if err := l.checkMachine(*headless); err != nil {
 		return err
 	}
 	confinement, err := l.Confinement()
@@ -68,6 +68,21 @@ func Up(env *cli.Env) error {
 			return err
 		}
 	}
+	start := l.upInPanes
+	if *headless {
+		start = l.upHeadless
+	}
+	if err := start(); err != nil {
+		return err
+	}
+	if len(confinement) > 0 {
+		env.Sayf("\n%s", strings.Join(confinement, "\n"))
+	}
+	l.announce(*headless)
+	return nil
+}
+
+func (l *launch) upInPanes() error {
 	environment, err := l.saveEnvironment()
 	defer os.Remove(environment)
 	if err != nil {
@@ -79,20 +94,13 @@ func Up(env *cli.Env) error {
 	if err := l.startDaemon(); err != nil {
 		return err
 	}
-	if err := l.awaitAgents(); err != nil {
-		return err
-	}
-	if len(confinement) > 0 {
-		env.Sayf("\n%s", strings.Join(confinement, "\n"))
-	}
-	l.announce()
-	return nil
+	return l.awaitAgents()
 }
 
-func (l *launch) checkMachine() error {
-	if _, err := exec.LookPath("tmux"); err != nil {
+func (l *launch) checkMachine(headless bool) error {
+	if _, err := exec.LookPath("tmux"); err != nil && !headless {
 		return cli.Failf("tmux is not installed, or not on PATH.\n" +
-			"Install it, or run without it: `swarmbox prepare`, `handoffd` and `swarmbox work`.")
+			"Install it, or run without it: swarmbox up --headless")
 	}
 	for _, worktree := range l.Share(l.Local) {
 		service := delivery.ServiceOf(l.Project, worktree)
@@ -106,6 +114,9 @@ func (l *launch) checkMachine() error {
 		}
 	}
 	warnOfPath(l.env, l.Root)
+	if headless {
+		return nil
+	}
 	return privateDir(filepath.Dir(l.server.Socket))
 }
 
@@ -122,15 +133,19 @@ func warnOfPath(env *cli.Env, worktrees ...string) {
 	}
 }
 
+// rolesToRun leaves out the retired workers that have nothing left to do.
+func (l *launch) rolesToRun() config.Roles {
+	return slices.DeleteFunc(l.LocalRoles(), func(role config.Role) bool {
+		return l.Parsed.IsRetired(role.Name) && !hasOpenMail(l.Project, role)
+	})
+}
+
 func (l *launch) startAgents(environment string) error {
 	self, err := cli.Self()
 	if err != nil {
 		return err
 	}
-	for _, role := range l.LocalRoles() {
-		if l.Parsed.IsRetired(role.Name) && !hasOpenMail(l.Project, role) {
-			continue
-		}
+	for _, role := range l.rolesToRun() {
 		if l.isHeadless(role) {
 			l.env.Sayf("running %s (headless)", role.Name)
 			continue
@@ -155,12 +170,7 @@ func (l *launch) startAgents(environment string) error {
 // isHeadless reports whether something without a pane already takes a role's
 // work. A second agent would be given the same tasks.
 func (l *launch) isHeadless(role config.Role) bool {
-	q, err := queue.Open(l.Project, role.Path)
-	if err != nil {
-		return false
-	}
-	defer q.Close()
-	return q.Listening(role.Name) && !isLive(l.slots, role.Name)
+	return process.IsSupervised(l.Project, role.Name) || isListening(l.Project, role) && !isLive(l.slots, role.Name)
 }
 
 func verb(started bool) string {
@@ -194,7 +204,7 @@ func (l *launch) awaitAgents() error {
 }
 
 // announce says where the work will go, and what to do next.
-func (l *launch) announce() {
+func (l *launch) announce(headless bool) {
 	if inRoot := l.Residents(l.Root); len(inRoot) > 0 {
 		branch, _ := setup.RecordedBranch(l.Root)
 		l.env.Sayf("\nIn the project root, %s will commit and merge on %s.",
@@ -207,5 +217,9 @@ func (l *launch) announce() {
 	if l.Parsed.Chain.Roles == nil {
 		send += " --to " + l.Roles[0].Name
 	}
-	l.env.Sayf("Next: `%s --task NAME --file FILE`, `swarmbox attach` or `swarmbox status`.", send)
+	watch := "attach"
+	if headless {
+		watch = "tasks"
+	}
+	l.env.Sayf("Next: `%s --task NAME --file FILE`, `swarmbox %s` or `swarmbox status`.", send, watch)
 }

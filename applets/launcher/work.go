@@ -1,12 +1,11 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"os/exec"
-	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"swarmbox/applets/internal/agent"
@@ -14,63 +13,98 @@ import (
 	"swarmbox/applets/internal/process"
 	"swarmbox/applets/internal/setup"
 	"swarmbox/protocol"
-	"swarmbox/protocol/queue"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/project"
 )
-
-// A worker runs one command for each piece of a role's work.
-type worker struct {
-	env       *cli.Env
-	agent     *agent.Agent
-	program   string
-	args      []string
-	variables []string
-}
 
 // Work is `swarmbox work`.
 func Work(env *cli.Env) error {
 	// Only what stands before "--" is ours.
-	split := slices.Index(env.Args, "--")
 	own := *env
-	if split >= 0 {
-		own.Args = env.Args[:split]
+	var command []string
+	if split := slices.Index(env.Args, "--"); split >= 0 {
+		own.Args, command = env.Args[:split], env.Args[split+1:]
 	}
 	operands, err := own.Flags().Operands(1, len(env.Args))
 	if err != nil {
 		return err
 	}
-	if len(operands) > 1 || split < 0 || split == len(env.Args)-1 {
-		return cli.Usagef("give the role, then --, then the command")
+	if len(operands) > 1 || command != nil && len(command) == 0 {
+		return cli.Usagef("give the role, then --, then the command; or the role alone, for its own agent")
 	}
-	w, err := newWorker(env, operands[0], env.Args[split+1:])
+	proj, err := env.Project("")
 	if err != nil {
 		return err
 	}
+	workers, err := workersToServe(env, proj, operands[0])
+	if err != nil {
+		return err
+	}
+	var runners []*runner
+	for _, worker := range workers {
+		r, err := newRunner(env, proj, worker, command)
+		if err != nil {
+			return err
+		}
+		runners = append(runners, r)
+	}
+	if err := runners[0].introduce(); err != nil {
+		return err
+	}
+	return serve(runners)
+}
+
+// workersToServe returns the worker that is named, or else all of a role's that
+// can be reached from here.
+func workersToServe(env *cli.Env, proj *project.Project, name string) (config.Roles, error) {
+	role, err := cli.Role(proj, name, "Unknown role")
+	if err != nil || protocol.RoleOf(role.Name) != role.Name {
+		return config.Roles{role}, err
+	}
+	if number := strings.TrimSpace(env.Getenv(cli.WorkerVariable)); number != "" {
+		n, _ := strconv.Atoi(number) // no worker has the number 0
+		role, err = cli.Role(proj, protocol.WorkerName(role.Name, n), "Unknown worker")
+		return config.Roles{role}, err
+	}
+	workers := slices.DeleteFunc(proj.Roles.WorkersOf(role.Name), func(r config.Role) bool { return r.Path == "" })
+	if len(workers) == 0 {
+		return config.Roles{role}, nil // for the error that says so
+	}
+	return workers, nil
+}
+
+// serve runs workers side by side, until a signal comes or one of them cannot go on.
+func serve(runners []*runner) (err error) {
 	ctx, stop := cli.UntilStopped()
 	defer stop()
-	run := func(job agent.Job) (string, error) { return w.run(ctx, job) }
-	err = w.agent.Work(ctx, run, w.announce)
-	if errors.Is(err, context.Canceled) {
-		return nil
+	if root := runners[0].agent.Project.Root; root != "" {
+		if ctx, err = process.UntilDeleted(ctx, root); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ended := make(chan error)
+	for _, r := range runners {
+		go func() { ended <- r.agent.Work(ctx, r) }()
+	}
+	for range runners {
+		if failure := <-ended; !errors.Is(failure, context.Canceled) {
+			err = cmp.Or(err, failure)
+		}
+		cancel()
 	}
 	return err
 }
 
-func newWorker(env *cli.Env, name string, args []string) (*worker, error) {
-	proj, err := env.Project("")
-	if err != nil {
+func newRunner(env *cli.Env, proj *project.Project, role config.Role, given []string) (r *runner, err error) {
+	r = &runner{env: env, given: given, quiet: env.Getenv(process.WorkerVariable) != ""}
+	if r.agent, err = agent.New(env, proj, role); err != nil {
 		return nil, err
 	}
-	role, err := cli.Role(proj, name, "Unknown role")
-	if err != nil {
-		return nil, err
-	}
-	w := &worker{env: env, args: args}
-	if w.agent, err = agent.New(env, proj, role); err != nil {
-		return nil, err
-	}
-	// Found now, so that a slip in its name does not fail every task in turn.
-	if w.program, err = setup.FindProgram(env.Dir, args[0]); err != nil {
-		return nil, err
+	if proj.Root == "" && given == nil {
+		return nil, cli.Failf("Only a worktree is here, and not the settings that name its agent.\n"+
+			"Give the command: swarmbox work %s -- COMMAND...", config.ShellWord(role.Name))
 	}
 	if proj.Root != "" {
 		if err := proj.CheckLink(role.Path); err != nil {
@@ -78,62 +112,33 @@ func newWorker(env *cli.Env, name string, args []string) (*worker, error) {
 		}
 		// The agent that `up` runs may itself be this `work`.
 		_, running := process.Agent(proj, role.Name)
-		if running && env.Getenv(cli.RoleVariable) != role.Name {
-			return nil, cli.Failf("`swarmbox up` already runs an agent for %s. "+
-				"Two would do each task twice.", role.Name)
+		if running && env.Getenv(cli.RoleVariable) != protocol.RoleOf(role.Name) {
+			return nil, cli.Failf("`swarmbox up` already runs an agent for %s. Two would do each task twice.", role.Name)
 		}
 	}
-	links := setup.Links{Root: proj.Root, Worktree: role.Path, Owner: "work " + role.Name}
-	w.variables, err = setup.AgentEnvironment(role.Name, links)
-	w.variables = append(w.variables, agent.HeadlessVariable+"=1")
-	warnOfPath(env, proj.Root, role.Path)
-	return w, err
+	// Made now, so that a slip in its name is told at once.
+	_, err = r.command()
+	return r, err
 }
 
-func (w *worker) run(ctx context.Context, job agent.Job) (failure string, err error) {
-	// Read for each job, so that an edit holds from the next one on.
-	prompt, err := setup.HeadlessPrompt(w.agent.Project.Root, w.agent.Role)
+// introduce tells a person what `up` would have: how the agent is held.
+func (r *runner) introduce() error {
+	if r.quiet {
+		return nil
+	}
+	root, role := r.agent.Project.Root, r.agent.Role
+	warnOfPath(r.env, root, role.Path)
+	if r.given != nil {
+		return nil
+	}
+	plan, err := setup.ReadRoles(root)
 	if err != nil {
-		return "", err
+		return err
 	}
-	if note := job.Resumption(); note != "" {
-		prompt += note + "\n\n"
+	plan.Local = []string{protocol.RoleOf(role.Name)}
+	lines, err := plan.Confinement()
+	for _, line := range lines {
+		r.env.Notef("%s", line)
 	}
-	status, err := process.RunGroup(ctx, &exec.Cmd{
-		Path: w.program, Args: w.args, Dir: w.agent.Role.Path, Env: w.variables,
-		Stdin: strings.NewReader(prompt + job.Text()), Stdout: w.env.Stdout, Stderr: w.env.Stderr,
-	})
-	name := protocol.Printable(filepath.Base(w.args[0]))
-	blocked := w.blocked()
-	switch {
-	case err != nil:
-		return "", err
-	case blocked != "":
-		// No command is left to wait for the person, who can `retry` the work instead.
-		return blocked, nil
-	case status.Signaled():
-		return fmt.Sprintf("%s ended with signal: %v", name, status.Signal()), nil
-	case status.ExitStatus() != 0:
-		return fmt.Sprintf("%s ended with exit status %d", name, status.ExitStatus()), nil
-	}
-	return "", nil
-}
-
-// blocked returns what only a person can clear, if a helper has met such a thing.
-func (w *worker) blocked() string {
-	q, err := queue.Open(w.agent.Project, w.agent.Role.Path)
-	if err != nil {
-		return ""
-	}
-	defer q.Close()
-	cause, _ := q.Blocked(w.agent.Role.Name)
-	return protocol.Printable(cause)
-}
-
-func (w *worker) announce(job agent.Job, failure string) {
-	if failure == "" {
-		w.env.Notef("%s: completed %s", w.agent.Role.Name, job.Work.Name())
-	} else {
-		w.env.Notef("%s: failed %s: %s", w.agent.Role.Name, job.Work.Name(), failure)
-	}
+	return err
 }

@@ -85,6 +85,9 @@ func roleTable(o *health.Snapshot, now time.Time) *cli.Table {
 func statusLines(o *health.Snapshot, now time.Time, room int, painter cli.Painter) []string {
 	var notes []string
 	for _, r := range o.Roles {
+		if note := r.OutageNote(now); note != "" {
+			notes = append(notes, note)
+		}
 		if r.Wake.Hold != "" {
 			notes = append(notes, fmt.Sprintf("%s: wake-up held for %s: %s",
 				r.Role, cli.Age(now.Sub(r.Wake.Since)), r.Wake.Hold))
@@ -158,7 +161,7 @@ func stateColour(state pane.State) cli.Colour {
 		return cli.Green
 	case pane.Dead, pane.Missing, pane.Dialog, pane.Shell:
 		return cli.Red
-	case pane.Typing, pane.Scrolled, pane.Starting, pane.Unknown:
+	case pane.Typing, pane.Scrolled, pane.Starting, pane.Unknown, health.Paused:
 		return cli.Yellow
 	}
 	return cli.Plain

@@ -58,6 +58,7 @@ type Role struct {
 	DoneAtLeast bool                `json:"done_at_least,omitempty"`
 	Failed      int                 `json:"failed"`
 	Wake        protocol.WakeReport `json:"wake,omitzero"`
+	Outage      protocol.Outage     `json:"outage,omitzero"`
 
 	role         config.Role
 	pane         pane.Status
@@ -66,7 +67,8 @@ type Role struct {
 	heldBack     int  // of the waiting mail, how much is behind a held task
 	served       bool // a daemon has its outbox
 	hadWorker    bool
-	blocked      Finding // what its helper reported that only a person can clear
+	setback      protocol.Outage // as its headless workers noted it
+	blocked      Finding         // what its helper reported that only a person can clear
 }
 
 // Work is what a role has in process.
@@ -180,6 +182,7 @@ func (o *Snapshot) read(worktree string) queueState {
 		}
 		fact.fill(h.state, counts)
 		fact.heldBack = max(0, fact.Waiting-takeable(q, h.state, fact.Role))
+		fact.setback = q.Setbacks(fact.Role).Outage
 		fact.served = h.service.Alive
 		fact.hadWorker = q.HadWorker(fact.Role)
 		fact.blocked.Cause, fact.blocked.Since = q.Blocked(fact.Role)

@@ -137,6 +137,9 @@ func (o *Snapshot) checkRole(r *Role) {
 	if _, err := r.role.ReceiveMode(); err != nil {
 		o.add(Finding{Kind: RefusedState, Role: r.Role, Cause: strings.SplitN(err.Error(), "\n", 2)[0], Remedy: "swarmbox prepare"})
 	}
+	if o.checkOutage(r) {
+		return
+	}
 	if s := o.agentStall(r); s.Kind != "" {
 		s.Role, s.Remedy = r.Role, cmp.Or(s.Remedy, "swarmbox attach "+config.ShellWord(r.Role))
 		o.add(s)

@@ -70,23 +70,13 @@ func (l *checkLog) close() error {
 	return errors.Join(l.err, err, l.file.Close())
 }
 
-// uncoloured drops the sequences with which programs colour their text.
-func uncoloured(text string) string {
-	parts := strings.Split(text, "\x1b[")
-	for i := 1; i < len(parts); i++ {
-		rest := strings.TrimLeft(parts[i], "0123456789;?")
-		parts[i] = rest[min(1, len(rest)):]
-	}
-	return strings.Join(parts, "")
-}
-
 // tail returns the last lines, as plain text.
 func (l *checkLog) tail() string {
 	text := string(l.end[max(0, len(l.end)-tailBytes):])
 	if _, whole, _ := strings.Cut(text, "\n"); l.size > tailBytes && strings.TrimSpace(whole) != "" {
 		text = whole
 	}
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\t", "    ").Replace(uncoloured(text))
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\t", "    ").Replace(protocol.Uncoloured(text))
 	lines := strings.Split(strings.TrimRight(text, " \n"), "\n")
 	for i, line := range lines {
 		lines[i] = protocol.Printable(line)

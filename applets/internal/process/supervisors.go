@@ -38,6 +38,19 @@ func LockAgent(p *project.Project, role string) (*safedir.Lock, error) {
 	return tryLock(p, project.AgentLockFile(role))
 }
 
+// LockWorkerSupervisor takes the lock of the process that restarts a headless
+// worker, or fails with safedir.ErrHeld.
+func LockWorkerSupervisor(p *project.Project, role string) (*safedir.Lock, error) {
+	return tryLock(p, workerLockFile(role))
+}
+
+// IsSupervised reports whether that process runs.
+func IsSupervised(p *project.Project, role string) bool {
+	return safedir.IsHeld(p.DaemonPath(workerLockFile(role)))
+}
+
+func workerLockFile(role string) string { return "worker-" + role + ".supervisor" }
+
 // Agent reports whether the launcher has started a role's agent since the last
 // `down`, and whether that still runs.
 func Agent(p *project.Project, role string) (launched, running bool) {

@@ -56,7 +56,7 @@ const maxArgument = 130_000
 
 func (plan *Plan) launch(client clients.Client, role config.Role, headless bool) (clients.Launch, error) {
 	prompts, promptsErr := promptText(plan.Root, role)
-	_, settings, settingsErr := project.ReadSettings(plan.Root, nil)
+	settings, settingsErr := plan.Project.Settings(plan.Root)
 	// Beside the helpers' links, no agent can change what the next start is given.
 	dir, dirErr := Links{Root: plan.Root, Worktree: role.Path, Owner: "files " + role.Name}.dir()
 	err := errors.Join(promptsErr, settingsErr, dirErr)

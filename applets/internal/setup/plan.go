@@ -65,14 +65,17 @@ func FindRoot(env *cli.Env) (string, error) {
 	return owner.Root, nil
 }
 
-// ReadRoles reads as much of swarmforge.conf as is sound, and checks nothing else.
+// ReadRoles reads as much of the configuration in force as is sound, and checks nothing.
 func ReadRoles(root string) (*Plan, error) {
-	plan, _, err := readRoles(root)
+	plan, _, err := readRoles(root, readInForce)
+	if err == nil {
+		plan.Parsed, _ = plan.Project.Settings(root)
+	}
 	return plan, err
 }
 
-func readRoles(root string) (*Plan, protocol.Faults, error) {
-	data, err := project.ReadConfig(ConfigPath(root, RolesFile))
+func readRoles(root string, read func(root, name string) ([]byte, error)) (*Plan, protocol.Faults, error) {
+	data, err := read(root, RolesFile)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -122,7 +125,7 @@ func ReadConfiguration(root, roles string) (*Plan, error) {
 		return nil, fmt.Errorf("the project's path %q has a tab, a control character or a final space, "+
 			"which roles.tsv cannot hold; rename the folder", root)
 	}
-	plan, faults, err := readRoles(root)
+	plan, faults, err := readRoles(root, readEdited)
 	if err != nil {
 		return nil, err
 	}

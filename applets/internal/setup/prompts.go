@@ -44,25 +44,12 @@ func isPrompt(path string) bool {
 		return false
 	}
 	isExecutable := info.Mode()&0o111 != 0
-	return !isExecutable || filepath.Ext(path) == ".prompt" || filepath.Ext(path) == ".md"
+	return !isExecutable || slices.Contains([]string{".prompt", ".md", ".conf"}, filepath.Ext(path))
 }
 
 // CopyPrompts makes a worktree's copy of the prompts the same as the given ones.
 func CopyPrompts(worktree string, prompts Files) error {
-	top, err := os.OpenRoot(worktree)
-	if err != nil {
-		return err
-	}
-	defer top.Close()
-	if err := prompts.write(top); err != nil {
-		return err
-	}
-	return fs.WalkDir(top.FS(), ConfigPath(promptsDir, ""), func(name string, entry fs.DirEntry, err error) error {
-		if _, wanted := prompts[name]; err != nil || wanted || entry.IsDir() {
-			return err
-		}
-		return top.Remove(name)
-	})
+	return prompts.mirror(worktree, ConfigPath(promptsDir, ""))
 }
 
 // write follows no link that an agent has planted to lead out of the worktree.
@@ -127,11 +114,12 @@ func HeadlessPrompt(root string, role config.Role) (string, error) {
 // promptText returns the constitution and the role's prompt. Where the root is out
 // of reach, and so "", the worktree's copy serves.
 func promptText(root string, role config.Role) (text string, err error) {
+	read := readInForce
 	if root == "" {
-		root = filepath.Join(role.Path, promptsDir)
+		root, read = filepath.Join(role.Path, promptsDir), readEdited
 	}
 	for _, name := range []string{ConstitutionFile, RolePromptFile(role.Name)} {
-		data, err := project.ReadConfig(ConfigPath(root, name))
+		data, err := read(root, name)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}

@@ -1,0 +1,123 @@
+package agent
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"swarmbox/protocol"
+)
+
+// A Result is how one run of a headless command ended. The zero value is well.
+type Result struct {
+	Kind  ResultKind
+	Cause string
+	// LastWords are the end of what the program said.
+	LastWords string
+	Reset     time.Time // when an outage ends, if the program said
+}
+
+// text is one short line, fit for a header and a terminal.
+func (r Result) text() string {
+	const most = 300
+	words := []rune(strings.Join(strings.Fields(r.LastWords), " "))
+	text := strings.Join(strings.Fields(r.Cause), " ")
+	switch {
+	case len(words) > most:
+		text += ": " + string(words[:most]) + "…"
+	case len(words) > 0:
+		text += ": " + string(words)
+	}
+	return protocol.Printable(text)
+}
+
+// A ResultKind says whose fault a run's end was.
+type ResultKind int
+
+const (
+	Succeeded ResultKind = iota // also when the agent gave the work up
+	Crashed                     // the work's fault or the program's; more runs will tell
+	Outage                      // the program says that it can do no work now
+	Hopeless                    // another try would end the same way
+)
+
+// A Verdict is what becomes of the work after a run.
+type Verdict string
+
+const (
+	Completed Verdict = "completed"
+	Failed    Verdict = "failed"
+	PutBehind Verdict = "will try again"
+	Kept      Verdict = "paused on" // it stays in process
+)
+
+const (
+	maxStrikes = 3
+	maxStreak  = 3
+	// retryAfter is the least time between two tries of one piece of work.
+	retryAfter = time.Second
+	// forgetAfter drops the strikes of work that was cancelled meanwhile.
+	forgetAfter = 7 * 24 * time.Hour
+)
+
+// judge is the whole policy for a run that lasted from began until now. ids are the
+// handoffs that it was for.
+//
+// Only failures outside an outage count against work. So a program that fails on
+// everything costs at most the two tasks that came before the third.
+func judge(s *protocol.Setbacks, ids []string, result Result, began, now time.Time) Verdict {
+	maps.DeleteFunc(s.Strikes, func(_ string, strike protocol.Strike) bool { return now.Sub(strike.At) > forgetAfter })
+	// Another worker may have met the outage while this run was under way.
+	informed := !began.Before(s.Outage.Met)
+	if informed && (!s.Outage.Lasts(began) || result.Kind == Succeeded || result.Kind == Crashed && !s.Outage.Inferred) {
+		s.Outage = protocol.Outage{}
+	}
+	switch result.Kind {
+	case Succeeded:
+		s.Streak = nil
+		delete(s.Strikes, ids[0])
+		for id, strike := range s.Strikes {
+			strike.Alone = strike.Alone || !began.Before(strike.At)
+			s.Strikes[id] = strike
+		}
+		return Completed
+	case Hopeless:
+		delete(s.Strikes, ids[0])
+		return Failed
+	case Outage:
+		if informed || result.Reset.After(s.Outage.Until) {
+			s.Outage.Extend(result.text(), result.Reset, now)
+			s.Outage.Inferred = false
+		}
+		// Work that always ends so must not shut the rest out.
+		if s.Outage.Tries >= maxStrikes {
+			return PutBehind
+		}
+		return Kept
+	}
+	if s.Outage.Since.IsZero() && countFailure(s, ids, now) {
+		delete(s.Strikes, ids[0])
+		return Failed
+	}
+	if informed && len(s.Streak) >= maxStreak {
+		s.Outage.Extend("task after task fails; "+result.text(), time.Time{}, now)
+		s.Outage.Inferred = true
+	}
+	return PutBehind
+}
+
+// countFailure reports whether the work is to blame.
+func countFailure(s *protocol.Setbacks, ids []string, now time.Time) bool {
+	for _, id := range ids {
+		if len(s.Streak) < maxStreak && !slices.Contains(s.Streak, id) {
+			s.Streak = append(s.Streak, id)
+		}
+	}
+	if s.Strikes == nil {
+		s.Strikes = map[string]protocol.Strike{}
+	}
+	before := s.Strikes[ids[0]]
+	s.Strikes[ids[0]] = protocol.Strike{Count: before.Count + 1, At: now}
+	return len(s.Streak) < maxStreak && (before.Alone || before.Count+1 >= maxStrikes)
+}

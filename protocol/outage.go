@@ -1,0 +1,65 @@
+package protocol
+
+import "time"
+
+const (
+	// MaxPause is the longest wait between tries in an outage with no known end.
+	MaxPause = 5 * time.Minute
+	// OutageStall is how long such an outage lasts before a person is told.
+	OutageStall = 30 * time.Minute
+)
+
+// An Outage is a time in which a role's program can do no work, whatever the work.
+// The zero value is none.
+type Outage struct {
+	Cause string    `json:"cause"` // ends with the program's own last words
+	Since time.Time `json:"since"`
+	Met   time.Time `json:"met_at"` // when the present pause began
+	Until time.Time `json:"until"`  // when it ends
+	Tries int       `json:"tries"`
+	// Resets says that Until is the end that the program named.
+	Resets bool `json:"resets,omitempty"`
+	// Inferred says that the program named no outage, but failed on task after task.
+	Inferred bool `json:"inferred,omitempty"`
+}
+
+// Extend starts the next pause: until the reset if that lies ahead, and else for a
+// second, doubling each time.
+func (o *Outage) Extend(cause string, reset, now time.Time) {
+	if o.Since.IsZero() || o.Resets {
+		*o = Outage{Since: now}
+	}
+	o.Cause = cause
+	o.Met = now
+	o.Resets = reset.After(now)
+	o.Until = now.Add(min(time.Second<<min(o.Tries, 10), MaxPause))
+	o.Tries++
+	if o.Resets {
+		o.Until = reset
+	}
+}
+
+// Lasts reports whether the outage is still to be reckoned with. A try that has run
+// for long, or a role that has had nothing to try, has left it behind.
+func (o Outage) Lasts(now time.Time) bool { return now.Before(o.Until.Add(MaxPause)) }
+
+// IsStall reports whether it has lasted long, with no end in sight.
+func (o Outage) IsStall(now time.Time) bool {
+	return o.Lasts(now) && !o.Resets && now.Sub(o.Since) >= OutageStall
+}
+
+// Setbacks are what a role's headless workers remember of failures, together and
+// across restarts. Work is known by the id of its handoff.
+type Setbacks struct {
+	Outage  Outage            `json:"outage,omitzero"`
+	Streak  []string          `json:"streak,omitempty"` // the work that has failed since the last success
+	Strikes map[string]Strike `json:"strikes,omitempty"`
+}
+
+// A Strike counts the failures of one piece of work outside an outage.
+type Strike struct {
+	Count int       `json:"count"`
+	At    time.Time `json:"at"`
+	// Alone says that other work has succeeded since, so the program is not at fault.
+	Alone bool `json:"alone,omitempty"`
+}

@@ -1,0 +1,133 @@
+package queue
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"os"
+	"path"
+	"sync"
+	"time"
+
+	"swarmbox/protocol"
+)
+
+const (
+	logsDir = "logs"
+	// maxLog bounds a log. One earlier part is kept beside it, with ".1" added.
+	maxLog = 2 << 20
+)
+
+// Usage is what a client said that some work cost.
+type Usage struct {
+	InputTokens  int64   `json:"input_tokens,omitempty"`
+	OutputTokens int64   `json:"output_tokens,omitempty"`
+	CostUSD      float64 `json:"cost_usd,omitempty"`
+}
+
+// Add adds another's figures.
+func (u *Usage) Add(more Usage) {
+	u.InputTokens += more.InputTokens
+	u.OutputTokens += more.OutputTokens
+	u.CostUSD += more.CostUSD
+}
+
+// A Receipt says where the output for one handoff went, and what all its tries cost.
+// The first handoff of a batch bears the cost of the batch.
+type Receipt struct {
+	Log string `json:"log"`
+	Usage
+}
+
+func logFile(id, extension string) string {
+	if !protocol.IsID(id) || path.Base(id) != id {
+		id = protocol.Digest(id)
+	}
+	return path.Join(logsDir, id+extension)
+}
+
+// Receipt returns the receipt for a handoff's id. Without one, Log is "".
+func (q *Queue) Receipt(id string) (r Receipt) {
+	data, _, _ := q.Dir.Read(logFile(id, ".json"), protocol.MaxConfig)
+	if json.Unmarshal(data, &r) != nil {
+		return Receipt{}
+	}
+	r.Log = q.Dir.Path(path.Join(logsDir, path.Base(r.Log)))
+	return r
+}
+
+// A Log takes the output of the commands that do one piece of work.
+type Log struct {
+	q    *Queue
+	name string
+	id   string
+
+	mutex sync.Mutex
+	file  *os.File
+	size  int64
+	err   error
+}
+
+// OpenLog goes on with the log of some work, or starts it.
+func (q *Queue) OpenLog(w *Work) (*Log, error) {
+	l := &Log{q: q, id: w.Items[0].Get(protocol.ID)}
+	l.name = logFile(l.id, ".log")
+	for _, item := range w.Items {
+		if err := l.charge(item.Get(protocol.ID), Usage{}); err != nil {
+			return nil, err
+		}
+	}
+	return l, l.open()
+}
+
+func (l *Log) charge(id string, usage Usage) error {
+	r := l.q.Receipt(id)
+	r.Log = path.Base(l.name)
+	r.Add(usage)
+	data, _ := json.Marshal(r) // plain fields
+	return l.q.Dir.WriteUnsynced(logFile(id, ".json"), data)
+}
+
+func (l *Log) open() (err error) {
+	l.size = 0
+	if info, err := l.q.Dir.Stat(l.name); err == nil {
+		l.size = info.Size()
+	}
+	l.file, err = l.q.Dir.OpenFile(l.name, os.O_WRONLY|os.O_APPEND|os.O_CREATE)
+	return err
+}
+
+// Write never fails, since a broken pipe would fail the work. Close tells.
+func (l *Log) Write(data []byte) (int, error) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.err == nil && l.size+int64(len(data)) > maxLog {
+		l.err = errors.Join(l.file.Close(), l.q.Dir.Rename(l.name, l.name+".1"), l.open())
+	}
+	if l.err == nil {
+		_, l.err = l.file.Write(data)
+		l.size += int64(len(data))
+	}
+	return len(data), nil
+}
+
+// Close ends one try, and adds its cost to the receipt.
+func (l *Log) Close(usage Usage) error {
+	err := cmp.Or(l.err, l.file.Close())
+	if usage == (Usage{}) {
+		return err
+	}
+	return errors.Join(err, l.charge(l.id, usage))
+}
+
+// OldLogs returns the logs and receipts that were last written before some time.
+func (q *Queue) OldLogs(before time.Time) (files []string, err error) {
+	names, err := q.Dir.List(logsDir)
+	for _, name := range names {
+		file := path.Join(logsDir, name)
+		if info, err := q.Dir.Stat(file); err == nil && info.ModTime().Before(before) {
+			files = append(files, file)
+		}
+	}
+	return files, err
+}
