@@ -36,7 +36,7 @@ func sh(t *testing.T, r Repo, script string) string {
 }
 
 func TestMain(m *testing.M) {
-	os.Setenv("HOME", "/nonexistent")
+	os.Setenv("HOME", os.DevNull)
 	os.Setenv("GIT_CONFIG_NOSYSTEM", "1")
 	os.Unsetenv("XDG_CONFIG_HOME")
 	m.Run()

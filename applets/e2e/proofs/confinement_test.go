@@ -184,7 +184,8 @@ func TestTextReachesNoCommand(t *testing.T) {
 	dir := memoryDir(t)
 	s := newSwarm(t, dir, "wake coder type")
 	socket, calls, typed := filepath.Join(dir, "socket"), filepath.Join(dir, "calls"), filepath.Join(dir, "typed")
-	s.tool(tmux, "-S", socket, "-f", os.DevNull, "new-session", "-d", "-s", "swarmforge-coder", "tee", typed)
+	s.tool(tmux, "-S", socket, "-f", os.DevNull, "new-session", "-d", "-s", "swarmforge-coder",
+		"sh", "-c", `exec cat >"$0"`, typed) // a Mac can tell that cat reads, but not tee
 	defer s.tool(tmux, "-S", socket, "kill-server")
 	s.write(".swarmforge/tmux-socket", socket+"\n")
 	recorder := fmt.Sprintf("#!/bin/sh\necho \"$@\" >>'%s'\nexec '%s' \"$@\"\n", calls, tmux)

@@ -16,7 +16,12 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	os.Setenv("HOME", "/nonexistent")
+	home, err := os.MkdirTemp("", "home") // a sandbox makes folders in its cache
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(home)
+	os.Setenv("HOME", home)
 	os.Setenv("GIT_CONFIG_NOSYSTEM", "1")
 	os.Unsetenv("XDG_CONFIG_HOME")
 	m.Run()
