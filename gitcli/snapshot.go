@@ -181,6 +181,14 @@ func (r Repo) ShareRef(worktree, ref, commit string) error {
 	if err := r.SetRef(ref, commit); err != nil {
 		return err
 	}
-	_ = r.do("update-ref", "--no-deref", "-d", "worktrees/"+worktree+"/"+ownRef(ref)) // a second name does no harm
+	layout, err := r.Layout()
+	if err != nil {
+		return err
+	}
+	// git refuses to delete another worktree's ref. If it stays, a second name does no harm.
+	if own, err := os.OpenRoot(filepath.Join(layout.Common, "worktrees", worktree)); err == nil {
+		_ = own.Remove(ownRef(ref))
+		own.Close()
+	}
 	return nil
 }

@@ -2,8 +2,8 @@ package operator
 
 import (
 	"cmp"
-	"os"
-	"path/filepath"
+	"path"
+	"strings"
 	"time"
 
 	"swarmbox/gitcli"
@@ -13,7 +13,35 @@ import (
 )
 
 // leftovers are what tasks that ended long enough ago still hold. Their records stay.
-type leftovers struct{ refs, logs []string }
+type leftovers struct {
+	refs []string
+	logs []logFile
+}
+
+// A logFile is a check's or a headless agent's, within a worktree's queue.
+type logFile struct {
+	worktree, name string
+	written        time.Time
+}
+
+func listLogs(proj *project.Project) (logs []logFile, err error) {
+	err = queue.Each(proj, func(q *queue.Queue) error {
+		for _, dir := range []string{"checks", "logs"} {
+			names, err := q.Dir.List(dir)
+			if err != nil {
+				return err
+			}
+			for _, name := range names {
+				// The receipts beside them say what a task cost, and stay with its record.
+				if info, err := q.Dir.Stat(path.Join(dir, name)); err == nil && strings.Contains(name, ".log") {
+					logs = append(logs, logFile{q.Worktree, path.Join(dir, name), info.ModTime()})
+				}
+			}
+		}
+		return nil
+	})
+	return logs, err
+}
 
 // findLeftovers spares what a failed task holds, since that can be retried. A run
 // whose record a later one has replaced is as old as its commit.
@@ -22,21 +50,24 @@ func findLeftovers(proj *project.Project, before time.Time) (old leftovers, err 
 	if err != nil && proj.Lands() {
 		return old, err
 	}
-	logs, _ := filepath.Glob(queue.Path(proj.Root, "checks/*.log"))
-	if len(refs)+len(logs) == 0 {
-		return old, nil
+	logs, err := listLogs(proj)
+	if err != nil || len(refs)+len(logs) == 0 {
+		return old, err
 	}
 	board, err := task.Read(proj, task.All)
 	if err != nil {
 		return old, err
 	}
-	expired := map[string]bool{}
+	expired, wanted := map[string]bool{}, map[string]bool{}
 	for _, s := range board.Tasks {
 		isOld := s.State.Ended() && s.State != task.Failed && s.Since.Before(before)
 		expired[s.Ref()] = isOld
 		expired[s.BaseRef()] = isOld
 		if s.Check != nil && !isOld {
-			expired[filepath.Base(s.Check.Log)] = false
+			wanted[path.Base(s.Check.Log)] = true
+		}
+		for _, step := range s.Steps {
+			wanted[step.ID+".log"] = wanted[step.ID+".log"] || !isOld
 		}
 	}
 	for ref, date := range refs {
@@ -45,8 +76,7 @@ func findLeftovers(proj *project.Project, before time.Time) (old leftovers, err 
 		}
 	}
 	for _, log := range logs {
-		_, wanted := expired[filepath.Base(log)]
-		if info, err := os.Lstat(log); err == nil && !wanted && info.ModTime().Before(before) {
+		if !wanted[strings.TrimSuffix(path.Base(log.name), ".1")] && log.written.Before(before) {
 			old.logs = append(old.logs, log)
 		}
 	}
@@ -55,8 +85,12 @@ func findLeftovers(proj *project.Project, before time.Time) (old leftovers, err 
 
 func (old leftovers) remove(proj *project.Project) error {
 	err := gitcli.Repo{Dir: proj.Root}.WithoutHooks().DeleteRefs(old.refs)
-	for _, log := range old.logs {
-		err = cmp.Or(err, os.Remove(log))
-	}
-	return err
+	return cmp.Or(err, queue.Each(proj, func(q *queue.Queue) (err error) {
+		for _, log := range old.logs {
+			if log.worktree == q.Worktree {
+				err = cmp.Or(err, q.Dir.Remove(log.name))
+			}
+		}
+		return err
+	}))
 }

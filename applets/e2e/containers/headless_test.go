@@ -76,7 +76,10 @@ func TestWorkReportsGivingUp(t *testing.T) {
 	work.Prints(`^cleaner: failed .*: no idea$`)
 }
 
-func TestHeadlessPack(t *testing.T) {
+func TestHeadlessPack(t *testing.T)       { headlessPack(t, "") }
+func TestHeadlessSharedPack(t *testing.T) { headlessPack(t, "--shared") }
+
+func headlessPack(t *testing.T, shape string) {
 	s := newSwarm(t)
 	s.operator.Write("../bin/agent", `#!/bin/sh -e
 		work=$(cat)
@@ -85,7 +88,7 @@ func TestHeadlessPack(t *testing.T) {
 		test -n "$to" || exit 0
 		echo "$SWARMFORGE_ROLE" >>login; git add login; git commit -qm login
 		printf 'type: git_handoff\nto: %s\npriority: 50\ntask: login\ncommit: %.10s\n' "$to" "$(git rev-parse HEAD)" | swarm_handoff.sh -`)
-	s.operator.Run("rm -r swarmforge; swarmbox init two-pack --shared --agent agent; echo 'Add a login.' >task.md")
+	s.operator.Run("rm -r swarmforge; swarmbox init two-pack " + shape + " --agent agent; echo 'Add a login.' >task.md")
 	// In a pid namespace, whose end is the end of the recipe's background commands.
 	pack := s.operator.With("AGENT=agent", "recipe="+recipe(t, "headless"))
 	pack.Run(`bwrap --unshare-pid --die-with-parent --dev-bind / / --proc /proc sh -ec "$recipe"`, `^Finished`,

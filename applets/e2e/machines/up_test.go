@@ -21,11 +21,15 @@ func TestPackOnTwoHosts(t *testing.T) {
 	s.alpha.Exits(1, "swarmbox up", "is served from beta")
 
 	// Real commits go from alpha to beta and back, and each host wakes its own.
-	s.alpha.Run("swarmbox send --task one --message hello; swarmbox wait one --timeout 2m; cat builder.txt reviewer.txt", `^one\none$`)
+	s.alpha.Run("swarmbox send --task one --message hello; swarmbox wait one --timeout 2m; cat one.txt", `^planner\nbuilder\nreviewer$`)
 	s.alpha.Run("cat .swarmforge/daemon/handoffd-builder.log", "woke builder", "!woke (planner|reviewer)",
 		"!from_planner")
 	s.beta.Run("cat .swarmforge/daemon/handoffd-planner_reviewer.log", "woke reviewer", "!woke builder",
 		"!from_builder")
+
+	// A question, its answer and a failed check cross too, and a task is sent from either host.
+	s.beta.Exits(4, "swarmbox send --task two --message '(unclear) (sloppy)'; swarmbox wait two --timeout 2m")
+	s.beta.Run("swarmbox answer two Yes.; swarmbox wait two --timeout 2m; cat two.txt", `^reviewer$`, "!TODO")
 
 	// A mount that is gone is no deleted project: beta's swarm outlasts it.
 	s.beta.home.Run(`umount --lazy "$project"`)

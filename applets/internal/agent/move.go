@@ -142,8 +142,8 @@ func (m *move) target() (t putDown, err error) {
 	if err := m.q.Recall(m.Role.Name, m.to.memo(), &t); err != nil {
 		return t, err
 	}
-	if _, err := m.repo().Commit(t.Commit()); err == nil {
-		return t, nil
+	if _, err := m.repo().Commit(t.Commit()); !errors.Is(err, gitcli.ErrMissing) {
+		return t, err
 	}
 	start := cmp.Or(m.to.Head, "refs/heads/"+m.Settings.Land)
 	commit, err := m.repo().Commit(start)
