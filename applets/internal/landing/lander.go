@@ -120,13 +120,19 @@ func (l *Lander) Land(ctx context.Context, waiting []task.Change) (again bool) {
 			l.checker.tried = false
 		}
 	}
-	r.land(due)
+	for group := range slices.Chunk(due, maxGroup) {
+		r.land(group)
+	}
 	if len(waiting) == 0 && !l.checker.tried {
 		r.stall(tip, nil, r.checkTip(tip))
 		l.checker.tried = ctx.Err() == nil
 	}
 	return r.again || ctx.Err() != nil
 }
+
+// maxGroup bounds how many tasks are checked together. Hundreds are all but sure to hold a
+// red one, so they would be applied again at each halving, and a restart would lose all that.
+const maxGroup = 16
 
 // A round is one call of Land.
 type round struct {

@@ -119,6 +119,15 @@ func TestARedGroupIsHalved(t *testing.T) {
 	r.want("git log --format=%T --grep=^Checked: main", r.sh("sed '1!G;h;$!d' .git/passed"))
 }
 
+func TestALongRowLandsInGroups(t *testing.T) {
+	r := newRig(t, Settings{Check: green})
+	for i := range maxGroup + 2 {
+		r.task(fmt.Sprint("t", i), fmt.Sprintf("put f%d ok", i))
+	}
+	r.ends(fmt.Sprint("t", maxGroup+1), task.Landed)
+	r.checksRun(2)
+}
+
 func TestACheckThatFailsOnTheTipBlamesNobody(t *testing.T) {
 	r := newRig(t, Settings{Check: green + " && test ! -e ../../.git/outage"})
 	r.land()
