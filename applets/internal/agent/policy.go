@@ -109,6 +109,12 @@ func judge(s *protocol.Setbacks, ids []string, result Result, began, now time.Ti
 
 // countFailure reports whether the work is to blame.
 func countFailure(s *protocol.Setbacks, ids []string, now time.Time) bool {
+	before := s.Strikes[ids[0]]
+	// It adds nothing to a streak: such work waits behind all the rest, so at the end of a
+	// backlog it fails in a row, and would pass for an outage that never ends.
+	if before.Alone {
+		return true
+	}
 	for _, id := range ids {
 		if len(s.Streak) < maxStreak && !slices.Contains(s.Streak, id) {
 			s.Streak = append(s.Streak, id)
@@ -117,7 +123,6 @@ func countFailure(s *protocol.Setbacks, ids []string, now time.Time) bool {
 	if s.Strikes == nil {
 		s.Strikes = map[string]protocol.Strike{}
 	}
-	before := s.Strikes[ids[0]]
 	s.Strikes[ids[0]] = protocol.Strike{Count: before.Count + 1, At: now}
-	return len(s.Streak) < maxStreak && (before.Alone || before.Count+1 >= maxStrikes)
+	return len(s.Streak) < maxStreak && before.Count+1 >= maxStrikes
 }
