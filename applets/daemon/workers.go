@@ -50,6 +50,6 @@ func (d *daemon) availableAmong(workers config.Roles) func(*queue.Queue) bool {
 	anyAgent := sync.OnceValue(func() bool { return slices.ContainsFunc(workers, hasAgent) })
 	return func(q *queue.Queue) bool {
 		worker, _ := workers.Find(q.Residents[0])
-		return !d.settings.IsRetired(worker.Name) && (hasAgent(worker) || !anyAgent())
+		return !d.settings.IsRetired(worker.Name) && !q.Running(worker.Name) && (hasAgent(worker) || !anyAgent())
 	}
 }

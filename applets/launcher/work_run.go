@@ -114,6 +114,11 @@ func (r *runner) run(ctx context.Context, job agent.Job) (agent.Result, error) {
 		return agent.Result{}, err
 	}
 	defer q.Close()
+	end, err := q.MarkRunning(r.agent.Role.Name)
+	if err != nil {
+		return agent.Result{}, err
+	}
+	defer end()
 	log, err := q.OpenLog(job.Work)
 	if err != nil {
 		return agent.Result{}, err

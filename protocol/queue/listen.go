@@ -65,10 +65,12 @@ func (l *Listener) Close() {
 }
 
 // Listening reports whether a process on this machine waits for the role's mail.
-func (q *Queue) Listening(role string) bool {
+func (q *Queue) Listening(role string) bool { return q.isShared(roleFile(role, listeningFile)) }
+
+func (q *Queue) isShared(file string) bool {
 	// A lock is probed by its path, so first see that no link leads that out of the queue.
-	inside, _ := q.Dir.Exists(roleFile(role, listeningFile))
-	return inside && safedir.IsShared(q.Dir.Path(roleFile(role, listeningFile)))
+	inside, _ := q.Dir.Exists(file)
+	return inside && safedir.IsShared(q.Dir.Path(file))
 }
 
 // Ring tells a role's listeners to look at its inbox.
@@ -79,3 +81,16 @@ func (q *Queue) Ring(role string) { q.Dir.Ring(roleFile(role, roleBellFile)) }
 func (q *Queue) LockWorker(role string) (*safedir.Lock, error) {
 	return q.Dir.TryLock(roleFile(role, workerFile))
 }
+
+// MarkRunning says, until end is called, that a headless worker's command runs. That
+// may go on after its work has been passed on or cancelled.
+func (q *Queue) MarkRunning(role string) (end func(), err error) {
+	lock, err := q.Dir.LockShared(roleFile(role, runningFile))
+	return func() {
+		lock.Close()
+		q.Dir.Ring(DaemonBell) // the worker is free
+	}, err
+}
+
+// Running reports whether that mark is there.
+func (q *Queue) Running(role string) bool { return q.isShared(roleFile(role, runningFile)) }

@@ -20,6 +20,7 @@ const (
 	blockedFile   = "blocked"     // what only a person can clear for its current work
 	roleBellFile  = "doorbell"
 	listeningFile = "listening.lock"
+	runningFile   = "running.lock"
 	workerFile    = "worker.lock"
 )
 

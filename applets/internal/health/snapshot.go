@@ -143,6 +143,7 @@ func take(proj *project.Project, now time.Time, withTasks bool) *Snapshot {
 		o.checkRole(fact)
 	}
 	slices.SortStableFunc(o.Stalls, byUrgency)
+	o.Roles = slices.DeleteFunc(o.Roles, func(r *Role) bool { return o.hasRetired(r) && r.Waiting == 0 })
 	o.Healthy = len(o.Stalls) == 0
 	return o
 }

@@ -62,7 +62,11 @@ func (o *Snapshot) findDaemons(queues []queueState) {
 				r.Agent = elsewhere
 			}
 		}
-		list := config.ShellWord(strings.Join(unserved, ","))
+		var roles []string
+		for _, worker := range unserved {
+			roles = append(roles, protocol.RoleOf(worker))
+		}
+		list := config.ShellWord(strings.Join(slices.Compact(roles), ","))
 		down.Cause, down.Remedy = "no handoffd serves "+strings.Join(unserved, ", "), "swarmbox up --roles "+list+"   # on their machine"
 	} else if slices.ContainsFunc(o.Roles, func(r *Role) bool { return r.Agent == Headless }) {
 		down.Remedy = "handoffd &"
@@ -137,13 +141,24 @@ func (o *Snapshot) checkRole(r *Role) {
 	if _, err := r.role.ReceiveMode(); err != nil {
 		o.add(Finding{Kind: RefusedState, Role: r.Role, Cause: strings.SplitN(err.Error(), "\n", 2)[0], Remedy: "swarmbox prepare"})
 	}
-	if o.checkOutage(r) {
+	if o.hasRetired(r) || o.checkOutage(r) {
 		return
 	}
 	if s := o.agentStall(r); s.Kind != "" {
 		s.Role, s.Remedy = r.Role, cmp.Or(s.Remedy, "swarmbox attach "+config.ShellWord(r.Role))
 		o.add(s)
 	}
+}
+
+// hasRetired reports whether a worker needs no agent any more. Its mail goes to the others.
+func (o *Snapshot) hasRetired(r *Role) bool { return o.settings.IsRetired(r.Role) && r.Current == nil }
+
+// isMissed reports whether mail waits behind another worker of the role, which has no pane either.
+func (o *Snapshot) isMissed(r *Role) bool {
+	return slices.ContainsFunc(o.Roles, func(other *Role) bool {
+		loaded := other.Agent == Headless && other.Current != nil && other.Waiting > 0
+		return loaded && protocol.RoleOf(other.Role) == protocol.RoleOf(r.Role)
+	})
 }
 
 // agentStall returns the one thing that most explains why a role is not moving.
@@ -174,6 +189,8 @@ func (o *Snapshot) agentStall(r *Role) Finding {
 	case r.Wake.Frozen:
 		return Finding{Kind: WakeHeld, Since: r.Wake.Since,
 			Cause: "its screen stands still, and its wake-up is held: " + r.Wake.Hold}
+	case noPane && r.Current == nil && o.isMissed(r):
+		return Finding{Kind: AgentGone, Cause: "it has no agent, while its role's mail waits", Remedy: "swarmbox up --headless"}
 	case r.Current == nil:
 		return Finding{}
 	case !r.Current.Unseen && r.work.Forwarded != "" && (noPane || r.Agent == pane.Idle):
