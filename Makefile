@@ -8,7 +8,7 @@ SLOW = full,powercut,soak,clients,machines
 PROVE = go test ./applets/e2e/proofs -count=1 -v -timeout 1h
 
 .PHONY: build demo test lint install dist bench tools clean
-.PHONY: test-full test-race test-powercut soak test-clients test-machines test-arm64 test-asmac test-dist
+.PHONY: test-full test-race test-powercut soak test-night test-clients test-machines test-arm64 test-asmac test-dist
 
 build:
 	@echo "Building bin/swarmbox"
@@ -58,6 +58,10 @@ test-powercut: tools
 
 soak: tools
 	TMPDIR=/dev/shm $(PROVE) -tags soak -run Soak
+
+# A backlog of 1,000 tasks, while everything goes wrong. `make test` has a short one.
+test-night: tools
+	go test ./applets/e2e/night -count=1 -v -timeout 2h -tags soak -run LongNight
 
 test-clients: tools
 	applets/e2e/clients/run
