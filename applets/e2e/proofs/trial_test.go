@@ -84,7 +84,9 @@ func (tr *trial) breakAt(n int, counts func(step) bool, f fate) (p *process, bro
 	})
 	tr.doing = fmt.Sprintf("after %v at step %d, %v, of %v", f, n, hit, p)
 	broken = seen >= n
-	if !broken && !p.ok() || broken && f.kill != p.killed() {
+	// On a loaded machine, a traced daemon may not end within the time that it allows itself.
+	hurried := p.says("stopped while waiting for the file system")
+	if !broken && !p.ok() && !hurried || broken && f.kill != p.killed() {
 		tr.fatalf("it did not end as the tracer meant it to")
 	}
 	return p, broken

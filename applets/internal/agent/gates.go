@@ -139,7 +139,7 @@ func (h *handover) uncommitted() []string {
 
 // checkFinal refuses to complete final work that is not merged.
 func (a *Agent) checkFinal(work *queue.Work) error {
-	final := slices.DeleteFunc(slices.Clone(work.Items), func(item *queue.Item) bool { return a.meaning(item) != protocol.Final })
+	final := slices.DeleteFunc(slices.Clone(work.Items), func(item *queue.Item) bool { return !a.isFinal(item) })
 	if len(final) == 0 {
 		return nil
 	}

@@ -95,7 +95,8 @@ func (r *Receiver) draftsFor(q *queue.Queue, work *queue.Work, end Ending) (draf
 // amendment deals with work that owes nothing. If it was passed on and the role
 // has committed since, those commits follow it.
 func (r *Receiver) amendment(q *queue.Queue, work *queue.Work, end Ending) ([]*protocol.Draft, error) {
-	if len(work.Sent) == 0 && q.Cancelled(r.Role.Name, "") {
+	// Final mail may also carry a task that was cancelled, and is still to be completed.
+	if len(work.Sent) == 0 && q.Cancelled(r.Role.Name, "") && !slices.ContainsFunc(work.Items, r.isFinal) {
 		return nil, taskCancelled("that task")
 	}
 	if end.Action != protocol.Pass {

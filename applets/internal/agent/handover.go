@@ -92,10 +92,9 @@ func (h *handover) joinWork() error {
 		return nil
 	}
 	owed := h.owed(h.outbox.Queue, h.work)
-	isFinal := func(item *queue.Item) bool { return h.meaning(item) == protocol.Final }
 	items := h.items()
 	switch sent := h.work.SentFor(d.Task); {
-	case len(items) > 0 && !slices.ContainsFunc(items, func(item *queue.Item) bool { return !isFinal(item) }):
+	case len(items) > 0 && !slices.ContainsFunc(items, func(item *queue.Item) bool { return !h.isFinal(item) }):
 		return h.invalid("task %s has been round the chain, and your current work is MERGE_ONLY: do not forward it. "+
 			"Merge it and run done_with_current.sh. Further changes need a task name of their own.", protocol.Quote(d.Task))
 	case sent != nil && sent.Get(protocol.Commit) == d.Commit && sent.Get(protocol.ActionHeader) == string(d.Action):
@@ -162,6 +161,8 @@ func (h *handover) foreseeHold() error {
 func (a *Agent) meaning(item *queue.Item) protocol.Meaning {
 	return a.Settings.Chain.MeaningOf(item.Handoff)
 }
+
+func (a *Agent) isFinal(item *queue.Item) bool { return a.meaning(item) == protocol.Final }
 
 // owed returns the tasks of some work that the role has yet to hand on.
 func (a *Agent) owed(q *queue.Queue, work *queue.Work) (tasks []string) {
