@@ -50,6 +50,7 @@ type daemon struct {
 	settings config.Settings // the last that could be read
 
 	deskTaken  bool              // someone else had it in this turn
+	restUntil  time.Time         // the open records are not read again before this
 	complaints map[string]string // the last fault logged, by subject
 }
 

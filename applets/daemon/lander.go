@@ -45,7 +45,7 @@ func (d *daemon) tendLander() {
 	}
 	old := d.lander
 	if old != nil && old.proj == d.proj && reflect.DeepEqual(old.settings, wanted) {
-		if wanted.Branch != "" && old.records.Changed() {
+		if wanted.Branch != "" && !d.resting() && old.records.Changed() {
 			select {
 			case old.poked <- struct{}{}:
 			default:

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"errors"
+	"time"
 
 	"swarmbox/protocol"
 	"swarmbox/protocol/delivery"
@@ -41,6 +42,12 @@ func (d *daemon) route(h *protocol.Handoff) ([]delivery.Copy, error) {
 	return d.desk.Route(h)
 }
 
+// restPerHundred is the pause after reading that many open records. Read at every turn, a
+// long backlog would leave the lander no time. The next rescan makes up for what is missed.
+const restPerHundred = 100 * time.Millisecond
+
+func (d *daemon) resting() bool { return time.Now().Before(d.restUntil) }
+
 // syncTasks ends a turn of the loop. Unless mail is left to deliver, it brings the
 // records up to date.
 func (d *daemon) syncTasks(busy bool) {
@@ -49,10 +56,12 @@ func (d *daemon) syncTasks(busy bool) {
 		ours = d.proj
 	}
 	d.notify.proj.Store(ours)
-	if !busy && ours != nil && d.tasks.Changed() {
+	if !busy && ours != nil && !d.resting() && d.tasks.Changed() {
 		err := d.openDesk()
 		if err == nil {
-			_, err = d.desk.Sync()
+			var open []task.Status
+			open, err = d.desk.Sync()
+			d.restUntil = time.Now().Add(time.Duration(len(open)/100) * restPerHundred)
 		}
 		if err != nil {
 			d.tasks = task.Watch(d.proj) // so that the next turn tries again

@@ -104,7 +104,7 @@ func (n *night) carryOn() {
 		if n.person.commits <= settled/5 {
 			n.edit()
 		}
-		if !n.person.impatient && n.counts["kills"] < min(4+settled, 15+settled/5) {
+		if !n.person.impatient && n.counts["kills"] < min(4+settled, 15+settled/10) {
 			n.killOne()
 		}
 		time.Sleep(pause)
