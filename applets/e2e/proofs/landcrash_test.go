@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -258,6 +259,9 @@ func withinGitWays(commands ...string) map[string]landBreak {
 }
 
 func TestGitBrokenAtEachStep(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("it traces git's system calls")
+	}
 	commands := []string{"read-tree"}
 	if full {
 		commands = append(commands, "status --porcelain -z", "worktree add", "checkout --quiet")
