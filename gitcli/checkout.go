@@ -158,7 +158,8 @@ func (r Repo) leaveOpen(commit, message string) error {
 	return r.CheckIdle()
 }
 
-// Reset puts the checkout on a branch, and moves that to a commit. First it makes
+// Reset puts the checkout on a branch, if one is named, and moves it to a commit.
+// First it makes
 // a commit on HEAD of all that this would lose, ignored files too, and hands that
 // to keep. With nothing to lose, keep is given HEAD. An open merge is given up.
 func (r Repo) Reset(branch, commit string, keep func(commit string) error) error {
@@ -179,8 +180,10 @@ func (r Repo) Reset(branch, commit string, keep func(commit string) error) error
 	if err := r.moveFiles(saved, commit); err != nil {
 		return err
 	}
-	if err := r.do("symbolic-ref", "HEAD", "refs/heads/"+branch); err != nil {
-		return err
+	if branch != "" {
+		if err := r.do("symbolic-ref", "HEAD", "refs/heads/"+branch); err != nil {
+			return err
+		}
 	}
 	return r.do("reset", "--quiet", commit, "--")
 }

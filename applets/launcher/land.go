@@ -78,6 +78,13 @@ func (l *launch) addDetachedWorktrees() error {
 		if left != "" {
 			l.env.Sayf("Detached %s from %s, which keeps its commits.", role.Path, left)
 		}
+		// In a project that moves over, a task given directly must not carry the old work.
+		if !l.Lands() {
+			keep := func(commit string) error { return repo.SetRef(role.BackupRef(commit), commit) }
+			if err := (gitcli.Repo{Dir: role.Path}).Reset("", ref, keep); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }

@@ -55,6 +55,7 @@ func (d *Desk) Route(h *protocol.Handoff) ([]delivery.Copy, error) {
 		}
 	}
 	if len(moves) == 0 && refusal != nil {
+		d.keepRefused(h)
 		return nil, refusal
 	}
 	for _, m := range moves {
@@ -72,6 +73,18 @@ func (d *Desk) freeSender(name, sender string) error {
 		return err
 	}
 	return d.markHeld(name, sender, false)
+}
+
+// keepRefused saves the commit of a refused handoff, since under `land` its
+// sender's worktree has moved on.
+func (d *Desk) keepRefused(h *protocol.Handoff) {
+	sender, known := d.project.Roles.Find(h.Get(protocol.From))
+	if !known || d.Settings.Land == "" {
+		return
+	}
+	if commit, err := d.resolve(h); err == nil {
+		_ = d.git().SetRef(sender.BackupRef(commit), commit) // or else the worktree's reflog has it
+	}
 }
 
 func refuse(format string, args ...any) error {
