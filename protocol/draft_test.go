@@ -48,7 +48,7 @@ func TestDraftFaults(t *testing.T) {
 		{cleanNote, "QA.\n", "QA.\ntask: x\n", "`task` does not belong in a note"},
 		{cleanNote, "QA.\n", "QA.\n\nPlease see: this\n", "Line 6: `Please see: this` is not a `name: value` header. A draft has no body"},
 		{cleanNote, ",QA", ",QA,qa", "`QA` is repeated"},
-		{cleanNote, ",QA", ",", "empty recipient"},
+		{cleanNote, ",QA", ",,QA", "empty recipient"},
 		{cleanNote, ",QA", " QA", "separate roles with commas"},
 		{cleanNote, ",QA", ",TWIN", "unknown recipient `TWIN`"},
 		{cleanNote, ",QA", ",operator", "unknown recipient"},

@@ -1,7 +1,6 @@
 package launcher
 
 import (
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -31,11 +30,8 @@ func TestOnlyACrashOfAProvenAgentIsRestarted(t *testing.T) {
 // The constitution is all that an agent is told, whatever the settings are.
 func TestTheConstitutionCoversWhatTheHelpersPrint(t *testing.T) {
 	text := packs()[1].files("cat", nil)[setup.ConstitutionFile]
-	wanted := []string{"NO_TASK", "BATCH_ITEM", "MAIL_WAITING", "AUDIT_REQUIRED", "FORWARD_TO", "MERGE_ONLY", "--fail",
-		setup.DraftsDir}
-	for rule := 1; rule <= 12; rule++ {
-		wanted = append(wanted, "\n"+strconv.Itoa(rule)+". ")
-	}
+	wanted := []string{"NO_TASK", "MAIL_WAITING", "BATCH_ITEM", "MERGE_ONLY", "AUDIT_REQUIRED", "merge_and_process",
+		"REQUEST", "HISTORY", "REWORK", "TO_END", "--pass", "--back", "--ask", "--fail"}
 	for _, word := range wanted {
 		if !strings.Contains(text, word) {
 			t.Errorf("it lacks %q", word)

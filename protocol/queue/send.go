@@ -112,7 +112,8 @@ func (out *Outbox) outlived(receipt, key string) bool {
 	return err == nil && draft.key != key
 }
 
-// Send queues a valid draft, durably. If it hands on work, that is marked so.
+// Send queues a valid draft, durably. If it hands on work, that is marked so, and the
+// handoff joins its Sent.
 func (out *Outbox) Send(sender string, draft *protocol.Draft, handsOn *Work, now time.Time) error {
 	name, h, seq, err := out.compose(sender, draft, now)
 	if err != nil {
@@ -135,6 +136,9 @@ func (out *Outbox) Send(sender string, draft *protocol.Draft, handsOn *Work, now
 		return err
 	}
 	out.Queued = out.Dir.Path(file)
+	if handsOn != nil {
+		handsOn.Sent = append(handsOn.Sent, &Item{Handoff: h, Path: out.Queued, File: file})
+	}
 	out.Served = out.Dir.Ring(DaemonBell)
 	if err := out.Dir.Sync(OutboxDir); err != nil {
 		return fmt.Errorf("%w\nThe handoff is in the outbox, but may not survive a power cut. Sending the same draft file again is safe", err)

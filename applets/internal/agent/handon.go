@@ -43,12 +43,6 @@ func (r *Receiver) handOn(in *queue.Inbox, work *queue.Work, end Ending) (whole 
 		if queued, err := h.send(); !queued {
 			return false, err
 		}
-		// Read again, for what it has now sent.
-		now, err := in.Current(r.Role.Name)
-		if err != nil {
-			return false, err
-		}
-		*work = *now
 		if err := errors.Join(r.out.HandedOn(outbox.Queued), outbox.Finish(r.Role.Name, h.audited())); err != nil {
 			return false, err
 		}
