@@ -4,6 +4,7 @@ import (
 	"swarmbox/applets/daemon"
 	"swarmbox/applets/demo"
 	"swarmbox/applets/helpers"
+	"swarmbox/applets/inspect"
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/launcher"
 	"swarmbox/applets/operator"
@@ -92,16 +93,16 @@ the work is tried again, three times at most. TERM leaves it for the next start.
   --file PATH     a whole description; - for stdin
   --commit REV    any revision, for the role to merge
   --priority PP   00 goes first; by default 50`},
-		{Name: "tasks", Run: operator.Tasks, Args: "[TASK] [--all] [--json | --markdown]",
+		{Name: "tasks", Run: inspect.Tasks, Args: "[TASK] [--all] [--json | --markdown]",
 			Summary: "List the tasks, with what needs you first, or tell one's story",
 			Details: `  --all       every task that has ended, and not only the latest 20
   --markdown  one task, as the body of a pull request`},
-		{Name: "wait", Run: operator.Wait, Args: "[TASK] [--timeout DURATION] [--json]",
+		{Name: "wait", Run: inspect.Wait, Args: "[TASK] [--timeout DURATION] [--json]",
 			Summary: "Wait until a task has ended, or nothing can move by itself",
 			Details: "Prints the commit. Exits 0 finished, 3 failed or cancelled, 4 needs a person,\n5 timed out."},
-		{Name: "status", Run: operator.Status, Args: "[--watch] [--json]", Summary: "Show each role, what is stuck, and how to mend it",
+		{Name: "status", Run: inspect.Status, Args: "[--watch] [--json]", Summary: "Show each role, what is stuck, and how to mend it",
 			Details: "Exits 1 if anything needs a person.\n\n  --watch  a screen to leave open: what needs you, and the tasks as they move"},
-		{Name: "trace", Run: operator.Trace, Args: "[TASK-OR-ID] [--mermaid | --json]", Summary: "Draw how long work waited and took at each role",
+		{Name: "trace", Run: inspect.Trace, Args: "[TASK-OR-ID] [--mermaid | --json]", Summary: "Draw how long work waited and took at each role",
 			Details: "Without an argument, the latest 20 hops.\n\n  --mermaid  print a sequence diagram"},
 		{Name: "answer", Run: operator.Answer, Args: "TASK (TEXT | --file PATH)", Summary: "Send a held task back to work, with your words",
 			Details: "Answers a question, or asks for rework. At most 4,000 characters; - is stdin."},

@@ -17,6 +17,7 @@ import (
 	"swarmbox/applets/internal/process"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/desk"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/safedir"
 	"swarmbox/protocol/task"
@@ -45,7 +46,7 @@ type daemon struct {
 	wakers   wakers
 	lander   *lander
 	rung     chan struct{}
-	desk     *task.Desk // open from the first handoff of a task until the end of the turn
+	desk     *desk.Desk // open from the first handoff of a task until the end of the turn
 	tasks    *safedir.Watch
 	settings config.Settings // the last that could be read
 

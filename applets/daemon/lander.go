@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/landing"
+	"swarmbox/protocol/desk"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/safedir"
 	"swarmbox/protocol/task"
@@ -127,12 +128,12 @@ func (l *lander) round(ctx context.Context, worker *landing.Lander, waiting []ta
 
 func (l *lander) Conclude(outcomes []task.Outcome, move func() error) error {
 	// Like a person, and unlike the daemon's loop, it can afford to wait for the desk.
-	desk, err := task.Open(l.proj, task.Person, l.log.env.Now)
+	d, err := desk.Open(l.proj, desk.Person, l.log.env.Now)
 	if err != nil {
 		return err
 	}
-	defer desk.Close()
-	if !reflect.DeepEqual(landing.SettingsOf(desk.Settings), l.settings) {
+	defer d.Close()
+	if !reflect.DeepEqual(landing.SettingsOf(d.Settings), l.settings) {
 		return errors.New("the settings have changed")
 	}
 	l.mu.Lock()
@@ -140,7 +141,7 @@ func (l *lander) Conclude(outcomes []task.Outcome, move func() error) error {
 		l.inHand = slices.DeleteFunc(l.inHand, func(c task.Change) bool { return c == outcome.Change })
 	}
 	l.mu.Unlock()
-	if err := desk.Conclude(outcomes, move); err != nil {
+	if err := d.Conclude(outcomes, move); err != nil {
 		return err
 	}
 	for _, outcome := range outcomes {

@@ -6,6 +6,7 @@ import (
 
 	"swarmbox/protocol"
 	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/desk"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/safedir"
 	"swarmbox/protocol/task"
@@ -20,11 +21,11 @@ func (d *daemon) openDesk() (err error) {
 	case d.deskTaken:
 		return delivery.ErrUndecided // or later mail would pass what has had to wait
 	}
-	opener := task.OtherDaemon
+	opener := desk.OtherDaemon
 	if d.holds(d.proj.Root) {
-		opener = task.Daemon
+		opener = desk.Daemon
 	}
-	d.desk, err = task.Open(d.proj, opener, d.env.Now)
+	d.desk, err = desk.Open(d.proj, opener, d.env.Now)
 	d.deskTaken = errors.Is(err, safedir.ErrHeld)
 	if d.deskTaken {
 		return delivery.ErrUndecided // whoever has it rings when done
@@ -34,7 +35,7 @@ func (d *daemon) openDesk() (err error) {
 
 func (d *daemon) route(h *protocol.Handoff) ([]delivery.Copy, error) {
 	if h.Get(protocol.Task) == "" {
-		return task.PlainCopies(h), nil
+		return desk.PlainCopies(h), nil
 	}
 	if err := d.openDesk(); err != nil {
 		return nil, err

@@ -8,21 +8,21 @@ import (
 	"swarmbox/applets/internal/cli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/desk"
 	"swarmbox/protocol/project"
-	"swarmbox/protocol/task"
 )
 
 // atDesk makes a change to a task. From one worktree alone, no task can be seen.
-func atDesk(env *cli.Env, proj *project.Project, change func(*task.Desk) error) error {
+func atDesk(env *cli.Env, proj *project.Project, change func(*desk.Desk) error) error {
 	if proj.Root == "" {
-		return task.ErrUnknown
+		return desk.ErrUnknown
 	}
-	desk, err := task.Open(proj, task.Person, env.Now)
+	d, err := desk.Open(proj, desk.Person, env.Now)
 	if err != nil {
 		return err
 	}
-	defer desk.Close()
-	return change(desk)
+	defer d.Close()
+	return change(d)
 }
 
 // Approve is `swarmbox approve`.
@@ -31,7 +31,7 @@ func Approve(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	return release(env, operands[0], "APPROVED", func(desk *task.Desk) error { return desk.Approve(operands[0]) })
+	return release(env, operands[0], "APPROVED", func(d *desk.Desk) error { return d.Approve(operands[0]) })
 }
 
 // Answer is `swarmbox answer`.
@@ -54,17 +54,17 @@ func Answer(env *cli.Env) error {
 	if text, err = protocol.CleanNote(text); err != nil {
 		return fmt.Errorf("the answer %w", err)
 	}
-	return release(env, operands[0], "ANSWERED", func(desk *task.Desk) error { return desk.Answer(operands[0], text) })
+	return release(env, operands[0], "ANSWERED", func(d *desk.Desk) error { return d.Answer(operands[0], text) })
 }
 
-func release(env *cli.Env, name, verb string, change func(*task.Desk) error) error {
+func release(env *cli.Env, name, verb string, change func(*desk.Desk) error) error {
 	proj, err := env.WholeProject("")
 	if err != nil {
 		return err
 	}
 	err = atDesk(env, proj, change)
-	if errors.Is(err, task.ErrUnknown) {
-		return cli.Failf("%s", unknownTask(proj, name))
+	if errors.Is(err, desk.ErrUnknown) {
+		return cli.Failf("%s", cli.UnknownTask(proj, name))
 	}
 	if err != nil {
 		return err

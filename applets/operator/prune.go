@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/cli"
+	"swarmbox/protocol/desk"
 	"swarmbox/protocol/history"
 	"swarmbox/protocol/task"
 )
@@ -25,7 +26,7 @@ func Prune(env *cli.Env) error {
 	}
 	// So that how each task ended is on record before its mail goes.
 	if !*dryRun {
-		if err := atDesk(env, proj, func(desk *task.Desk) error { _, err := desk.Sync(); return err }); err != nil {
+		if err := atDesk(env, proj, func(d *desk.Desk) error { _, err := d.Sync(); return err }); err != nil {
 			return err
 		}
 	}

@@ -1,3 +1,5 @@
+// Package operator holds the commands with which a person steers a swarm: send, answer,
+// approve, retry, cancel, doctor and prune. All work with the daemon down.
 package operator
 
 import (
@@ -15,8 +17,8 @@ import (
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/desk"
 	"swarmbox/protocol/project"
-	"swarmbox/protocol/task"
 )
 
 // Send is `swarmbox send`.
@@ -148,13 +150,13 @@ func attachCommit(env *cli.Env, proj *project.Project, draft *protocol.Draft, re
 }
 
 func (s *sender) post(drafts []*protocol.Draft, asJSON bool) error {
-	desk, err := task.Open(s.proj, task.Person, s.env.Now)
+	d, err := desk.Open(s.proj, desk.Person, s.env.Now)
 	if err != nil {
 		return err
 	}
 	mayRemark := s.flags.Given("to") && s.flags.Given("message") && !s.flags.Given("after")
-	paths, err := desk.Send(drafts, mayRemark)
-	desk.Close()
+	paths, err := d.Send(drafts, mayRemark)
+	d.Close()
 	if len(paths) > 0 && !delivery.ServiceOf(s.proj, s.proj.Root).Alive {
 		agent.WarnUnserved(s.env)
 	}

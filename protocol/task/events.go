@@ -18,12 +18,12 @@ type Event struct {
 }
 
 // announce stores the event, if any, that a record's new content amounts to.
-func (d *Desk) announce(r *Record) error {
+func (s Store) announce(r *Record) error {
 	event := Event{Task: r.Name}
 	switch {
-	case r.endedAs(Finished):
+	case r.EndedAs(Finished):
 		event.State, event.Text = Finished, protocol.Short(r.End.Commit)
-	case r.endedAs(Failed):
+	case r.EndedAs(Failed):
 		event.State, event.Text = Failed, r.End.Cause
 	case r.End == nil && r.Last().Parked.IsHold():
 		event.State, event.Text = Held, holdText(r)
@@ -32,10 +32,10 @@ func (d *Desk) announce(r *Record) error {
 	}
 	// Named after the step, so that a repeat replaces it, and events sort by age.
 	name := fmt.Sprintf("%d-%s-%s", r.Last().At.UnixMilli(), event.State, fileName(r.Name))
-	if err := d.write(path.Join(eventsDir, name), event); err != nil {
+	if err := s.write(path.Join(eventsDir, name), event); err != nil {
 		return err
 	}
-	return d.root.Dir.Sync(eventsDir)
+	return s.root.Dir.Sync(eventsDir)
 }
 
 // Tell hands the stored events to a function, the oldest first. Each is forgotten

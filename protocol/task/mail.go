@@ -16,11 +16,11 @@ import (
 )
 
 // mail is where a project's handoffs were at one moment.
-type mail struct {
+type Mail struct {
 	project  *project.Project
 	seen     map[copyID]sighting
-	queued   map[string][]*queue.Item // in an outbox, by task
-	rejected map[string][]*queue.Item // in failed/, by task
+	Queued   map[string][]*queue.Item // in an outbox, by task
+	Rejected map[string][]*queue.Item // in failed/, by task
 	broken   map[string]error         // why a queue cannot be read, by worktree
 }
 
@@ -35,12 +35,12 @@ type sighting struct {
 	worker int // whose queue has it, counting from 1
 }
 
-// readMail reads no history, and of waiting mail only the names. It goes the way
+// ReadMail reads no history, and of waiting mail only the names. It goes the way
 // that mail travels, so that a file on the move is not missed.
-func readMail(p *project.Project) *mail {
-	m := &mail{project: p, seen: map[copyID]sighting{}, broken: map[string]error{}}
-	m.queued = map[string][]*queue.Item{}
-	m.rejected = map[string][]*queue.Item{}
+func ReadMail(p *project.Project) *Mail {
+	m := &Mail{project: p, seen: map[copyID]sighting{}, broken: map[string]error{}}
+	m.Queued = map[string][]*queue.Item{}
+	m.Rejected = map[string][]*queue.Item{}
 	for _, read := range []func(*queue.Queue) error{m.readOutbox, m.readInbox} {
 		for _, worktree := range p.Worktrees() {
 			q, err := queue.Open(p, worktree)
@@ -57,8 +57,8 @@ func readMail(p *project.Project) *mail {
 	return m
 }
 
-// queuedIn returns the tasks' mail in an outbox, the most urgent first.
-func queuedIn(q *queue.Queue) (items []*queue.Item, err error) {
+// QueuedIn returns the tasks' mail in an outbox, the most urgent first.
+func QueuedIn(q *queue.Queue) (items []*queue.Item, err error) {
 	names, err := q.Handoffs(queue.OutboxDir)
 	slices.Sort(names)
 	for _, name := range names {
@@ -73,19 +73,19 @@ func queuedIn(q *queue.Queue) (items []*queue.Item, err error) {
 	return items, err
 }
 
-func (m *mail) readOutbox(q *queue.Queue) error {
-	items, err := queuedIn(q)
+func (m *Mail) readOutbox(q *queue.Queue) error {
+	items, err := QueuedIn(q)
 	for _, item := range items {
 		item.Body = nil
 		m.seen[copyID{id: item.Get(protocol.ID)}] = sighting{stage: history.Queued}
 		for _, task := range item.Tasks() {
-			m.queued[task] = append(m.queued[task], item)
+			m.Queued[task] = append(m.Queued[task], item)
 		}
 	}
 	return err
 }
 
-func (m *mail) readInbox(q *queue.Queue) error {
+func (m *Mail) readInbox(q *queue.Queue) error {
 	state, err := q.Inspect()
 	for worker, names := range state.Waiting {
 		role, n := protocol.SplitWorker(worker)
@@ -110,13 +110,13 @@ func (m *mail) readInbox(q *queue.Queue) error {
 		id := copyID{r.Item.Get(protocol.ID), r.Item.Get(protocol.Recipient)}
 		m.seen[id] = sighting{stage: history.Undelivered, at: r.At, cause: r.Cause}
 		for _, task := range r.Item.Tasks() {
-			m.rejected[task] = append(m.rejected[task], r.Item)
+			m.Rejected[task] = append(m.Rejected[task], r.Item)
 		}
 	}
 	return err
 }
 
-func (m *mail) see(hop history.Hop) {
+func (m *Mail) see(hop history.Hop) {
 	ended := cmp.Or(hop.Time(protocol.CancelledAt), hop.Since(protocol.CompletedAt))
 	role, n := protocol.SplitWorker(hop.Role)
 	m.seen[copyID{hop.Get(protocol.ID), role}] = sighting{
@@ -126,12 +126,12 @@ func (m *mail) see(hop history.Hop) {
 }
 
 // peek finds a copy without reading history.
-func (m *mail) peek(id, role string) sighting {
+func (m *Mail) peek(id, role string) sighting {
 	return cmp.Or(m.seen[copyID{id, role}], m.seen[copyID{id: id}])
 }
 
 // locate finds a copy wherever it is.
-func (m *mail) locate(id, name string) (sighting, error) {
+func (m *Mail) locate(id, name string) (sighting, error) {
 	if s := m.peek(id, name); s.stage != "" {
 		return s, nil
 	}
@@ -157,7 +157,7 @@ func (m *mail) locate(id, name string) (sighting, error) {
 	return sighting{}, err
 }
 
-func (m *mail) seeCompleted(id string, worker config.Role) error {
+func (m *Mail) seeCompleted(id string, worker config.Role) error {
 	q, err := queue.Open(m.project, worker.Path)
 	if err != nil {
 		return nil // it has no queue, or is known to be broken
@@ -173,12 +173,12 @@ func (m *mail) seeCompleted(id string, worker config.Role) error {
 	return nil
 }
 
-// unrouted returns a handoff for the task that the desk has yet to see, or nil.
-func (m *mail) unrouted(r *Record) *queue.Item {
-	for _, item := range m.queued[r.Name] {
+// Unrouted returns a handoff for the task that the desk has yet to see, or nil.
+func (m *Mail) Unrouted(r *Record) *queue.Item {
+	for _, item := range m.Queued[r.Name] {
 		action := protocol.Action(item.Get(protocol.ActionHeader))
 		// For a run that is over, only a new start counts.
-		if r.indexOf(item.Get(protocol.ID)) < 0 && action != protocol.Remark && (!r.isOver() || action == protocol.Start) {
+		if r.IndexOf(item.Get(protocol.ID)) < 0 && action != protocol.Remark && (!r.IsOver() || action == protocol.Start) {
 			return item
 		}
 	}
@@ -186,6 +186,11 @@ func (m *mail) unrouted(r *Record) *queue.Item {
 }
 
 // isOpen reports whether anyone still has a step's mail to deal with.
-func (m *mail) isOpen(step Step) bool {
+func (m *Mail) isOpen(step Step) bool {
 	return slices.ContainsFunc(step.To, func(role string) bool { return m.peek(step.ID, role).stage.Open() })
+}
+
+// IsPending reports whether a step's mail is still on its way, in process, or failed.
+func (m *Mail) IsPending(step Step) bool {
+	return slices.ContainsFunc(step.To, func(role string) bool { return m.peek(step.ID, role).stage != "" })
 }

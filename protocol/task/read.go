@@ -3,15 +3,11 @@ package task
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
-	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"swarmbox/protocol"
-	"swarmbox/protocol/history"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 	"swarmbox/protocol/safedir"
@@ -27,24 +23,39 @@ type Board struct {
 // All asks Read for every task.
 const All = -1
 
-// A reader judges tasks, and changes nothing.
-type reader struct {
-	store
-	project *project.Project
-	mail    *mail
-	known   map[string]*Status // by name
-	heldAt  map[string]string  // what heldTask said, by role
+// A Reader judges tasks, and changes nothing.
+type Reader struct {
+	Store
+	mail   *Mail
+	known  map[string]*Status // by name
+	heldAt map[string]string  // what heldTask said, by role
 }
 
-func newReader(p *project.Project) (*reader, error) {
+func newReader(p *project.Project) (*Reader, error) {
 	root, err := queue.Open(p, p.Root)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	return &reader{store: store{root}, project: p, known: map[string]*Status{}}, nil
+	return NewStore(p, root).Reader(), nil
 }
 
-func (rd *reader) close() {
+// Reader returns a reader that has yet to look at the mail.
+func (s Store) Reader() *Reader {
+	return &Reader{Store: s, known: map[string]*Status{}, heldAt: map[string]string{}}
+}
+
+// Open judges the tasks whose records may still change, and returns the mail that it went by.
+func (rd *Reader) Open() ([]Status, *Mail, error) {
+	records, err := rd.openRecords()
+	if err != nil || len(records) == 0 {
+		return nil, nil, err
+	}
+	rd.mail = ReadMail(rd.project)
+	statuses, err := rd.judgeAll(records)
+	return statuses, rd.mail, err
+}
+
+func (rd *Reader) close() {
 	if rd.root != nil {
 		rd.root.Close()
 	}
@@ -81,7 +92,7 @@ func Read(p *project.Project, ended int) (Board, error) {
 	if len(records) == 0 && settings.Chain.Roles == nil {
 		return board, nil
 	}
-	rd.mail = readMail(p)
+	rd.mail = ReadMail(p)
 	older, err := rd.unrecorded(records, settings.Chain)
 	if err != nil {
 		return board, err
@@ -99,7 +110,7 @@ func without(names []string, records []*Record) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return taken[name] })
 }
 
-func (rd *reader) openRecords() ([]*Record, error) {
+func (rd *Reader) openRecords() ([]*Record, error) {
 	names, err := rd.list(openDir)
 	if err != nil {
 		return nil, err
@@ -108,7 +119,7 @@ func (rd *reader) openRecords() ([]*Record, error) {
 }
 
 // unrecorded returns stand-in records for the tasks that the desk has yet to see.
-func (rd *reader) unrecorded(known []*Record, chain protocol.Chain) (records []*Record, err error) {
+func (rd *Reader) unrecorded(known []*Record, chain protocol.Chain) (records []*Record, err error) {
 	if chain.Roles == nil {
 		return nil, nil
 	}
@@ -125,28 +136,28 @@ func (rd *reader) unrecorded(known []*Record, chain protocol.Chain) (records []*
 	for _, r := range records {
 		listed[r.Name] = true
 	}
-	for name := range rd.mail.queued {
-		if r := (&Record{Name: name}); !listed[name] && rd.mail.unrouted(r) != nil {
+	for name := range rd.mail.Queued {
+		if r := (&Record{Name: name}); !listed[name] && rd.mail.Unrouted(r) != nil {
 			records = append(records, r)
 		}
 	}
 	return records, nil
 }
 
-func (rd *reader) judgeAll(records []*Record) ([]Status, error) {
+func (rd *Reader) judgeAll(records []*Record) ([]Status, error) {
 	all := make([]Status, len(records))
 	for i, r := range records {
-		all[i] = judge(r, rd.mail)
+		all[i] = Judge(r, rd.mail)
 	}
 	// The queues and the records cannot be read at one instant. So a failure for want
 	// of a file needs a second look at the mail, and a record that has not moved since.
 	if slices.ContainsFunc(all, func(s Status) bool { return s.doubtful }) {
-		rd.mail = readMail(rd.project)
+		rd.mail = ReadMail(rd.project)
 	}
 	for i, s := range all {
 		if s.doubtful {
-			all[i] = judge(s.Record, rd.mail)
-			now, err := rd.find(s.Name)
+			all[i] = Judge(s.Record, rd.mail)
+			now, err := rd.Record(s.Name)
 			if err != nil {
 				return nil, err
 			}
@@ -172,102 +183,17 @@ func (rd *reader) judgeAll(records []*Record) ([]Status, error) {
 	return sorted, nil
 }
 
-// Began returns when the task was sent.
-func (s Status) Began() time.Time {
-	if len(s.Steps) == 0 {
-		return s.Since
-	}
-	return s.Steps[0].At
-}
-
-// explainHeldBack names the held task, if any, that keeps a role from this one.
-func (rd *reader) explainHeldBack(s *Status) (err error) {
-	if s.State != Working || s.Stage != history.Waiting || !s.Last().Meaning.Owes() {
-		return nil
-	}
-	held, known := rd.heldAt[s.Role]
-	if !known {
-		if held, err = rd.heldTask(s.Role); err != nil {
-			return err
-		}
-		if rd.heldAt == nil {
-			rd.heldAt = map[string]string{}
-		}
-		rd.heldAt[s.Role] = held
-	}
-	if held != "" && held != s.Name {
-		s.Cause = "it waits behind " + protocol.Quote(held) + ", which is held"
-		s.Stuck = true
-		s.Behind = held
-	}
-	return nil
-}
-
-// heldTask returns a task that the person has yet to release from a role, or "". With
-// one that was answered, the role is about to go on.
-func (rd *reader) heldTask(name string) (held string, err error) {
-	role, _ := rd.project.Roles.Find(name)
-	q, err := queue.Open(rd.project, role.Path)
-	if err != nil {
-		return "", err
-	}
-	defer q.Close()
-	digests, err := q.HeldTasks(name)
-	for _, digest := range digests {
-		r, err := rd.load(path.Join(openDir, digest+extension), "")
-		if r == nil || judge(r, rd.mail).State != Held {
-			return "", err
-		}
-		held = r.Name
-	}
-	return held, err
-}
-
-// explainBlocked names the prerequisite that a task waits for. With none left,
-// its cause stays empty until the desk releases it.
-func (rd *reader) explainBlocked(s *Status) error {
-	if s.State != Blocked || s.Cause != "" {
-		return nil
-	}
-	s.Cause = "-" // so that a circle ends
-	cause := ""
-	for _, name := range s.After {
-		before, err := rd.status(name)
-		switch {
-		case err != nil:
-			return err
-		case before == nil:
-			s.Cause, s.Stuck = "it waits for "+protocol.Quote(name)+", which is unknown", true
-			s.Behind = name
-			return nil
-		case before.State == Finished:
-			continue
-		case before.State.Ended() || before.State == Held || before.Stuck:
-			state := string(before.State)
-			if before.State == Working {
-				state = "stuck"
-			}
-			s.Cause, s.Stuck = fmt.Sprintf("it waits for %s, which is %s", protocol.Quote(name), state), true
-			s.Behind = name
-			return nil
-		}
-		cause = cmp.Or(cause, "it waits for "+protocol.Quote(name))
-	}
-	s.Cause = cause
-	return nil
-}
-
-// status judges one task that has a record, or returns nil.
-func (rd *reader) status(name string) (*Status, error) {
+// Status judges one task that has a record, or returns nil.
+func (rd *Reader) Status(name string) (*Status, error) {
 	if s, ok := rd.known[name]; ok {
 		return s, rd.explainBlocked(s)
 	}
-	r, err := rd.find(name)
+	r, err := rd.Record(name)
 	if r == nil {
 		return nil, err
 	}
 	if rd.mail == nil {
-		rd.mail = readMail(rd.project)
+		rd.mail = ReadMail(rd.project)
 	}
 	_, err = rd.judgeAll([]*Record{r})
 	return rd.known[name], err
@@ -280,7 +206,7 @@ func Find(p *project.Project, name string) (*Status, error) {
 		return nil, err
 	}
 	defer rd.close()
-	if s, err := rd.status(name); s != nil || err != nil {
+	if s, err := rd.Status(name); s != nil || err != nil {
 		return s, err
 	}
 	// It is still in an outbox, or some other program has delivered its mail.
@@ -288,15 +214,15 @@ func Find(p *project.Project, name string) (*Status, error) {
 	if err != nil || settings.Chain.Roles == nil {
 		return nil, err
 	}
-	rd.mail = readMail(p)
+	rd.mail = ReadMail(p)
 	records := []*Record{{Name: name}}
-	if rd.mail.unrouted(records[0]) == nil {
+	if rd.mail.Unrouted(records[0]) == nil {
 		if records, err = fromHistory(rd.mail, settings.Chain, name); err != nil {
 			return nil, err
 		}
 	}
 	// The desk may have got to it meanwhile.
-	if s, err := rd.status(name); s != nil || err != nil {
+	if s, err := rd.Status(name); s != nil || err != nil {
 		return s, err
 	}
 	_, err = rd.judgeAll(records)

@@ -1,17 +1,12 @@
-// Package task keeps a record of each task that goes down a chain, and says what
-// state the task is in.
-//
-// Whatever happens to a task is a handoff. Before one is delivered, the Desk
-// checks it and adds it to the record as a Step. A step may also be parked, with
-// no delivery: for the person, for a prerequisite or for landing. What moves it
-// on is then a new handoff from the operator's outbox. So queueing a handoff is
-// the only commit point, and a crash is repaired by routing what is queued.
+// Package task reads and stores the record of each task that goes down a chain, and
+// says what state the task is in. Package desk decides what goes into a record.
 //
 // The records are in the root's queue, where agents in other worktrees cannot write.
 package task
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"swarmbox/protocol"
@@ -99,8 +94,8 @@ func countReturns(steps []Step) (n int) {
 	return n
 }
 
-// returnsLeft counts down from when the person last let the task go on.
-func returnsLeft(steps []Step, rounds int) int {
+// ReturnsLeft counts down from when the person last let the task go on.
+func ReturnsLeft(steps []Step, rounds int) int {
 	since := 0
 	for i, step := range steps {
 		if i > 0 && steps[i-1].Parked == Rounds && step.From == protocol.Operator {
@@ -110,18 +105,87 @@ func returnsLeft(steps []Step, rounds int) int {
 	return max(0, rounds-countReturns(steps[since:]))
 }
 
-func (r *Record) indexOf(id string) int {
+func (r *Record) IndexOf(id string) int {
 	return slices.IndexFunc(r.Steps, func(s Step) bool { return s.ID == id })
 }
 
-func (r *Record) endedAs(state State) bool { return r != nil && r.End != nil && r.End.State == state }
+func (r *Record) EndedAs(state State) bool { return r != nil && r.End != nil && r.End.State == state }
 
-// isOver reports whether nothing can happen to this run any more.
-func (r *Record) isOver() bool { return r.endedAs(Finished) || r.endedAs(Cancelled) }
+// IsOver reports whether nothing can happen to this run any more.
+func (r *Record) IsOver() bool { return r.EndedAs(Finished) || r.EndedAs(Cancelled) }
 
-// withStep returns a copy that has gone on by one step.
-func (r Record) withStep(step Step) *Record {
+// WithStep returns a copy that has gone on by one step.
+func (r Record) WithStep(step Step) *Record {
 	r.Steps = append(slices.Clip(r.Steps), step)
 	r.End = nil
 	return &r
+}
+
+// RefsPrefix starts the refs that keep tasks' commits.
+const RefsPrefix = "refs/swarmbox/tasks/"
+
+// Ref is where, under `land`, the commits of this run are kept.
+func (r *Record) Ref() string { return RefsPrefix + protocol.Digest(r.Name, r.Run) }
+
+// BaseRef is where the base that a conflict gave this run is kept.
+func (r *Record) BaseRef() string { return r.Ref() + "-base" }
+
+// NewRecord begins the run that a handoff starts.
+func NewRecord(name string, h *protocol.Handoff) *Record {
+	r := &Record{Name: name, Run: h.Get(protocol.ID), Priority: h.Priority()}
+	if h.Get(protocol.From) == protocol.Operator {
+		r.After = h.List(protocol.After)
+		if h.Get(protocol.Type) == protocol.Note {
+			r.Request = strings.TrimSuffix(strings.TrimPrefix(string(h.Body), protocol.Preamble), "\n")
+		}
+	}
+	return r
+}
+
+// holder returns the role whose work a hold is about.
+func (r *Record) Holder() string {
+	for _, step := range slices.Backward(r.Steps) {
+		if step.From != protocol.Operator {
+			return protocol.RoleOf(step.From)
+		}
+	}
+	return ""
+}
+
+// Author names who or what a step's note is from.
+func (s Step) Author() string {
+	switch s.Action {
+	case protocol.CheckFailed:
+		return "check"
+	case protocol.Conflict:
+		return "landing"
+	}
+	return protocol.RoleOf(s.From)
+}
+
+// Summary says in a few words what happened.
+func (s Step) Summary() string {
+	switch s.Action {
+	case protocol.Start:
+		return s.Author() + " sent it"
+	case protocol.Pass:
+		return s.Author() + " passed it on"
+	case protocol.Back:
+		return s.Author() + " sent it back"
+	case protocol.Ask:
+		return s.Author() + " asked"
+	case protocol.Answer:
+		return s.Author() + " answered"
+	case protocol.Approve:
+		return s.Author() + " approved"
+	case protocol.Retry:
+		return s.Author() + " retried it"
+	case protocol.Release:
+		return "its prerequisites finished"
+	case protocol.CheckFailed:
+		return "the check failed"
+	case protocol.Conflict:
+		return "it conflicted with the branch"
+	}
+	return "it was held"
 }

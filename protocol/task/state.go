@@ -46,18 +46,18 @@ type Status struct {
 	doubtful bool // it failed for want of a file, which may only have been on the move
 }
 
-// judge is the one function that gives a task's state.
-func judge(r *Record, m *mail) Status {
+// Judge is the one function that gives a task's state.
+func Judge(r *Record, m *Mail) Status {
 	last := r.Last()
 	s := Status{Record: r, State: Working, Role: strings.Join(last.To, ","), Commit: last.Commit, Since: last.At}
-	if item := m.unrouted(r); item != nil {
+	if item := m.Unrouted(r); item != nil {
 		s.Role = protocol.RoleOf(item.Get(protocol.From))
 		s.Stage = history.Queued
 		s.Since = item.Since(protocol.CreatedAt)
 		return s
 	}
 	// Mail that was put back may even be completed by now, with no daemon looking.
-	if r.isOver() || r.End != nil && !r.End.CanRetry && !m.isOpen(last) {
+	if r.IsOver() || r.End != nil && !r.End.CanRetry && !m.isOpen(last) {
 		s.State = r.End.State
 		s.Cause = r.End.Cause
 		s.Commit = r.End.Commit
@@ -70,7 +70,7 @@ func judge(r *Record, m *mail) Status {
 	switch {
 	case last.Parked.IsHold():
 		s.State = Held
-		s.Role = r.holder()
+		s.Role = r.Holder()
 		s.Cause = holdText(r)
 	case last.Parked == Prerequisites:
 		s.State = Blocked
@@ -84,7 +84,7 @@ func judge(r *Record, m *mail) Status {
 
 // judgeMail goes by the copies of the last step. The one that has come least far,
 // or else ended worst, decides.
-func (s *Status) judgeMail(m *mail) {
+func (s *Status) judgeMail(m *Mail) {
 	last := s.Last()
 	order := []history.Stage{history.Undelivered, history.GaveUp, history.Queued, history.Waiting, history.Working,
 		"", history.Cancelled, history.Completed}
@@ -121,7 +121,7 @@ func (s *Status) judgeMail(m *mail) {
 		s.Cause, s.doubtful = "its mail for "+s.Role+" has vanished", true
 	case last.Meaning != protocol.Final:
 		s.Cause, s.doubtful = "it ended with "+s.Role+", which did not hand it on", true
-		if rejected := m.rejected[s.Name]; len(rejected) > 0 {
+		if rejected := m.Rejected[s.Name]; len(rejected) > 0 {
 			s.Cause = "the handoff of " + s.Role + " was refused: " + m.peek(rejected[0].Get(protocol.ID), "").cause
 		}
 	case len(s.Steps) > 1 && m.isOpen(s.Steps[len(s.Steps)-2]):
@@ -130,16 +130,6 @@ func (s *Status) judgeMail(m *mail) {
 	default:
 		s.State, s.Role = Finished, ""
 	}
-}
-
-// holder returns the role whose work a hold is about.
-func (r *Record) holder() string {
-	for _, step := range slices.Backward(r.Steps) {
-		if step.From != protocol.Operator {
-			return protocol.RoleOf(step.From)
-		}
-	}
-	return ""
 }
 
 func holdText(r *Record) string {
@@ -156,13 +146,26 @@ func holdText(r *Record) string {
 	return strings.TrimSuffix(text, ": ")
 }
 
-// Author names who or what a step's note is from.
-func (s Step) Author() string {
-	switch s.Action {
-	case protocol.CheckFailed:
-		return "check"
-	case protocol.Conflict:
-		return "landing"
+func (s Status) Ending() *End {
+	if !s.State.Ended() {
+		return nil
 	}
-	return protocol.RoleOf(s.From)
+	canRetry := s.Stage == history.GaveUp || s.Stage == history.Undelivered
+	return &End{State: s.State, At: s.Since, Commit: s.Commit, Cause: s.Cause, CanRetry: canRetry}
+}
+
+// IsStored reports whether the record says how the task has ended, or that it has not.
+func (s Status) IsStored() bool {
+	if s.End == nil {
+		return !s.State.Ended()
+	}
+	return s.End.State == s.State && s.End.Cause == s.Cause
+}
+
+// Began returns when the task was sent.
+func (s Status) Began() time.Time {
+	if len(s.Steps) == 0 {
+		return s.Since
+	}
+	return s.Steps[0].At
 }

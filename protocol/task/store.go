@@ -24,20 +24,25 @@ const (
 	openDir     = "tasks/open"  // records that may still change
 	endedDir    = "tasks/ended" // the others; one in openDir is of a later run
 	eventsDir   = "tasks/events"
-	lockFile    = "tasks/lock"
 	adoptedFile = "tasks/adopted" // the tasks from before there were records have theirs
 
 	extension = ".json"
 	maxRecord = 64 << 20
 )
 
-// A store reads records. It may be for a root that has no queue yet.
-type store struct{ root *queue.Queue }
+// A Store reads records. It may be for a root that has no queue yet.
+type Store struct {
+	project *project.Project
+	root    *queue.Queue // nil if the root has no queue yet
+}
+
+// NewStore returns the records in a root's open queue.
+func NewStore(p *project.Project, root *queue.Queue) Store { return Store{p, root} }
 
 func fileName(task string) string { return protocol.Digest(task) + extension }
 
-// find returns a task's latest record, or nil.
-func (s store) find(task string) (*Record, error) {
+// Record returns a task's latest record, or nil.
+func (s Store) Record(task string) (*Record, error) {
 	// In the order that a record moves, so that one on its way is found.
 	for _, dir := range []string{openDir, endedDir} {
 		if r, err := s.load(path.Join(dir, fileName(task)), task); r != nil || err != nil {
@@ -49,7 +54,7 @@ func (s store) find(task string) (*Record, error) {
 
 // load returns nil for no file, and for a damaged one the record of a failure,
 // under the given name.
-func (s store) load(file, name string) (*Record, error) {
+func (s Store) load(file, name string) (*Record, error) {
 	if s.root == nil {
 		return nil, nil
 	}
@@ -71,7 +76,7 @@ func (s store) load(file, name string) (*Record, error) {
 	return &Record{Name: name, End: end}, nil
 }
 
-func (s store) list(dir string) ([]string, error) {
+func (s Store) list(dir string) ([]string, error) {
 	if s.root == nil {
 		return nil, nil
 	}
@@ -79,7 +84,7 @@ func (s store) list(dir string) ([]string, error) {
 	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, extension) }), err
 }
 
-func (s store) loadAll(dir string, names []string) ([]*Record, error) {
+func (s Store) loadAll(dir string, names []string) ([]*Record, error) {
 	records := make([]*Record, len(names))
 	err := safedir.Parallel(len(names), func(i int) (err error) {
 		records[i], err = s.load(path.Join(dir, names[i]), names[i])
@@ -89,7 +94,7 @@ func (s store) loadAll(dir string, names []string) ([]*Record, error) {
 }
 
 // latest returns the names of the n files that were written last.
-func (s store) latest(dir string, names []string, n int) []string {
+func (s Store) latest(dir string, names []string, n int) []string {
 	if n < 0 || n >= len(names) {
 		return names
 	}
@@ -119,13 +124,13 @@ func (s store) latest(dir string, names []string, n int) []string {
 	return newest
 }
 
-func (s store) adopted() bool {
+func (s Store) adopted() bool {
 	return s.root != nil && project.Exists(s.root.Dir.Path(adoptedFile))
 }
 
 // write replaces a file in one step. Only the holder of the lock writes, so one
 // temporary name for each file will do, and a crash leaves at most that.
-func (s store) write(file string, value any) error {
+func (s Store) write(file string, value any) error {
 	data, _ := json.Marshal(value) // plain fields
 	tmp := file + safedir.TmpExtension
 	if err := s.root.Dir.Write(tmp, append(data, '\n'), 0); err != nil {
@@ -135,4 +140,28 @@ func (s store) write(file string, value any) error {
 		return errors.Join(err, s.root.Dir.Remove(tmp))
 	}
 	return nil
+}
+
+// Save stores a record durably. Its event is stored first, so that a crash can repeat
+// the event and cannot lose it.
+func (s Store) Save(r *Record) error {
+	if err := s.announce(r); err != nil {
+		return err
+	}
+	if err := s.write(path.Join(openDir, fileName(r.Name)), r); err != nil {
+		return err
+	}
+	return s.Flush()
+}
+
+// Flush makes the open records survive a power cut.
+func (s Store) Flush() error { return s.root.Dir.Sync(openDir) }
+
+// MoveToEnded files a record that can no longer change.
+func (s Store) MoveToEnded(r *Record) error {
+	name := fileName(r.Name)
+	if err := s.root.Dir.Rename(path.Join(openDir, name), path.Join(endedDir, name)); err != nil {
+		return err
+	}
+	return s.root.Dir.Sync(endedDir)
 }

@@ -1,4 +1,4 @@
-package task
+package desk
 
 import (
 	"cmp"
@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"swarmbox/protocol"
+	"swarmbox/protocol/task"
 )
 
 // Send queues the person's drafts, and returns the files' paths. If any is
@@ -28,12 +29,12 @@ func (d *Desk) Send(drafts []*protocol.Draft, mayRemark bool) (paths []string, e
 	if names != nil {
 		d.routeQueued(names)
 	}
-	rd := d.reader()
+	rd := d.records.Reader()
 	for _, draft := range drafts {
 		if draft.Task == "" || d.Settings.Chain.Roles == nil {
 			continue
 		}
-		s, err := rd.status(draft.Task)
+		s, err := rd.Status(draft.Task)
 		switch {
 		case err != nil:
 			return nil, err
@@ -74,11 +75,11 @@ func (d *Desk) inOrder(drafts []*protocol.Draft, after map[string][]string) (ord
 		}
 		before, isNew := after[name]
 		if !isNew {
-			r, err := d.find(name)
+			r, err := d.records.Record(name)
 			if r == nil {
 				return cmp.Or(err, noSuchPrerequisite(trail[len(trail)-1], name, after))
 			}
-			if r.Last().Parked == Prerequisites && !r.isOver() {
+			if r.Last().Parked == task.Prerequisites && !r.IsOver() {
 				before = r.After
 			}
 		}

@@ -1,4 +1,4 @@
-package task
+package desk
 
 import (
 	"cmp"
@@ -8,6 +8,7 @@ import (
 	"swarmbox/protocol"
 	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/queue"
+	"swarmbox/protocol/task"
 )
 
 // Cancel ends a task, and takes its mail from the roles.
@@ -16,16 +17,16 @@ func (d *Desk) Cancel(name string) error {
 	if err != nil {
 		return err
 	}
-	r, m := s.Record, readMail(d.project)
+	r, m := s.Record, task.ReadMail(d.project)
 	landed, err := d.noticeLanded(r)
 	if err != nil {
 		return err
 	}
 	if landed {
-		s.State, s.Commit = Finished, r.End.Commit
+		s.State, s.Commit = task.Finished, r.End.Commit
 	}
 	switch {
-	case s.State == Finished:
+	case s.State == task.Finished:
 		return fmt.Errorf("task %s has finished, at %s", protocol.Quote(name), cmp.Or(protocol.Short(s.Commit), "no commit"))
 	case d.remote:
 		// The record follows the mail, if that is here.
@@ -34,11 +35,11 @@ func (d *Desk) Cancel(name string) error {
 			err = fmt.Errorf("the tasks are kept by %s; run this there", delivery.ServiceOf(d.project, d.project.Root).Host)
 		}
 		return err
-	case !r.endedAs(Cancelled):
+	case !r.EndedAs(task.Cancelled):
 		if err := d.markHeld(name, "", false); err != nil {
 			return err
 		}
-		r.End = &End{State: Cancelled, At: d.now(), Commit: s.Commit}
+		r.End = &task.End{State: task.Cancelled, At: d.now(), Commit: s.Commit}
 		if err := d.save(r); err != nil {
 			return err
 		}
@@ -50,20 +51,19 @@ func (d *Desk) Cancel(name string) error {
 // withdraw cancels the open and failed mail of a run that is given up. Mail that
 // also carries other tasks stays, and so does what the desk has yet to see, which
 // the courier drops; left says whether there is any such.
-func (d *Desk) withdraw(r *Record, m *mail) (paths []string, left bool, err error) {
+func (d *Desk) withdraw(r *task.Record, m *task.Mail) (paths []string, left bool, err error) {
 	var ids []string
 	for _, step := range r.Steps {
-		found := func(role string) bool { return m.peek(step.ID, role).stage != "" }
-		if slices.ContainsFunc(step.To, found) {
+		if m.IsPending(step) {
 			ids = append(ids, step.ID)
 		}
 	}
-	for _, item := range m.rejected[r.Name] {
+	for _, item := range m.Rejected[r.Name] {
 		ids = append(ids, item.Get(protocol.ID))
 	}
 	stillWanted := func(name string) bool {
-		other, err := d.find(name)
-		return name != r.Name && (err != nil || !other.endedAs(Cancelled))
+		other, err := d.records.Record(name)
+		return name != r.Name && (err != nil || !other.EndedAs(task.Cancelled))
 	}
 	// The originals first, so that no more copies are made.
 	if err := d.withdrawQueued(r, m, stillWanted); err != nil {
@@ -78,15 +78,15 @@ func (d *Desk) withdraw(r *Record, m *mail) (paths []string, left bool, err erro
 		}
 		return in.Cancel(id, d.now())
 	})
-	return paths, left || elsewhere || len(m.queued[r.Name]) > 0, err
+	return paths, left || elsewhere || len(m.Queued[r.Name]) > 0, err
 }
 
 // withdrawQueued takes a run's own steps out of the outboxes, since a later run of
 // that name would not know them. A courier delivers tasks only while it has the desk.
-func (d *Desk) withdrawQueued(r *Record, m *mail, stillWanted func(task string) bool) error {
-	for _, item := range m.queued[r.Name] {
+func (d *Desk) withdrawQueued(r *task.Record, m *task.Mail, stillWanted func(task string) bool) error {
+	for _, item := range m.Queued[r.Name] {
 		id := item.Get(protocol.ID)
-		if d.remote || r.indexOf(id) < 0 || slices.ContainsFunc(item.Tasks(), stillWanted) {
+		if d.remote || r.IndexOf(id) < 0 || slices.ContainsFunc(item.Tasks(), stillWanted) {
 			continue
 		}
 		err := queue.Each(d.project, func(q *queue.Queue) (err error) {

@@ -7,83 +7,11 @@ import (
 	"swarmbox/applets/internal/cli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/desk"
 	"swarmbox/protocol/history"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
-	"swarmbox/protocol/task"
 )
-
-// Retry is `swarmbox retry`.
-func Retry(env *cli.Env) error {
-	flags := env.Flags()
-	all := flags.Bool("all", false, "")
-	ref, err := flags.Optional()
-	if err != nil {
-		return err
-	}
-	if *all == (ref != "") {
-		return cli.Usagef("give a task, an id or --all")
-	}
-	proj, err := env.Project("")
-	if err != nil {
-		return err
-	}
-	if *all {
-		return retryAll(env, proj)
-	}
-	return retry(env, proj, ref)
-}
-
-func retry(env *cli.Env, proj *project.Project, ref string) error {
-	err := atDesk(env, proj, func(desk *task.Desk) error { return desk.Retry(ref) })
-	if errors.Is(err, task.ErrUnknown) {
-		return changeAll(env, proj, ref, "RETRIED", false, (*queue.Inbox).Retry)
-	}
-	if err == nil {
-		env.Sayf("RETRIED: %s", ref)
-	}
-	return err
-}
-
-// retryAll retries the failed tasks, and then the failed mail that is of no task.
-func retryAll(env *cli.Env, proj *project.Project) error {
-	board, err := task.Read(proj, 0)
-	if err != nil {
-		return err
-	}
-	var refs []string
-	recorded := map[string]bool{}
-	for _, s := range board.Tasks {
-		recorded[s.Name] = true
-		if s.State == task.Failed {
-			refs = append(refs, s.Name)
-		}
-	}
-	err = queue.Each(proj, func(q *queue.Queue) error {
-		state, err := q.Inspect()
-		for _, item := range state.Failures() {
-			if id := item.Get(protocol.ID); !recorded[item.Get(protocol.Task)] && !slices.Contains(refs, id) {
-				refs = append(refs, id)
-			}
-		}
-		return err
-	})
-	stalled, errLanding := task.RetryLanding(proj)
-	err = errors.Join(err, errLanding)
-	if stalled {
-		env.Sayf("RETRIED: landing")
-	}
-	if len(refs) == 0 && !stalled && err == nil {
-		env.Sayf("Nothing has failed.")
-	}
-	for _, ref := range refs {
-		// Retrying one task of a batch's handoff has retried the others.
-		if s, _ := task.Find(proj, ref); !recorded[ref] || s == nil || s.State == task.Failed {
-			err = errors.Join(err, retry(env, proj, ref))
-		}
-	}
-	return err
-}
 
 // Cancel is `swarmbox cancel`.
 func Cancel(env *cli.Env) error {
@@ -96,8 +24,8 @@ func Cancel(env *cli.Env) error {
 		return err
 	}
 	ref := operands[0]
-	err = atDesk(env, proj, func(desk *task.Desk) error { return desk.Cancel(ref) })
-	if errors.Is(err, task.ErrUnknown) {
+	err = atDesk(env, proj, func(d *desk.Desk) error { return d.Cancel(ref) })
+	if errors.Is(err, desk.ErrUnknown) {
 		cancel := func(in *queue.Inbox, ref string) ([]string, error) { return in.Cancel(ref, env.Now()) }
 		return changeAll(env, proj, ref, "CANCELLED", true, cancel)
 	}
@@ -149,7 +77,7 @@ func untouched(proj *project.Project, ref string, cancelling bool) error {
 	case err != nil:
 		return err
 	case len(hops) == 0:
-		return cli.Failf("%s\n`swarmbox tasks` shows the tasks, and `swarmbox trace` the ids.", unknownTask(proj, ref))
+		return cli.Failf("%s\n`swarmbox tasks` shows the tasks, and `swarmbox trace` the ids.", cli.UnknownTask(proj, ref))
 	case !slices.ContainsFunc(hops, func(hop history.Hop) bool { return hop.Is(ref) }):
 		return cli.Failf("%s went down no chain. Give the id of one of its handoffs; the latest is %s.", protocol.Quote(ref), hops[len(hops)-1].Get(protocol.ID))
 	case hops[0].Stage == history.Queued && cancelling:

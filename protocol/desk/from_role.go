@@ -1,4 +1,4 @@
-package task
+package desk
 
 import (
 	"cmp"
@@ -10,19 +10,20 @@ import (
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/task"
 )
 
 // fromRole repeats the helpers' checks, since an agent can write anything into
 // its own outbox.
-func (d *Desk) fromRole(r *Record, name string, step Step, h *protocol.Handoff) (_ *Record, err error) {
+func (d *Desk) fromRole(r *task.Record, name string, step task.Step, h *protocol.Handoff) (_ *task.Record, err error) {
 	chain := d.Settings.Chain
 	switch {
 	case step.Action == protocol.Ask && chain.Has(step.From):
-		step.Meaning, step.To, step.Parked = protocol.On, []string{protocol.RoleOf(step.From)}, Question
+		step.Meaning, step.To, step.Parked = protocol.On, []string{protocol.RoleOf(step.From)}, task.Question
 	case h.Get(protocol.Type) != protocol.GitHandoff:
 		return nil, nil
 	case !chain.Has(step.From):
-		if r != nil && !r.isOver() {
+		if r != nil && !r.IsOver() {
 			return nil, nil
 		}
 		return d.start(r, name, step, h)
@@ -43,7 +44,7 @@ func (d *Desk) fromRole(r *Record, name string, step Step, h *protocol.Handoff) 
 	step.Commit, step.Base = received.Commit, received.Base
 	if step.Action == protocol.Ask {
 		step.Meaning = cmp.Or(received.Meaning, protocol.On)
-		return r.withStep(step), nil
+		return r.WithStep(step), nil
 	}
 	if err := d.checkCommit(&step, received, h); err != nil {
 		return nil, err
@@ -53,61 +54,61 @@ func (d *Desk) fromRole(r *Record, name string, step Step, h *protocol.Handoff) 
 		step.Action = protocol.Back
 		d.parkReturn(r, &step)
 	case d.Settings.NeedsApproval(step.From):
-		step.Parked = Approval
+		step.Parked = task.Approval
 	default:
 		d.parkFinal(&step)
 	}
-	return r.withStep(step), nil
+	return r.WithStep(step), nil
 }
 
-func (d *Desk) parkReturn(r *Record, step *Step) {
-	if returnsLeft(r.Steps, d.Settings.Rounds()) == 0 {
-		step.Parked = Rounds
+func (d *Desk) parkReturn(r *task.Record, step *task.Step) {
+	if task.ReturnsLeft(r.Steps, d.Settings.Rounds()) == 0 {
+		step.Parked = task.Rounds
 	}
 }
 
-func (d *Desk) parkFinal(step *Step) {
+func (d *Desk) parkFinal(step *task.Step) {
 	if d.Settings.Land != "" && step.Meaning == protocol.Final {
-		step.Parked = Landing
+		step.Parked = task.Landing
 	}
 }
 
 // received finds the step that gave the sender the task. For a task that a person
 // gave it directly there is none, and the record is that of a new run.
-func (d *Desk) received(r *Record, name string, step Step, h *protocol.Handoff) (*Record, Step, error) {
-	if r == nil || len(r.Steps) == 0 && !r.isOver() {
-		return newRecord(name, h), Step{}, nil
+func (d *Desk) received(r *task.Record, name string, step task.Step, h *protocol.Handoff) (*task.Record, task.Step, error) {
+	if r == nil || len(r.Steps) == 0 && !r.IsOver() {
+		return task.NewRecord(name, h), task.Step{}, nil
 	}
-	if r.endedAs(Cancelled) {
-		return nil, Step{}, errCancelled(name)
+	if r.EndedAs(task.Cancelled) {
+		return nil, task.Step{}, errCancelled(name)
 	}
 	follows := h.List(protocol.Follows)
-	gave := func(s Step) bool {
+	gave := func(s task.Step) bool {
 		return s.Parked == "" && s.Meaning.Owes() && slices.Contains(s.To, protocol.RoleOf(step.From))
 	}
 	at := -1
 	for i, s := range r.Steps {
-		if gave(s) && (slices.Contains(follows, s.ID) || follows == nil && !r.isOver()) {
+		if gave(s) && (slices.Contains(follows, s.ID) || follows == nil && !r.IsOver()) {
 			at = i
 		}
 	}
 	// A role may begin a finished name anew, but cover only what it was given.
-	if at < 0 && r.isOver() && name == h.Get(protocol.Task) {
-		return newRecord(name, h), Step{}, nil
+	if at < 0 && r.IsOver() && name == h.Get(protocol.Task) {
+		return task.NewRecord(name, h), task.Step{}, nil
 	}
 	// Without `land`, a role may amend its handoff until the next role has acted.
 	since := r.Steps[at+1:]
-	amends := d.Settings.Land == "" && !slices.ContainsFunc(since, func(s Step) bool { return s.From != step.From })
+	amends := d.Settings.Land == "" && !slices.ContainsFunc(since, func(s task.Step) bool { return s.From != step.From })
 	switch {
-	case r.isOver():
+	case r.IsOver():
 	case at >= 0 && (len(since) == 0 || amends):
 		return r, r.Steps[at], nil
 	case amends:
-		return r, Step{}, nil
+		return r, task.Step{}, nil
 	case at >= 0 && slices.ContainsFunc(since, gave):
-		return nil, Step{}, fmt.Errorf("%w: %s has newer mail for %s", delivery.ErrUnwanted, step.From, protocol.Quote(name))
+		return nil, task.Step{}, fmt.Errorf("%w: %s has newer mail for %s", delivery.ErrUnwanted, step.From, protocol.Quote(name))
 	}
-	return nil, Step{}, refuse("task %s is not with %s", protocol.Quote(name), step.From)
+	return nil, task.Step{}, refuse("task %s is not with %s", protocol.Quote(name), step.From)
 }
 
 // resolve returns the full id of a handoff's commit.
@@ -122,7 +123,7 @@ func (d *Desk) resolve(h *protocol.Handoff) (string, error) {
 }
 
 // checkCommit sets a step's commit, if that holds all that its sender was given.
-func (d *Desk) checkCommit(step *Step, received Step, h *protocol.Handoff) (err error) {
+func (d *Desk) checkCommit(step *task.Step, received task.Step, h *protocol.Handoff) (err error) {
 	if step.Commit, err = d.resolve(h); err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package task
+package desk
 
 import (
 	"cmp"
@@ -9,6 +9,7 @@ import (
 	"swarmbox/protocol"
 	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/safedir"
+	"swarmbox/protocol/task"
 )
 
 // PlainCopies returns a handoff's copies where no task is concerned. Its sender
@@ -26,7 +27,7 @@ func PlainCopies(h *protocol.Handoff) (copies []delivery.Copy) {
 
 // A move is a task's record with the place of one handoff's step in it.
 type move struct {
-	*Record
+	*task.Record
 	at    int
 	isNew bool // the record has yet to be saved
 }
@@ -68,7 +69,7 @@ func (d *Desk) Route(h *protocol.Handoff) ([]delivery.Copy, error) {
 
 // freeSender frees a role whose helper foresaw a hold for a handoff that is refused.
 func (d *Desk) freeSender(name, sender string) error {
-	r, err := d.find(name)
+	r, err := d.records.Record(name)
 	if err != nil || d.remote || r != nil && r.End == nil && r.Last().Parked.IsHold() {
 		return err
 	}
@@ -96,22 +97,22 @@ func (d *Desk) decide(name string, h *protocol.Handoff) (m move, err error) {
 	if err := protocol.CheckLine(name, protocol.MaxText); err != nil {
 		return m, refuse("the name of its task %v", err)
 	}
-	r, err := d.find(name)
+	r, err := d.records.Record(name)
 	if err != nil {
 		return m, err
 	}
 	if r != nil {
-		if at := r.indexOf(h.Get(protocol.ID)); at >= 0 {
+		if at := r.IndexOf(h.Get(protocol.ID)); at >= 0 {
 			if r.Steps[at].From != h.Get(protocol.From) {
 				return m, refuse("its id is that of another handoff")
 			}
-			if r.endedAs(Cancelled) {
+			if r.EndedAs(task.Cancelled) {
 				return m, errCancelled(name)
 			}
 			return move{Record: r, at: at}, nil
 		}
 	}
-	step := Step{ID: h.Get(protocol.ID), At: cmp.Or(h.Time(protocol.CreatedAt), d.now()), From: h.Get(protocol.From),
+	step := task.Step{ID: h.Get(protocol.ID), At: cmp.Or(h.Time(protocol.CreatedAt), d.now()), From: h.Get(protocol.From),
 		Action: protocol.Action(h.Get(protocol.ActionHeader)), Note: h.Note()}
 	if step.From == protocol.Operator {
 		r, err = d.fromOperator(r, name, step, h)
@@ -131,14 +132,14 @@ func errCancelled(name string) error {
 // apply saves a new step, after all that must be true once it is saved.
 func (d *Desk) apply(m move) error {
 	if !m.isNew {
-		return d.root.Dir.Sync(openDir) // whoever saved it may have died before its sync
+		return d.records.Flush() // whoever saved it may have died before its sync
 	}
 	if d.remote {
 		return delivery.ErrUndecided
 	}
 	step := m.Last()
 	// An answer's recipient is released when it accepts that, and not before.
-	if holder := m.holder(); holder != "" && (step.From != protocol.Operator || !slices.Equal(step.To, []string{holder})) {
+	if holder := m.Holder(); holder != "" && (step.From != protocol.Operator || !slices.Equal(step.To, []string{holder})) {
 		if err := d.markHeld(m.Name, holder, step.Parked.IsHold()); err != nil {
 			return err
 		}
@@ -151,9 +152,3 @@ func (d *Desk) apply(m move) error {
 	}
 	return d.save(m.Record)
 }
-
-// RefsPrefix starts the refs that keep tasks' commits.
-const RefsPrefix = "refs/swarmbox/tasks/"
-
-// Ref is where, under `land`, the commits of this run are kept.
-func (r *Record) Ref() string { return RefsPrefix + protocol.Digest(r.Name, r.Run) }

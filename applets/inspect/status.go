@@ -1,6 +1,6 @@
-// Package operator holds the commands with which a person sees and steers a
-// swarm. All work with the daemon down, and those that report change nothing.
-package operator
+// Package inspect holds the commands that show a swarm: status, tasks, trace and wait.
+// They change nothing, and work with the daemon down.
+package inspect
 
 import (
 	"fmt"

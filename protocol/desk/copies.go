@@ -1,4 +1,4 @@
-package task
+package desk
 
 import (
 	"cmp"
@@ -8,6 +8,7 @@ import (
 
 	"swarmbox/protocol"
 	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/task"
 )
 
 // copies returns what each recipient gets. Those who have the task now get all
@@ -38,7 +39,7 @@ func (d *Desk) copies(h *protocol.Handoff, moves []move) (copies []delivery.Copy
 // workerFor returns whose inbox a role's copy goes to. An answer goes to the
 // worker that asked, which has the work that it put down.
 func (d *Desk) workerFor(role string, m move) string {
-	if m.at > 0 && m.Steps[m.at-1].Parked == Question {
+	if m.at > 0 && m.Steps[m.at-1].Parked == task.Question {
 		if asker, known := d.project.Roles.Find(m.Steps[m.at-1].From); known {
 			return asker.Name
 		}
@@ -63,7 +64,7 @@ func (d *Desk) compose(original *protocol.Handoff, moves []move) *protocol.Hando
 	h.Set(protocol.Base, step.Base)
 	h.Set(protocol.Run, first.Run)
 	h.Set(protocol.MeaningHeader, string(step.Meaning))
-	h.Set(protocol.ReturnsLeft, strconv.Itoa(returnsLeft(steps, d.Settings.Rounds())))
+	h.Set(protocol.ReturnsLeft, strconv.Itoa(task.ReturnsLeft(steps, d.Settings.Rounds())))
 	h.Set(protocol.NoteHeader, "")
 	h.Set(protocol.Follows, "")
 	h.Set(protocol.Forwarded, "")
@@ -86,7 +87,7 @@ func (d *Desk) compose(original *protocol.Handoff, moves []move) *protocol.Hando
 }
 
 // orders are the lines of a payload that the agent must carry out.
-func (d *Desk) orders(steps []Step) string {
+func (d *Desk) orders(steps []task.Step) string {
 	step := steps[len(steps)-1]
 	switch {
 	case step.Action == protocol.Conflict:
@@ -96,7 +97,7 @@ func (d *Desk) orders(steps []Step) string {
 	case step.Commit == "":
 		return protocol.Preamble
 	}
-	author := steps[slices.IndexFunc(steps, func(s Step) bool { return s.Commit == step.Commit })].From
+	author := steps[slices.IndexFunc(steps, func(s task.Step) bool { return s.Commit == step.Commit })].From
 	if step.From != protocol.Operator {
 		author = step.From
 	}
@@ -108,7 +109,7 @@ func (m move) brief(room int) string {
 	steps := m.Steps[:m.at+1]
 	reason := -1
 	for i, step := range steps {
-		if steps[m.at].Meaning == protocol.Rework && step.sendsBack() {
+		if steps[m.at].Meaning == protocol.Rework && sendsBack(step) {
 			reason = i
 		}
 	}
@@ -129,35 +130,8 @@ func (m move) brief(room int) string {
 	return request + history + rework
 }
 
-func (s Step) sendsBack() bool {
+func sendsBack(s task.Step) bool {
 	return s.Action == protocol.Back || s.Action == protocol.CheckFailed || s.Action == protocol.Conflict
-}
-
-// Summary says in a few words what happened.
-func (s Step) Summary() string {
-	switch s.Action {
-	case protocol.Start:
-		return s.Author() + " sent it"
-	case protocol.Pass:
-		return s.Author() + " passed it on"
-	case protocol.Back:
-		return s.Author() + " sent it back"
-	case protocol.Ask:
-		return s.Author() + " asked"
-	case protocol.Answer:
-		return s.Author() + " answered"
-	case protocol.Approve:
-		return s.Author() + " approved"
-	case protocol.Retry:
-		return s.Author() + " retried it"
-	case protocol.Release:
-		return "its prerequisites finished"
-	case protocol.CheckFailed:
-		return "the check failed"
-	case protocol.Conflict:
-		return "it conflicted with the branch"
-	}
-	return "it was held"
 }
 
 func clip(text string, room int) string {

@@ -1,4 +1,4 @@
-package task
+package desk
 
 import (
 	"errors"
@@ -7,22 +7,23 @@ import (
 	"swarmbox/protocol"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/queue"
+	"swarmbox/protocol/task"
 )
 
 // ErrUnknown means that no task has a name.
 var ErrUnknown = errors.New("no such task")
 
-func (d *Desk) mustFind(name string) (*Status, error) {
-	s, err := d.Status(name)
+func (d *Desk) mustFind(name string) (*task.Status, error) {
+	s, err := d.status(name)
 	if s == nil && err == nil {
 		return nil, fmt.Errorf("%w: %s", ErrUnknown, protocol.Quote(name))
 	}
 	return s, err
 }
 
-func (d *Desk) held(name string) (*Status, error) {
+func (d *Desk) held(name string) (*task.Status, error) {
 	s, err := d.mustFind(name)
-	if err == nil && s.State != Held {
+	if err == nil && s.State != task.Held {
 		return nil, fmt.Errorf("task %s is %s, and waits for nothing from you", protocol.Quote(name), s.State)
 	}
 	return s, err
@@ -34,7 +35,7 @@ func (d *Desk) Approve(name string) error {
 	if err != nil {
 		return err
 	}
-	if s.Last().Parked == Question {
+	if s.Last().Parked == task.Question {
 		return fmt.Errorf("task %s needs an answer: %s\nRun: swarmbox answer %s TEXT", protocol.Quote(name), s.Cause, config.ShellWord(name))
 	}
 	return d.follow(s.Record, protocol.Draft{Action: protocol.Approve})
@@ -55,15 +56,15 @@ func (d *Desk) Retry(name string) error {
 	switch {
 	case err != nil:
 		return err
-	case s.State == Cancelled, s.State == Failed && len(s.Steps) == 0:
+	case s.State == task.Cancelled, s.State == task.Failed && len(s.Steps) == 0:
 		return fmt.Errorf("task %s is %s, and cannot go on; send it again", protocol.Quote(name), s.State)
-	case s.waitsToLand():
-		_, err := RetryLanding(d.project)
+	case s.WaitsToLand():
+		_, err := task.RetryLanding(d.project)
 		return err
-	case s.State != Failed:
+	case s.State != task.Failed:
 		return fmt.Errorf("task %s is %s, and has not failed", protocol.Quote(name), s.State)
 	}
-	last, m := s.Last(), readMail(d.project)
+	last, m := s.Last(), task.ReadMail(d.project)
 	retried, elsewhere, err := d.inInboxes([]string{last.ID}, func(in *queue.Inbox, id string, _ queue.Match) ([]string, error) {
 		return in.Retry(id)
 	})
@@ -74,7 +75,7 @@ func (d *Desk) Retry(name string) error {
 		return fmt.Errorf("%s runs on another machine; run this there", s.Role)
 	}
 	// There is no file to put back. What the role sent in vain is of no more use.
-	if _, _, err := d.withdraw(&Record{Name: name}, m); err != nil {
+	if _, _, err := d.withdraw(&task.Record{Name: name}, m); err != nil {
 		return err
 	}
 	return d.follow(s.Record, protocol.Draft{Action: protocol.Retry})

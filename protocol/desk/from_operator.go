@@ -1,4 +1,4 @@
-package task
+package desk
 
 import (
 	"cmp"
@@ -9,10 +9,11 @@ import (
 	"swarmbox/protocol"
 	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/queue"
+	"swarmbox/protocol/task"
 )
 
 // start begins a run, for the person or for a role outside the chain.
-func (d *Desk) start(old *Record, name string, step Step, h *protocol.Handoff) (_ *Record, err error) {
+func (d *Desk) start(old *task.Record, name string, step task.Step, h *protocol.Handoff) (_ *task.Record, err error) {
 	to := d.Settings.Chain.Among(h.Recipients())
 	if len(to) == 0 {
 		return nil, nil
@@ -23,24 +24,24 @@ func (d *Desk) start(old *Record, name string, step Step, h *protocol.Handoff) (
 			return nil, err
 		}
 	}
-	if old != nil && !old.endedAs(Finished) {
+	if old != nil && !old.EndedAs(task.Finished) {
 		if err := d.clearAway(old); err != nil {
 			return nil, err
 		}
 	}
-	r := newRecord(name, h)
+	r := task.NewRecord(name, h)
 	if r.After != nil {
-		step.Parked = Prerequisites
+		step.Parked = task.Prerequisites
 	}
-	return r.withStep(step), nil
+	return r.WithStep(step), nil
 }
 
 // clearAway makes room for a new run: no mail or mark of the old one may outlive its record.
-func (d *Desk) clearAway(old *Record) error {
-	m := readMail(d.project)
-	isUnrouted := func(item *queue.Item) bool { return old.indexOf(item.Get(protocol.ID)) < 0 }
-	m.queued[old.Name] = slices.DeleteFunc(m.queued[old.Name], isUnrouted) // as the new start is
-	if s := judge(old, m); !s.State.Ended() {
+func (d *Desk) clearAway(old *task.Record) error {
+	m := task.ReadMail(d.project)
+	isUnrouted := func(item *queue.Item) bool { return old.IndexOf(item.Get(protocol.ID)) < 0 }
+	m.Queued[old.Name] = slices.DeleteFunc(m.Queued[old.Name], isUnrouted) // as the new start is
+	if s := task.Judge(old, m); !s.State.Ended() {
 		return refuse("task %s is still %s", protocol.Quote(old.Name), s.State)
 	}
 	if d.remote {
@@ -53,29 +54,29 @@ func (d *Desk) clearAway(old *Record) error {
 }
 
 // fromOperator moves a task on from where it is parked, or has failed.
-func (d *Desk) fromOperator(r *Record, name string, step Step, h *protocol.Handoff) (*Record, error) {
+func (d *Desk) fromOperator(r *task.Record, name string, step task.Step, h *protocol.Handoff) (*task.Record, error) {
 	switch step.Action {
 	case protocol.Remark:
 		return nil, nil
 	case protocol.Start, "":
 		return d.start(r, name, step, h)
 	}
-	if r == nil || r.isOver() || !slices.Equal(h.List(protocol.Follows), []string{r.Run, strconv.Itoa(len(r.Steps))}) {
+	if r == nil || r.IsOver() || !slices.Equal(h.List(protocol.Follows), []string{r.Run, strconv.Itoa(len(r.Steps))}) {
 		return nil, fmt.Errorf("%w: task %s has moved on", delivery.ErrUnwanted, protocol.Quote(name))
 	}
 	last := r.Last()
 	step.To, step.Meaning = last.To, last.Meaning
 	step.Commit, step.Base = last.Commit, cmp.Or(h.Get(protocol.Base), last.Base)
-	isRework := step.Action == protocol.Answer && last.Parked != Question && last.Parked != Rounds
+	isRework := step.Action == protocol.Answer && last.Parked != task.Question && last.Parked != task.Rounds
 	if isRework {
 		step.Action = protocol.Back
 	}
 	if isRework || step.Action == protocol.CheckFailed || step.Action == protocol.Conflict {
-		step.To, step.Meaning = []string{r.holder()}, protocol.Rework
+		step.To, step.Meaning = []string{r.Holder()}, protocol.Rework
 	}
 	if step.Action == protocol.CheckFailed {
 		d.parkReturn(r, &step)
 	}
 	d.parkFinal(&step)
-	return r.withStep(step), nil
+	return r.WithStep(step), nil
 }

@@ -1,4 +1,4 @@
-package operator
+package inspect
 
 import (
 	"cmp"
@@ -170,10 +170,10 @@ func (w *waiter) lookAtHandoffs() (seen sight, err error) {
 		return seen, err
 	case len(hops) == 0 && !w.patient:
 		return seen, cli.Failf("%s\nTo wait for a task that is yet to be sent, give --timeout.",
-			unknownTask(w.proj, w.ref))
+			cli.UnknownTask(w.proj, w.ref))
 	case len(hops) == 0:
 		if !w.warned {
-			w.env.Warnf("%s Waiting for one.", unknownTask(w.proj, w.ref))
+			w.env.Warnf("%s Waiting for one.", cli.UnknownTask(w.proj, w.ref))
 		}
 		w.warned = true
 		return seen, nil

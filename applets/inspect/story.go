@@ -1,4 +1,4 @@
-package operator
+package inspect
 
 import (
 	"cmp"
@@ -61,7 +61,7 @@ func showTask(env *cli.Env, proj *project.Project, name string, asJSON, markdown
 		return err
 	}
 	if s == nil {
-		return cli.Failf("There is no task %s.%s", protocol.Quote(name), nearestTask(proj, name))
+		return cli.Failf("There is no task %s.%s", protocol.Quote(name), cli.NearestTask(proj, name))
 	}
 	st, err := readStory(env, proj, *s)
 	switch {

@@ -1,4 +1,4 @@
-package operator
+package inspect
 
 import (
 	"cmp"
@@ -88,29 +88,9 @@ func Trace(env *cli.Env) error {
 		env.Sayf("No handoff has been sent yet.")
 	}
 	if err == nil && ref != "" && len(t.Hops) == 0 && t.State == "" {
-		return cli.Failf("%s", unknownTask(proj, ref))
+		return cli.Failf("%s", cli.UnknownTask(proj, ref))
 	}
 	return err
-}
-
-func unknownTask(proj *project.Project, ref string) string {
-	return "No handoff has the task or id " + protocol.Quote(ref) + "." + nearestTask(proj, ref)
-}
-
-// nearestTask is a hint to follow a sentence, or "".
-func nearestTask(proj *project.Project, ref string) string {
-	hops, _, _ := history.Hops(proj, history.Query{Recent: recentHops})
-	var tasks []string
-	for _, hop := range hops {
-		tasks = append(tasks, hop.Tasks()...)
-	}
-	if slices.Contains(tasks, ref) {
-		return " That name went down no `chain`; `swarmbox trace` shows its handoffs."
-	}
-	if len(tasks) == 0 {
-		return ""
-	}
-	return " The nearest recent task is " + protocol.QuoteNearest(ref, tasks) + "."
 }
 
 func readTrail(env *cli.Env, proj *project.Project, ref string) (*trail, error) {

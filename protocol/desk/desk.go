@@ -1,0 +1,159 @@
+// Package desk decides what happens to tasks, and is the only writer of their records.
+//
+// Whatever happens to a task is a handoff. Before one is delivered, the desk checks it
+// and adds it to the task's record as a step. A step may also be parked, which means
+// that nothing is delivered yet: it waits for the person, for a prerequisite or for
+// landing. A new handoff from the operator's outbox later moves it on. So queueing a
+// handoff is the only commit point, and routing what is queued repairs any crash.
+package desk
+
+import (
+	"path"
+	"strconv"
+	"time"
+
+	"swarmbox/gitcli"
+	"swarmbox/protocol"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/project"
+	"swarmbox/protocol/queue"
+	"swarmbox/protocol/safedir"
+	"swarmbox/protocol/task"
+)
+
+const lockFile = "tasks/lock"
+
+// A Desk is the lock on the records, and the only way to change them.
+type Desk struct {
+	Settings config.Settings // the root's
+
+	root    *queue.Queue
+	records task.Store
+	project *project.Project
+	now     func() time.Time
+	lock    *safedir.Lock
+	opener  Opener
+	remote  bool
+}
+
+// An Opener says who asks for the desk.
+type Opener int
+
+const (
+	// Person waits for locks. Where another machine's daemon has the operator's
+	// outbox, it only queues mail for that one to route.
+	Person Opener = iota
+	// Daemon has the operator's outbox. It waits for no lock, since an agent
+	// could hold it, and fails with safedir.ErrHeld.
+	Daemon
+	// OtherDaemon has not, and changes no record: locks may not cross machines.
+	OtherDaemon
+)
+
+// Open takes the desk.
+func Open(p *project.Project, opener Opener, now func() time.Time) (*Desk, error) {
+	settings, err := p.Settings(p.Root)
+	if err != nil {
+		return nil, err
+	}
+	root, err := queue.Create(p, p.Root)
+	if err != nil {
+		return nil, err
+	}
+	d := &Desk{Settings: settings, root: root, records: task.NewStore(p, root), project: p, now: now, opener: opener}
+	d.remote = opener == OtherDaemon || opener == Person && delivery.ServiceOf(p, p.Root).Remote
+	switch {
+	case d.remote:
+	case opener == Daemon:
+		d.lock, err = root.Dir.TryLock(lockFile)
+	default:
+		d.lock, err = root.Dir.Lock(lockFile)
+	}
+	if err == nil && !d.remote {
+		err = d.records.Adopt(settings.Chain)
+	}
+	if err != nil {
+		d.Close()
+		return nil, err
+	}
+	return d, nil
+}
+
+// Close releases the desk.
+func (d *Desk) Close() {
+	if d.lock != nil {
+		d.lock.Close()
+	}
+	if d.opener == Person {
+		d.root.Dir.Ring(queue.DaemonBell) // it may have found the desk taken
+	}
+	d.root.Close()
+}
+
+func (d *Desk) git() gitcli.Repo { return gitcli.Repo{Dir: d.project.Root} }
+
+// save refuses on a machine that does not keep the records.
+func (d *Desk) save(r *task.Record) error {
+	if d.remote {
+		return delivery.ErrUndecided
+	}
+	return d.records.Save(r)
+}
+
+// post queues a handoff about a task in the person's name, and routes it. It
+// returns the file's path.
+func (d *Desk) post(draft *protocol.Draft) (string, error) {
+	outbox, err := d.root.LockOutbox(&queue.DraftFile{})
+	if err != nil {
+		return "", err
+	}
+	err = outbox.Send(protocol.Operator, draft, nil, d.now())
+	outbox.Unlock()
+	if err != nil {
+		return "", err
+	}
+	if draft.Action == "" {
+		return outbox.Queued, nil
+	}
+	// It is queued, so if this fails, the daemon routes it.
+	if item, err := d.root.Load(path.Join(queue.OutboxDir, path.Base(outbox.Queued))); err == nil {
+		_, _ = d.Route(item.Handoff)
+	}
+	return outbox.Queued, nil
+}
+
+// follow posts the next thing that happens to a task, at its last step.
+func (d *Desk) follow(r *task.Record, draft protocol.Draft) error {
+	draft.Type = protocol.Note
+	draft.To = []string{protocol.Operator}
+	draft.Task = r.Name
+	draft.Priority = r.Priority
+	draft.Message = string(draft.Action)
+	draft.Follows = []string{r.Run, strconv.Itoa(len(r.Steps))}
+	_, err := d.post(&draft)
+	return err
+}
+
+// markHeld tells a role, or for "" every role, whether a task of its own is held.
+// Under `land` no task is in another's way.
+func (d *Desk) markHeld(task, only string, held bool) error {
+	if d.Settings.Land != "" {
+		return nil
+	}
+	for _, role := range d.project.Roles {
+		if only != "" && role.Name != only {
+			continue
+		}
+		q, err := queue.Open(d.project, role.Path)
+		if err != nil {
+			continue // it takes no work there either
+		}
+		err = q.MarkHeld(role.Name, task, held)
+		q.Close()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,96 @@
+package desk
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"swarmbox/protocol"
+	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/queue"
+	"swarmbox/protocol/safedir"
+	"swarmbox/protocol/task"
+)
+
+// routeQueued routes what is in the outboxes, for some tasks or for nil all. The
+// courier asks again when it gets there, and deals with any refusal.
+func (d *Desk) routeQueued(only []string) {
+	for _, worktree := range d.project.Worktrees() {
+		q, err := queue.Open(d.project, worktree)
+		if err != nil {
+			continue
+		}
+		items, _ := task.QueuedIn(q)
+		q.Close()
+		for _, item := range items {
+			wanted := only == nil || slices.ContainsFunc(item.Tasks(), func(task string) bool { return slices.Contains(only, task) })
+			if wanted && delivery.Check(d.project, worktree, item.Handoff) == nil && bytes.HasSuffix(item.Body, []byte("\n")) {
+				_, _ = d.Route(item.Handoff)
+			}
+		}
+	}
+}
+
+// status returns how a task stands once its queued mail is routed, or nil if it
+// has no record.
+func (d *Desk) status(name string) (*task.Status, error) {
+	d.routeQueued([]string{name})
+	return d.records.Reader().Status(name)
+}
+
+// Sync brings the records up to date with the queues. It stores how tasks have
+// ended, and starts those whose prerequisites have finished. It returns the
+// tasks that were open.
+func (d *Desk) Sync() ([]task.Status, error) {
+	if d.remote {
+		return nil, nil
+	}
+	d.routeQueued(nil)
+	statuses, m, err := d.records.Reader().Open()
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range statuses {
+		err = errors.Join(err, d.settle(s, m))
+	}
+	return statuses, err
+}
+
+func (d *Desk) settle(s task.Status, m *task.Mail) error {
+	r := s.Record
+	switch {
+	case len(r.Steps) == 0 && !r.IsOver(), m.Unrouted(r) != nil:
+		return nil
+	case s.State == task.Blocked && s.Cause == "":
+		return d.follow(r, protocol.Draft{Action: protocol.Release})
+	case !s.IsStored():
+		if err := d.markHeld(r.Name, "", false); err != nil {
+			return err
+		}
+		r.End = s.Ending()
+		if err := d.save(r); err != nil {
+			return err
+		}
+	}
+	if !r.IsOver() {
+		return nil
+	}
+	if r.EndedAs(task.Cancelled) {
+		if _, left, err := d.withdraw(r, m); left || err != nil {
+			return ignoreHeld(err)
+		}
+		// A role may have foreseen a hold just as the task was cancelled.
+		if err := d.markHeld(r.Name, "", false); err != nil {
+			return err
+		}
+	}
+	return d.records.MoveToEnded(r)
+}
+
+// ignoreHeld leaves a locked inbox for the next Sync.
+func ignoreHeld(err error) error {
+	if errors.Is(err, safedir.ErrHeld) {
+		return nil
+	}
+	return err
+}

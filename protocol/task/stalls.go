@@ -1,0 +1,80 @@
+package task
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"time"
+
+	"swarmbox/protocol/project"
+	"swarmbox/protocol/safedir"
+)
+
+// A Stall is why tasks cannot land, through no fault of theirs.
+type Stall struct {
+	Tasks  []string  `json:"tasks"` // none, if it was the trial on the tip that failed
+	Cause  string    `json:"cause"`
+	Remedy string    `json:"remedy"`
+	Since  time.Time `json:"since"`
+}
+
+const (
+	stallsFile = "tasks/stalls.json"
+	retryFile  = "tasks/stalls.retry" // the same, once the person has asked for another try
+)
+
+// inRoot does nothing where the root has no queue yet.
+func inRoot(p *project.Project, do func(safedir.Dir) error) error {
+	rd, err := newReader(p)
+	if err != nil || rd.root == nil {
+		return err
+	}
+	defer rd.close()
+	return do(rd.root.Dir)
+}
+
+// ReportStalls replaces what Stalls returns. It is not synced: a new lander looks again.
+func ReportStalls(p *project.Project, stalls []Stall) error {
+	return inRoot(p, func(dir safedir.Dir) error {
+		if len(stalls) == 0 {
+			return dir.Remove(stallsFile)
+		}
+		data, _ := json.Marshal(stalls) // plain fields
+		if err := dir.WriteUnsynced(stallsFile+safedir.TmpExtension, data); err != nil {
+			return err
+		}
+		return dir.Rename(stallsFile+safedir.TmpExtension, stallsFile)
+	})
+}
+
+// Stalls returns what the lander last reported.
+func Stalls(p *project.Project) (stalls []Stall) {
+	_ = inRoot(p, func(dir safedir.Dir) error { // most often there is no such file
+		data, _, err := dir.Read(stallsFile, maxRecord)
+		return errors.Join(err, json.Unmarshal(data, &stalls))
+	})
+	return stalls
+}
+
+// RetryLanding has the lander start afresh, and reports whether it was stalled.
+func RetryLanding(p *project.Project) (stalled bool, err error) {
+	err = inRoot(p, func(dir safedir.Dir) error {
+		err := dir.Rename(stallsFile, retryFile)
+		stalled = err == nil
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
+	return stalled, err
+}
+
+// TakeRetry reports, once, that RetryLanding was called.
+func TakeRetry(p *project.Project) (asked bool) {
+	_ = inRoot(p, func(dir safedir.Dir) error { // or else the next call finds it
+		there, err := dir.Exists(retryFile)
+		asked = there && dir.Remove(retryFile) == nil
+		return err
+	})
+	return asked
+}

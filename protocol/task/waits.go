@@ -1,0 +1,85 @@
+package task
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+
+	"swarmbox/protocol"
+	"swarmbox/protocol/history"
+	"swarmbox/protocol/queue"
+)
+
+// explainHeldBack names the held task, if any, that keeps a role from this one.
+func (rd *Reader) explainHeldBack(s *Status) (err error) {
+	if s.State != Working || s.Stage != history.Waiting || !s.Last().Meaning.Owes() {
+		return nil
+	}
+	held, known := rd.heldAt[s.Role]
+	if !known {
+		if held, err = rd.heldTask(s.Role); err != nil {
+			return err
+		}
+		rd.heldAt[s.Role] = held
+	}
+	if held != "" && held != s.Name {
+		s.Cause = "it waits behind " + protocol.Quote(held) + ", which is held"
+		s.Stuck = true
+		s.Behind = held
+	}
+	return nil
+}
+
+// heldTask returns a task that the person has yet to release from a role, or "". With
+// one that was answered, the role is about to go on.
+func (rd *Reader) heldTask(name string) (held string, err error) {
+	role, _ := rd.project.Roles.Find(name)
+	q, err := queue.Open(rd.project, role.Path)
+	if err != nil {
+		return "", err
+	}
+	defer q.Close()
+	digests, err := q.HeldTasks(name)
+	for _, digest := range digests {
+		r, err := rd.load(path.Join(openDir, digest+extension), "")
+		if r == nil || Judge(r, rd.mail).State != Held {
+			return "", err
+		}
+		held = r.Name
+	}
+	return held, err
+}
+
+// explainBlocked names the prerequisite that a task waits for. With none left,
+// its cause stays empty until the desk releases it.
+func (rd *Reader) explainBlocked(s *Status) error {
+	if s.State != Blocked || s.Cause != "" {
+		return nil
+	}
+	s.Cause = "-" // so that a circle ends
+	cause := ""
+	for _, name := range s.After {
+		before, err := rd.Status(name)
+		switch {
+		case err != nil:
+			return err
+		case before == nil:
+			s.Cause, s.Stuck = "it waits for "+protocol.Quote(name)+", which is unknown", true
+			s.Behind = name
+			return nil
+		case before.State == Finished:
+			continue
+		case before.State.Ended() || before.State == Held || before.Stuck:
+			state := string(before.State)
+			if before.State == Working {
+				state = "stuck"
+			}
+			s.Cause, s.Stuck = fmt.Sprintf("it waits for %s, which is %s", protocol.Quote(name), state), true
+			s.Behind = name
+			return nil
+		}
+		cause = cmp.Or(cause, "it waits for "+protocol.Quote(name))
+	}
+	s.Cause = cause
+	return nil
+}
