@@ -146,6 +146,8 @@ one of these:
 		{Name: launcher.SuperviseAgentName, Run: launcher.SuperviseAgent, Args: "ROLE ROOT SOCKET ENVIRONMENT-FILE", Summary: "Run an agent in its pane, for `swarmbox up`"},
 		{Name: launcher.SuperviseDaemonName, Run: launcher.SuperviseDaemon, Args: "ROOT [--roles A,B]", Summary: "Keep handoffd running, for `swarmbox up`"},
 		{Name: launcher.SuperviseWorkerName, Run: launcher.SuperviseWorker, Args: "WORKER ROOT", Summary: "Keep a headless worker running, for `swarmbox up`"},
+		{Name: launcher.MoveWorktreeName, Run: launcher.MoveWorktree, Args: "[--done]",
+			Summary: "Move a worktree inside a sandbox, for `swarmbox work`"},
 		{Name: "complete-word", Run: completeWord, Args: "-- WORD...", Summary: "Complete a command line, for `swarmbox completion`"},
 	}}}
 }

@@ -1,6 +1,9 @@
 package protocol
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 const (
 	// MaxPause is the longest wait between tries in an outage with no known end.
@@ -21,6 +24,21 @@ type Outage struct {
 	Resets bool `json:"resets,omitempty"`
 	// Inferred says that the program named no outage, but failed on task after task.
 	Inferred bool `json:"inferred,omitempty"`
+}
+
+// WithLastWords joins a cause and a program's own words in one short line, which is
+// fit for a header and a terminal.
+func WithLastWords(cause, lastWords string) string {
+	const most = 300
+	words := []rune(strings.Join(strings.Fields(lastWords), " "))
+	text := strings.Join(strings.Fields(cause), " ")
+	switch {
+	case len(words) > most:
+		text += ": " + string(words[:most]) + "…"
+	case len(words) > 0:
+		text += ": " + string(words)
+	}
+	return Printable(text)
 }
 
 // Extend starts the next pause: until the reset if that lies ahead, and else for a

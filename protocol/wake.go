@@ -2,9 +2,12 @@ package protocol
 
 import "time"
 
-// WakeText is the only thing that is ever typed into an agent's pane. It names
-// no file, so that the agent takes its mail in queue order.
+// WakeText is typed into an agent's pane when it has mail. It names no
+// file, so that the agent takes its mail in queue order.
 const WakeText = "You have new handoff mail. If idle, run ready_for_next.sh."
+
+// ReminderText is typed instead for work that the agent has been shown.
+const ReminderText = "You have unfinished work. If idle, run ready_for_next.sh."
 
 // A WakeMode is how a role learns that it has mail.
 type WakeMode string

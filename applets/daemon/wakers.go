@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"swarmbox/applets/internal/clients"
+	launch "swarmbox/applets/internal/setup"
 	"swarmbox/applets/internal/wake"
 	"swarmbox/protocol"
 	"swarmbox/protocol/config"
@@ -26,6 +28,7 @@ type setup struct {
 	residents int
 	how       protocol.WakeMode
 	remind    time.Duration
+	clear     string
 }
 
 // update returns the wakers for the roles in the given worktrees. Those that are
@@ -36,7 +39,10 @@ func (old wakers) update(proj *project.Project, worktrees []string, settings con
 		if !slices.Contains(worktrees, role.Path) {
 			continue
 		}
-		s := setup{role, len(proj.Residents(role.Path)), settings.Wake(role.Name), settings.Remind}
+		s := setup{
+			role: role, residents: len(proj.Residents(role.Path)),
+			how: settings.Wake(role.Name), remind: settings.Remind, clear: launch.ClearLine(role, settings),
+		}
 		if w, ok := old[role.Name]; ok && w.setup == s {
 			next[role.Name] = w
 			delete(old, role.Name)
@@ -61,6 +67,7 @@ func (s setup) start(proj *project.Project, log *logger) *wake.Waker {
 	report(protocol.WakeReport{}) // an earlier daemon's
 	return wake.Start(wake.Role{
 		Name: s.role.Name, Session: s.role.Session, Agent: s.role.Agent, How: s.how, Remind: s.remind,
+		Clear: s.clear, LastTurn: lastTurn(proj, s.role),
 		Socket: proj.Socket,
 		Report: report,
 		Mail: func() (protocol.Mail, error) {
@@ -76,6 +83,15 @@ func (s setup) start(proj *project.Project, log *logger) *wake.Waker {
 			log.flush()
 		},
 	})
+}
+
+func lastTurn(proj *project.Project, role config.Role) func() clients.Turn {
+	client, _ := clients.Lookup(role.Agent)
+	dir, err := launch.ClientDir(proj.Root, role)
+	if client.LastTurn == nil || err != nil {
+		return nil
+	}
+	return func() clients.Turn { return client.LastTurn(dir, role.Path) }
 }
 
 func (all wakers) poke(role string) {

@@ -12,6 +12,7 @@ import (
 	"swarmbox/protocol"
 	"swarmbox/protocol/history"
 	"swarmbox/protocol/project"
+	"swarmbox/protocol/queue"
 	"swarmbox/protocol/task"
 )
 
@@ -22,6 +23,8 @@ type story struct {
 	Steps   []stepFact  `json:"steps"`
 	Check   *task.Check `json:"check,omitempty"`
 	Diff    string      `json:"diff,omitempty"` // a git command
+	Logs    []string    `json:"logs,omitempty"` // of headless work, the oldest first
+	queue.Usage
 
 	status task.Status
 }
@@ -51,6 +54,15 @@ func (st *story) details(now time.Time) []detail {
 		all = append(all,
 			detail{label: "Check", text: check.Command + ": " + cmp.Or(check.Failure, "passed")},
 			detail{label: "Check log", text: check.Log, local: true})
+	}
+	for _, log := range st.Logs {
+		all = append(all, detail{label: "Log", text: log, local: true})
+	}
+	if st.InputTokens+st.OutputTokens > 0 {
+		all = append(all, detail{label: "Tokens", text: fmt.Sprintf("%d in, %d out", st.InputTokens, st.OutputTokens)})
+	}
+	if st.CostUSD > 0 {
+		all = append(all, detail{label: "Cost", text: fmt.Sprintf("$%.2f", st.CostUSD)})
 	}
 	return append(all, detail{label: "Diff", text: st.Diff})
 }
@@ -97,6 +109,7 @@ func readStory(env *cli.Env, proj *project.Project, s task.Status) (*story, erro
 		head = cmp.Or(step.Commit, head)
 		st.Steps = append(st.Steps, fact)
 	}
+	st.readReceipts(proj)
 	switch landed := s.State == task.Finished && s.Last().Parked == task.Landing; {
 	case landed && s.Commit != "":
 		st.Diff = "git show " + protocol.Short(s.Commit)
@@ -104,6 +117,19 @@ func readStory(env *cli.Env, proj *project.Project, s task.Status) (*story, erro
 		st.Diff = "git diff " + protocol.Short(base) + " " + protocol.Short(head)
 	}
 	return st, nil
+}
+
+func (st *story) readReceipts(proj *project.Project) {
+	for _, step := range st.Steps {
+		_ = queue.Each(proj, func(q *queue.Queue) error { // status names a queue that cannot be read
+			receipt := q.Receipt(step.ID)
+			st.Add(receipt.Usage)
+			if project.Exists(receipt.Log) {
+				st.Logs = append(st.Logs, receipt.Log)
+			}
+			return nil
+		})
+	}
 }
 
 // startOfWork is for a task without `land`, which has no base on record. It goes by

@@ -117,8 +117,10 @@ func newRunner(env *cli.Env, proj *project.Project, role config.Role, given []st
 		}
 	}
 	// Made now, so that a slip in its name is told at once.
-	_, err = r.command()
-	return r, err
+	if _, err = r.command(); err != nil || given != nil {
+		return r, err
+	}
+	return r, r.confineMoves()
 }
 
 // introduce tells a person what `up` would have: how the agent is held.

@@ -41,13 +41,18 @@ func Prune(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	released := len(old.refs) + len(old.logs)
+	logs, err := pruneWorkLogs(proj, job.Before, *dryRun)
+	if err != nil {
+		return err
+	}
+	logs += len(old.logs)
+	released := len(old.refs) + logs
 	if released > 0 && !*asJSON {
 		verb := "Deleted"
 		if *dryRun {
 			verb = "Would delete"
 		}
-		env.Sayf("%s %s and %s of tasks that have ended.", verb, cli.Count(len(old.refs), "ref"), cli.Count(len(old.logs), "log"))
+		env.Sayf("%s %s and %s of tasks that have ended.", verb, cli.Count(len(old.refs), "ref"), cli.Count(logs, "log"))
 	}
 	var shown time.Time
 	if cli.IsTerminal(env.Stderr) {
@@ -75,7 +80,7 @@ func Prune(env *cli.Env) error {
 			Archive string `json:"archive,omitempty"`
 			Refs    int    `json:"refs,omitempty"`
 			Logs    int    `json:"logs,omitempty"`
-		}{job.Files, job.Bytes, job.Archive, len(old.refs), len(old.logs)})
+		}{job.Files, job.Bytes, job.Archive, len(old.refs), logs})
 	case job.Files == 0 && released > 0:
 	case job.Files == 0:
 		env.Sayf("Nothing is that old.")

@@ -94,3 +94,31 @@ func (old leftovers) remove(proj *project.Project) error {
 		return err
 	}))
 }
+
+// pruneWorkLogs removes and counts the old logs of headless work. It spares those of
+// tasks that are open or failed.
+func pruneWorkLogs(proj *project.Project, before time.Time, dryRun bool) (count int, err error) {
+	board, err := task.Read(proj, 0)
+	if err != nil {
+		return 0, err
+	}
+	var keep []string
+	for _, s := range board.Tasks {
+		for _, step := range s.Steps {
+			if !s.State.Ended() || s.State == task.Failed {
+				keep = append(keep, step.ID)
+			}
+		}
+	}
+	err = queue.Each(proj, func(q *queue.Queue) error {
+		files, err := q.OldLogs(before, keep)
+		count += len(files)
+		for _, file := range files {
+			if !dryRun {
+				err = cmp.Or(err, q.Dir.Remove(file))
+			}
+		}
+		return err
+	})
+	return count, err
+}

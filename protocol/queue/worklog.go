@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path"
+	"strings"
 	"sync"
 	"time"
 
@@ -120,11 +121,19 @@ func (l *Log) Close(usage Usage) error {
 	return errors.Join(err, l.charge(l.id, usage))
 }
 
-// OldLogs returns the logs and receipts that were last written before some time.
-func (q *Queue) OldLogs(before time.Time) (files []string, err error) {
+// OldLogs returns the logs that were last written before some time, but for those
+// of some handoffs. Receipts stay, as the tasks' records do.
+func (q *Queue) OldLogs(before time.Time, keep []string) (files []string, err error) {
+	wanted := map[string]bool{}
+	for _, id := range keep {
+		wanted[q.Receipt(id).Log] = true
+	}
 	names, err := q.Dir.List(logsDir)
 	for _, name := range names {
 		file := path.Join(logsDir, name)
+		if path.Ext(name) == ".json" || wanted[q.Dir.Path(strings.TrimSuffix(file, ".1"))] {
+			continue
+		}
 		if info, err := q.Dir.Stat(file); err == nil && info.ModTime().Before(before) {
 			files = append(files, file)
 		}

@@ -7,9 +7,11 @@ import (
 	"testing"
 
 	"swarmbox/applets/internal/clients"
+	"swarmbox/protocol"
 )
 
-// TestFreshContext requires that a client's Clear drops the talk and keeps the role.
+// TestFreshContext requires that new work under `land` finds the role and not the
+// earlier talk, and that a draft holds the clearing back.
 func TestFreshContext(t *testing.T) {
 	for _, c := range subjects() {
 		client, _ := clients.Lookup(c.name)
@@ -17,14 +19,19 @@ func TestFreshContext(t *testing.T) {
 			continue
 		}
 		t.Run(c.name, func(t *testing.T) {
-			s := prepare(t, c, layout{folder: "project", worktree: "coder", trusted: true})
+			s := prepare(t, c, layout{folder: "project", worktree: "coder", trusted: true, settings: "chain coder lead\nland main\n"})
 			s.up()
 			s.wantPrompts(s.heard("constitution.prompt"))
 			s.prompt("remember marzipan", reply{})
 			s.untilSettled()
-			s.keys(client.Clear, "Enter")
-			s.prompt("begin anew", reply{})
-			after := s.heard("begin anew")
+			s.keys("my draft")
+			s.sendNote()
+			s.until("the hold", func() bool { return strings.Contains(s.report().Hold, "somebody's text") })
+			s.keys("Enter")
+			if draft := s.heard("my draft"); !strings.Contains(draft.request, "marzipan") {
+				t.Error("the context was cleared under a draft")
+			}
+			after := s.heard(protocol.WakeText)
 			s.wantPrompts(after)
 			if strings.Contains(after.request, "marzipan") {
 				t.Error("the earlier talk was kept")

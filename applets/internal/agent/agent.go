@@ -23,6 +23,8 @@ type Agent struct {
 	Project  *project.Project
 	Role     config.Role
 	Settings config.Settings
+	// MoveIn, if set, has MoveWorktree called in a sandbox, in place of each move here.
+	MoveIn func(done bool) error
 }
 
 // New acts for a role that is already known.

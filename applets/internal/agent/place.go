@@ -72,6 +72,9 @@ func (a *Agent) place(q *queue.Queue, work *queue.Work) error {
 	if a.Settings.Land == "" || work != nil && (to == hop{} || len(a.owed(q, work)) == 0) {
 		return nil
 	}
+	if a.MoveIn != nil {
+		return a.MoveIn(false)
+	}
 	m := &move{Agent: a, q: q, to: to, strayed: work != nil && work.Resumed}
 	return m.tryOrWarn()
 }
@@ -80,6 +83,9 @@ func (a *Agent) place(q *queue.Queue, work *queue.Work) error {
 func (a *Agent) vacate(q *queue.Queue, work *queue.Work) error {
 	if a.hopOf(work) == (hop{}) {
 		return nil
+	}
+	if a.MoveIn != nil {
+		return a.MoveIn(true)
 	}
 	m := &move{Agent: a, q: q}
 	if len(work.Sent) > 0 {

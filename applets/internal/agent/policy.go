@@ -3,7 +3,6 @@ package agent
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"swarmbox/protocol"
@@ -18,19 +17,7 @@ type Result struct {
 	Reset     time.Time // when an outage ends, if the program said
 }
 
-// text is one short line, fit for a header and a terminal.
-func (r Result) text() string {
-	const most = 300
-	words := []rune(strings.Join(strings.Fields(r.LastWords), " "))
-	text := strings.Join(strings.Fields(r.Cause), " ")
-	switch {
-	case len(words) > most:
-		text += ": " + string(words[:most]) + "…"
-	case len(words) > 0:
-		text += ": " + string(words)
-	}
-	return protocol.Printable(text)
-}
+func (r Result) text() string { return protocol.WithLastWords(r.Cause, r.LastWords) }
 
 // A ResultKind says whose fault a run's end was.
 type ResultKind int

@@ -13,15 +13,22 @@ func startClaude(l Launch) Command {
 	}
 	// acceptEdits alone still asks before each command.
 	mode, tools := "acceptEdits", each("Bash(%s *)", l.Commands)
+	settings := object{}
 	switch {
 	case l.Sandbox != nil:
 		// Without "Bash", it denies sandboxed commands that it cannot parse.
 		mode, tools = "dontAsk", []string{"Bash", "Edit(./**)"}
-		sandboxClaude(&c, l)
+		settings = sandboxClaude(&c, l)
 	case l.Unconfined:
 		tools = []string{"Bash"}
 	}
+	if !l.Headless {
+		settings["hooks"] = claudeHooks(l.Dir)
+		c.Files[turnFile] = ""
+	}
+	c.Files["settings.json"] = encode(settings)
 	c.Args = slices.Concat(c.Args,
+		l.unlessGiven([]string{"--settings", l.Dir + "/settings.json"}),
 		[]string{"--allowedTools"}, tools,
 		l.unlessGiven([]string{"--permission-mode", mode}, "--dangerously-skip-permissions"),
 		l.unlessGiven([]string{"--append-system-prompt-file", l.Dir + "/role.md"}, "--append-system-prompt"),
@@ -46,7 +53,7 @@ const phantoms = `/.bash_profile
 /.claude/
 `
 
-func sandboxClaude(c *Command, l Launch) {
+func sandboxClaude(c *Command, l Launch) (settings object) {
 	network := object{"allowLocalBinding": true, "strictAllowlist": true}
 	if l.Sandbox.Network {
 		network["allowedDomains"] = []string{"*"}
@@ -58,7 +65,7 @@ func sandboxClaude(c *Command, l Launch) {
 			uneditable = append(uneditable, "Edit(./"+name+")")
 		}
 	}
-	c.Files["settings.json"] = encode(object{
+	settings = object{
 		"permissions": object{"deny": uneditable},
 		"sandbox": object{
 			"enabled": true, "failIfUnavailable": true,
@@ -66,11 +73,9 @@ func sandboxClaude(c *Command, l Launch) {
 			"filesystem": object{"allowWrite": l.Sandbox.Write, "denyWrite": l.Sandbox.ReadOnly},
 			"network":    network,
 		},
-	})
+	}
 	// The project's settings could hold a hook that an agent committed.
-	c.Args = slices.Concat(c.Args,
-		[]string{"--settings", l.Dir + "/settings.json"},
-		l.unlessGiven([]string{"--setting-sources", "user"}))
+	c.Args = append(c.Args, l.unlessGiven([]string{"--setting-sources", "user"})...)
 
 	// In info/exclude, these names would be hidden in the person's checkout too.
 	c.Files["ignore"] = phantoms + l.Sandbox.Ignored
@@ -80,4 +85,5 @@ func sandboxClaude(c *Command, l Launch) {
 		fmt.Sprintf("GIT_CONFIG_KEY_%d=core.excludesFile", n),
 		fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s/ignore", n, l.Dir),
 	}
+	return settings
 }

@@ -17,6 +17,8 @@ type Client struct {
 	// Clear is the line that starts a fresh context in its pane. The role's
 	// instructions outlast it. Without one, the client has to be started again.
 	Clear string
+	// LastTurn, if set, asks the client that was started with that Launch.Dir and worktree.
+	LastTurn func(dir, worktree string) Turn
 	// SandboxNeeds are the programs that its sandbox needs on Linux, if it has one.
 	SandboxNeeds []string
 

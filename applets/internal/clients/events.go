@@ -34,9 +34,7 @@ func readClaude(r *Reader, line []byte) {
 		}
 	case "assistant":
 		// This also names the errors that have no status, such as a missing login.
-		r.report.Outage = map[string]Outage{
-			"rate_limit": Limit, "billing_error": Limit, "authentication_failed": Login, "server_error": Overload,
-		}[e.Error]
+		r.report.Outage = claudeOutage(e.Error)
 	case "result":
 		r.say(e.Result)
 		r.report.Outage = cmp.Or(r.report.Outage, outageOf(e.Status))
@@ -47,6 +45,12 @@ func readClaude(r *Reader, line []byte) {
 			r.report.OutputTokens += model.OutputTokens
 		}
 	}
+}
+
+func claudeOutage(name string) Outage {
+	return map[string]Outage{
+		"rate_limit": Limit, "billing_error": Limit, "authentication_failed": Login, "server_error": Overload,
+	}[name]
 }
 
 // tokens are how Codex and Gemini CLI count.

@@ -7,13 +7,15 @@ func All() []Client {
 	const braille = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 	return []Client{{
 		Name:  "claude",
-		start: startClaude, read: readClaude, Clear: "/clear",
+		start: startClaude, read: readClaude, LastTurn: lastClaudeTurn, Clear: "/clear",
 		SandboxNeeds: []string{"bwrap", "socat"},
 		overrides:    []string{"--settings", "--dangerously-skip-permissions"},
 		Look: Look{
 			Signs: "❯", Above: "─", Below: "─",
 			// A status line of the user's own replaces the footer's phrase.
-			Footer: []string{"esc to interrupt"}, Spinner: "·✢✳✶✻✽*",
+			// It is "continuing" while it waits for a usage limit to end.
+			Footer:   []string{"esc to interrupt", "Continuing automatically", "Continuing shortly"},
+			Spinner:  "·✢✳✶✻✽*",
 			Scrolled: "(ctrl+end) ↓",
 			Dialogs: []Dialog{
 				{"Yes, I trust this", Trust},
@@ -23,7 +25,7 @@ func All() []Client {
 		},
 	}, {
 		Name:  "codex",
-		start: startCodex, read: readCodex, Clear: "/clear",
+		start: startCodex, read: readCodex, LastTurn: lastCodexTurn, Clear: "/clear",
 		SandboxNeeds: []string{"bwrap"},
 		overrides:    codexOverrides(),
 		Look: Look{

@@ -11,8 +11,17 @@ import (
 // Paused is the state of a role that waits for an outage to end.
 const Paused pane.State = "paused"
 
-// LongOutage is the stall for an outage that has no end in sight.
-const LongOutage Kind = "outage"
+const (
+	LongOutage Kind = "outage"   // an outage has no end in sight
+	Overtime   Kind = "overtime" // work in a pane has outlasted `timeout`
+)
+
+// isOvertime does not count the time before the end of an outage.
+func (o *Snapshot) isOvertime(r *Role) bool {
+	limit := o.settings.Timeout
+	return limit > 0 && r.Agent != Headless && r.Agent != remote &&
+		min(o.now.Sub(r.Current.Since), o.now.Sub(r.Wake.Outage.Until)) > limit
+}
 
 // checkOutage reports whether a role has work that an outage holds up. That needs
 // no person, until it has lasted long.
@@ -23,15 +32,18 @@ func (o *Snapshot) checkOutage(r *Role) bool {
 			r.setback = first.setback
 		}
 	}
-	outage := r.setback
-	if r.Agent != Headless && r.Agent != remote {
+	var outage protocol.Outage
+	switch {
+	case r.Agent == Headless, r.Agent == remote && r.setback.Lasts(o.now):
+		outage = r.setback
+	case r.Agent == pane.Idle, r.Agent == pane.Busy, r.Agent == remote:
 		outage = r.Wake.Outage
 	}
 	if !outage.Lasts(o.now) || r.Current == nil && r.Waiting == 0 {
 		return false
 	}
 	r.Outage = outage
-	if o.now.Before(outage.Until) {
+	if o.now.Before(outage.Until) || r.Agent == pane.Idle && r.Wake.Hold == "" {
 		r.Agent = Paused
 	}
 	if outage.IsStall(o.now) {

@@ -200,6 +200,9 @@ func (o *Snapshot) agentStall(r *Role) Finding {
 			Mend: o.underLock(r.role.Path, func(in *queue.Inbox) error { return in.CompleteForwarded(r.Role, o.now) })}
 	case noPane:
 		return o.abandoned(r)
+	case o.isOvertime(r):
+		return Finding{Kind: Overtime, Since: r.Current.Since,
+			Cause: fmt.Sprintf("%s has outlasted the timeout of %v", protocol.Quote(r.Current.Title), o.settings.Timeout)}
 	case r.Current.Unseen:
 		return Finding{}
 	case r.Agent == pane.Idle && (min(r.pane.Quiet, o.now.Sub(r.Current.Since)) > IdleAfter || o.now.Sub(r.Current.Since) > longIdleAfter && r.pane.Quiet < 3*time.Second):

@@ -6,7 +6,6 @@ import (
 	"unicode/utf8"
 
 	"swarmbox/applets/internal/clients"
-	"swarmbox/protocol"
 )
 
 // A prompt is the place on a screen where the cursor takes a person's text.
@@ -110,7 +109,7 @@ func findBarePrompt(s screen) (prompt, bool) {
 			p := readPrompt(s, top, s.y, r.indent()+utf8.RuneCountInString(word), nil)
 			// Further up, the sign is live only if our own text wraps from it to the cursor.
 			left, _ := s.rows[s.y].split(s.x)
-			return p, top == s.y || p.before == squeeze(protocol.WakeText) && left.String() != ""
+			return p, top == s.y || isWakeUp(p.before) && left.String() != ""
 		}
 	}
 	return prompt{}, false
@@ -126,7 +125,7 @@ func findBareLine(s screen) (prompt, bool) {
 		return prompt{empty: true}, s.x == 0
 	}
 	for top := s.y; top >= 0; top-- {
-		if text := joined(s.rows[top : s.y+1]); text == squeeze(protocol.WakeText) {
+		if text := joined(s.rows[top : s.y+1]); isWakeUp(text) {
 			return prompt{before: text}, true
 		}
 	}

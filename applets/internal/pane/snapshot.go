@@ -19,6 +19,9 @@ type Role struct{ Name, Session, Agent string }
 type Snapshot struct {
 	tmuxcli.Capture
 	Quiet time.Duration // since the window's last output; up to a second too long
+	// Typed is what the caller has just put in the prompt. A command that is found
+	// there at any other time is a person's draft.
+	Typed string
 
 	agent    string
 	absent   State // NoTmux or Missing, if there is no pane to describe
@@ -57,6 +60,7 @@ func (s Snapshot) LookAgain(ctx context.Context, server tmuxcli.Server) (Snapsho
 	}
 	next := newSnapshot(s.agent, captures[0])
 	next.Quiet = s.Quiet
+	next.Typed = s.Typed
 	return next, nil
 }
 

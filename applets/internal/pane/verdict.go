@@ -1,6 +1,7 @@
 package pane
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -160,7 +161,7 @@ func judgePrompt(s Snapshot, p prompt, look clients.Look) Verdict {
 	case offersChoice(below):
 		return held(Dialog, "waiting at "+string(clients.Question))
 	}
-	return judgeDraft(p, Verdict{Still: knownClientStill, Settle: look.Settle, Erase: look.Erase})
+	return judgeDraft(p, s.Typed, Verdict{Still: knownClientStill, Settle: look.Settle, Erase: look.Erase})
 }
 
 // spins says that the last thing above the prompt's frame is a spinner.
@@ -174,20 +175,25 @@ func spins(above []row, spinner string) bool {
 }
 
 // judgeDraft completes the verdict on a prompt that takes input.
-func judgeDraft(p prompt, v Verdict) Verdict {
-	ours := squeeze(protocol.WakeText)
+func judgeDraft(p prompt, typed string, v Verdict) Verdict {
 	draft := p.before + p.after
 	switch {
-	case draft != "" && strings.ReplaceAll(draft, ours, "") == "": // twice, if a client hung
+	case isWakeUp(draft), typed != "" && draft == squeeze(typed):
 		v.State, v.Detail = Idle, "a wake-up is in the prompt"
 		v.Entry = Enter
 	case p.empty:
 		v.State, v.Detail = Idle, "at an empty prompt"
 	default:
 		v.State, v.Detail = Typing, "somebody's text is in the prompt"
-		v.Mixed = strings.HasSuffix(p.before, ours)
+		v.Mixed = strings.HasSuffix(p.before, squeeze(cmp.Or(typed, protocol.WakeText)))
 	}
 	return v
+}
+
+// isWakeUp says that some squeezed text is ours alone: twice, if a client hung.
+func isWakeUp(text string) bool {
+	ours := strings.NewReplacer(squeeze(protocol.WakeText), "", squeeze(protocol.ReminderText), "")
+	return text != "" && ours.Replace(text) == ""
 }
 
 // judgeUnknownClient judges a screen without a prompt from the clients table.
@@ -219,7 +225,7 @@ func judgeUnknownClient(s Snapshot, knownClient bool) Verdict {
 	case shows(lastRows(near, 8), "to interrupt"):
 		return held(Busy, working)
 	case ok:
-		return judgeDraft(p, Verdict{Still: unknownClientStill, Settle: defaultSettle})
+		return judgeDraft(p, s.Typed, Verdict{Still: unknownClientStill, Settle: defaultSettle})
 	case joined(s.screen.rows) == "":
 		return held(Starting, notStarted)
 	}

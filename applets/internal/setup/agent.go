@@ -54,11 +54,28 @@ func (plan *Plan) command(role config.Role, links Links, headless bool) (args, v
 // maxArgument is just under Linux's limit for one argument.
 const maxArgument = 130_000
 
+// ClientDir is for the files that a role's client is given. It lies beside the
+// helpers' links, where no agent can change what the next start is given.
+func ClientDir(root string, role config.Role) (string, error) {
+	return Links{Root: root, Worktree: role.Path, Owner: "files " + role.Name}.dir()
+}
+
+// ClearLine returns what is typed into a role's pane before each piece of work, or "".
+func ClearLine(role config.Role, settings config.Settings) string {
+	if settings.Land == "" || settings.Wake(role.Name) != protocol.WakeType {
+		return ""
+	}
+	client, _ := clients.Lookup(role.Agent)
+	return client.Clear
+}
+
+const freshContextRule = "Each piece of work gets a fresh context. So when you have ended one, end your turn, " +
+	"also on MAIL_WAITING: you will be woken for the next.\n"
+
 func (plan *Plan) launch(client clients.Client, role config.Role, headless bool) (clients.Launch, error) {
 	prompts, promptsErr := promptText(plan.Root, role)
 	settings, settingsErr := plan.Project.Settings(plan.Root)
-	// Beside the helpers' links, no agent can change what the next start is given.
-	dir, dirErr := Links{Root: plan.Root, Worktree: role.Path, Owner: "files " + role.Name}.dir()
+	dir, dirErr := ClientDir(plan.Root, role)
 	err := errors.Join(promptsErr, settingsErr, dirErr)
 	if err != nil {
 		return clients.Launch{}, err
@@ -75,6 +92,9 @@ func (plan *Plan) launch(client clients.Client, role config.Role, headless bool)
 		launch.Instructions += headlessRules
 	} else {
 		launch.Prompt += " Now run ready_for_next.sh and act on what it prints."
+	}
+	if !headless && ClearLine(role, settings) != "" {
+		launch.Instructions += freshContextRule
 	}
 	if plan.isSandboxed(role, settings) {
 		launch.Instructions += projectNotes

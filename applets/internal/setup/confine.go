@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/clients"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
@@ -27,10 +29,32 @@ func Confine(proj *project.Project, settings config.Settings, worktree string, a
 		return nil, err
 	}
 	box.ReadOnly = append(box.ReadOnly, existing(worktree, ".git")...)
-	if runtime.GOOS == "darwin" {
-		return append([]string{"/usr/bin/sandbox-exec", "-p", seatbeltProfile(box)}, args...), nil
+	return inSandbox(box, worktree, args), nil
+}
+
+// Sandboxes reports whether a role's agent runs in a sandbox of our making.
+func (plan *Plan) Sandboxes(role config.Role) bool {
+	_, listed := plan.Roles.Find(role.Name)
+	return listed && plan.isSandboxed(role, plan.Parsed)
+}
+
+// AsAgent returns the arguments that run one of our applets with no more rights
+// than such an agent has.
+func (plan *Plan) AsAgent(role config.Role, args ...string) ([]string, error) {
+	self, errSelf := cli.Self()
+	box, err := agentSandbox(plan.Root, role.Path, plan.Parsed)
+	if err := errors.Join(errSelf, err); err != nil {
+		return nil, err
 	}
-	return slices.Concat(bubblewrap(box), []string{"--chdir", worktree, "--"}, args), nil
+	box.ReadOnly = append(box.ReadOnly, self) // it may lie in the temporary folder
+	return inSandbox(box, role.Path, append([]string{self}, args...)), nil
+}
+
+func inSandbox(box *clients.Sandbox, worktree string, args []string) []string {
+	if runtime.GOOS == "darwin" {
+		return append([]string{"/usr/bin/sandbox-exec", "-p", seatbeltProfile(box)}, args...)
+	}
+	return slices.Concat(bubblewrap(box), []string{"--chdir", worktree, "--"}, args)
 }
 
 func confinesCommands(roles config.Roles, settings config.Settings) bool {

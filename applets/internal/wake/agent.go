@@ -24,6 +24,8 @@ type paneAgent struct {
 	shown   int // how many files had come when a shell was last shown the text
 	shownAt time.Time
 
+	clearedAt time.Time // when it was last given a fresh context
+
 	failure error // of the last try; nothing is pasted again before retryAt
 	retryAt time.Time
 }
@@ -59,8 +61,21 @@ func (p *paneAgent) wake(ctx context.Context, a attempt, owed func() bool) (bool
 		return false, hold{}
 	}
 
+	seen.Typed = protocol.WakeText
+	clears := a.clears && v.Entry == pane.Paste && p.clearedAt.Before(a.moved)
+	switch {
+	case clears:
+		seen.Typed = p.role.Clear
+	case a.reminds:
+		seen.Typed = protocol.ReminderText
+	}
 	if err := p.give(ctx, server, seen, v); err != nil {
 		return false, hold{reason: err.Error(), still: still}
+	}
+	if clears {
+		p.clearedAt = time.Now()
+		p.fingerprint = "" // so that the new screen has to stand still, even if it looks the same
+		return false, hold{reason: "it is starting a fresh context"}
 	}
 	return true, hold{}
 }
@@ -84,7 +99,7 @@ func (p *paneAgent) give(ctx context.Context, server tmuxcli.Server, seen pane.S
 	case protocol.WakeBell:
 		return seen.Print("\a")
 	case protocol.WakeMessage:
-		return server.Announce(ctx, seen.ID, protocol.WakeText)
+		return server.Announce(ctx, seen.ID, seen.Typed)
 	}
 	err := submit(ctx, server, seen, v)
 	if err != nil && !errors.Is(err, tmuxcli.ErrChanged) {

@@ -128,7 +128,7 @@ func TestRemindWakesAnIdleAgent(t *testing.T) {
 		Mail:   func() (protocol.Mail, error) { return inProcess("a"), nil },
 		Report: func(report protocol.WakeReport) { t.Errorf("reported %+v", report) },
 	})
-	r.wantLog(wakeText)
+	r.wantLog(protocol.ReminderText)
 }
 
 func TestOnlyAScriptWithWorkMayStandStill(t *testing.T) {

@@ -98,6 +98,7 @@ func (r *rig) look() (seen pane.Snapshot, v pane.Verdict) {
 		v = pane.Judge(seen)
 		return v.State == pane.Idle
 	})
+	seen.Typed = wakeText
 	return seen, v
 }
 

@@ -91,6 +91,11 @@ func (s *schedule) woke(why reason, now time.Time) {
 	s.tries++
 }
 
+// open says that the agent has work to take or to finish.
+func (s *schedule) open() bool {
+	return !s.mail.Listening && (s.mail.Current != "" || len(s.mail.Waiting) > 0)
+}
+
 // working says that the agent has seen the work that is in process.
 func (s *schedule) working() bool { return s.mail.Current != "" && !s.mail.Unseen }
 

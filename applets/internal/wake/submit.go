@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/pane"
-	"swarmbox/protocol"
 	"swarmbox/tmuxcli"
 )
 
@@ -22,7 +21,7 @@ var (
 	errInterrupted = errors.New("somebody typed at the same moment, so the text was taken back")
 )
 
-// submit gets the wake-up text submitted in a pane that was judged Idle.
+// submit gets seen.Typed submitted in a pane that was judged Idle.
 func submit(ctx context.Context, server tmuxcli.Server, seen pane.Snapshot, v pane.Verdict) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -36,7 +35,7 @@ func submit(ctx context.Context, server tmuxcli.Server, seen pane.Snapshot, v pa
 	case pane.Line:
 		return sendLine(begun, server, seen, v)
 	case pane.Paste:
-		if err := server.Paste(begun, seen.Capture, protocol.WakeText); err != nil {
+		if err := server.Paste(begun, seen.Capture, seen.Typed); err != nil {
 			return err
 		}
 	}
@@ -53,7 +52,7 @@ func sendLine(ctx context.Context, server tmuxcli.Server, seen pane.Snapshot, v 
 			return tmuxcli.ErrChanged
 		}
 	}
-	return server.Type(ctx, seen.Capture, protocol.WakeText+"\n")
+	return server.Type(ctx, seen.Capture, seen.Typed+"\n")
 }
 
 // pressEnter does so straight after a look that shows our text alone in the
@@ -97,7 +96,7 @@ func pressEnter(ctx context.Context, server tmuxcli.Server, seen pane.Snapshot) 
 			mixedLooks++
 			pause = 50 * time.Millisecond
 		case v.Mixed:
-			if server.Press(ctx, now.Capture, cmp.Or(v.Erase, '\x7f'), len(protocol.WakeText)) == nil {
+			if server.Press(ctx, now.Capture, cmp.Or(v.Erase, '\x7f'), len(seen.Typed)) == nil {
 				return errInterrupted
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"swarmbox/applets/internal/clients"
 	"swarmbox/protocol"
 )
 
@@ -13,11 +14,13 @@ type Role struct {
 	Name, Session, Agent string // from roles.tsv
 	How                  protocol.WakeMode
 	Remind               time.Duration // 0 for never
+	Clear                string        // the line that gives it a fresh context before new work; "" for none
 
-	Socket func() string // tmux's socket now; "" if there is none
-	Mail   func() (protocol.Mail, error)
-	Report func(protocol.WakeReport) // called on each change; the zero value clears
-	Log    func(format string, args ...any)
+	LastTurn func() clients.Turn // nil if its client does not tell
+	Socket   func() string       // tmux's socket now; "" if there is none
+	Mail     func() (protocol.Mail, error)
+	Report   func(protocol.WakeReport) // called on each change; the zero value clears
+	Log      func(format string, args ...any)
 }
 
 const (
@@ -39,7 +42,7 @@ const (
 )
 
 // A Waker wakes one role, on a goroutine of its own so that no slow pane delays
-// another. While nothing is owed it has no timer and starts no process.
+// another. While the role has no work it has no timer and starts no process.
 type Waker struct {
 	role  Role
 	agent agent
@@ -48,6 +51,7 @@ type Waker struct {
 	done  chan struct{}
 
 	schedule schedule
+	outage   outage
 	hold     hold
 	heldAt   time.Time
 	reported protocol.WakeReport
@@ -66,6 +70,8 @@ type attempt struct {
 	arrivals int           // grows whenever mail comes
 	moved    time.Time     // when work was last taken or finished
 	working  bool          // work is in process
+	reminds  bool          // it is about that work
+	clears   bool          // it is for new work, which is to have a fresh context
 }
 
 // A hold is why a wake-up was not given.
@@ -115,7 +121,12 @@ func (w *Waker) run(ctx context.Context) {
 	}
 	for ctx.Err() == nil {
 		var alarm <-chan time.Time
-		if at := w.step(ctx); !at.IsZero() {
+		at := w.step(ctx)
+		// Nothing tells the daemon when a client meets an outage.
+		if soon := time.Now().Add(recheck); w.role.LastTurn != nil && w.schedule.open() && (at.IsZero() || at.After(soon)) {
+			at = soon
+		}
+		if !at.IsZero() {
 			alarm = time.After(time.Until(at))
 		}
 		select {
@@ -134,6 +145,8 @@ func (w *Waker) step(ctx context.Context) time.Time {
 	case err != nil:
 		w.publish(hold{reason: "cannot read the inbox: " + err.Error()}, now)
 		return now.Add(recheck)
+	case w.sitOut(ctx):
+		return now.Add(slowestLook)
 	case why == nothing:
 		return w.publish(hold{}, now)
 	case w.schedule.mail.Listening:
@@ -149,7 +162,9 @@ func (w *Waker) step(ctx context.Context) time.Time {
 	a := attempt{arrivals: w.schedule.arrivals, moved: w.schedule.moved, working: w.schedule.working()}
 	if why == reminder {
 		a.idleFor = w.role.Remind
+		a.reminds = true
 	}
+	a.clears = w.role.Clear != "" && w.schedule.mail.Current == ""
 	woken, held := w.agent.wake(ctx, a, func() bool {
 		still, at, err := w.read()
 		return err == nil && still == why && !at.After(time.Now()) && !w.schedule.mail.Listening
@@ -196,6 +211,7 @@ func (w *Waker) publish(h hold, now time.Time) (changes time.Time) {
 	}
 	w.hold = h
 	report, changes := w.schedule.report(now)
+	report.Outage = w.outage.Outage
 	report.Frozen = min(h.still, now.Sub(w.heldAt)) >= frozenAfter
 	if h.reason != "" && (!h.routine || report.Frozen) {
 		report.Hold, report.Since = h.reason, w.heldAt

@@ -1,0 +1,21 @@
+package clients
+
+import (
+	"testing"
+	"time"
+)
+
+func TestWhenClaudeSaysThatALimitEnds(t *testing.T) {
+	now := time.Date(2030, 12, 30, 22, 10, 30, 0, time.UTC)
+	for message, want := range map[string]string{
+		"You've hit your 5-hour limit · resets 11:15pm (UTC)": "2030-12-30 23:15",
+		"resets 3am (UTC)":        "2030-12-31 03:00",
+		"resets 10:10pm (UTC)":    "2030-12-30 22:10",
+		"resets Jan 2, 6pm (UTC)": "2031-01-02 18:00",
+		"Your credit is used up":  "0001-01-01 00:00",
+	} {
+		if got := claudeReset(message, now).Format("2006-01-02 15:04"); got != want {
+			t.Errorf("%q gave %s", message, got)
+		}
+	}
+}
