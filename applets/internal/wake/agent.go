@@ -69,11 +69,14 @@ func (p *paneAgent) wake(ctx context.Context, a attempt, owed func() bool) (bool
 	case a.reminds:
 		seen.Typed = protocol.ReminderText
 	}
-	if err := p.give(ctx, server, seen, v); err != nil {
+	err := p.give(ctx, server, seen, v)
+	if clears && !errors.Is(err, tmuxcli.ErrChanged) {
+		p.clearedAt = time.Now() // also if it failed: an old context is better than no work
+	}
+	if err != nil {
 		return false, hold{reason: err.Error(), still: still}
 	}
 	if clears {
-		p.clearedAt = time.Now()
 		p.fingerprint = "" // so that the new screen has to stand still, even if it looks the same
 		return false, hold{reason: "it is starting a fresh context"}
 	}
