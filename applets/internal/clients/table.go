@@ -46,6 +46,7 @@ func All() []Client {
 		Look: Look{
 			// The second of each is drawn where it knows the terminal's background.
 			Signs: "❯┃", Above: "─╻", Below: "─╹",
+			Hints:     []string{"[prompt]"}, // after /clear
 			Footer:    []string{"Working", "Loading", "esc esc"},
 			ShellMode: "exit shell",
 			Dialogs: []Dialog{

@@ -77,9 +77,14 @@ func findPrompt(s screen, look clients.Look) (prompt, bool) {
 	return p, true
 }
 
+// isMenuRow recognises a command on offer above the prompt, between two gutters.
+func isMenuRow(r row, gutter string) bool {
+	return strings.HasPrefix(r.String(), gutter+" /") && strings.HasSuffix(r.String(), gutter)
+}
+
 func findGutterPrompt(s screen, look clients.Look) (prompt, bool) {
 	first, last := s.y, s.y
-	for first > 0 && s.rows[first-1].startsWithAny(look.Signs) {
+	for first > 0 && s.rows[first-1].startsWithAny(look.Signs) && !isMenuRow(s.rows[first-1], look.Signs) {
 		first--
 	}
 	for last+1 < len(s.rows) && s.rows[last+1].startsWithAny(look.Signs) {
