@@ -29,8 +29,8 @@ this is.
   --json             print one JSON object instead`
 	doneArgs    = "[ID] [--pass NOTE | --back REASON [--to ROLE] | --ask QUESTION | --fail REASON] " + readyArgs
 	doneDetails = `Prints COMPLETED: and then what ready_for_next.sh prints. Work that was never
-printed is not completed, but printed. After --pass, --back or --ask, no next
-work is accepted: it ends with MAIL_WAITING or NO_TASK.
+printed is not completed, but printed. After --pass, --back or --ask, under land
+and inside work, no next work is accepted: it ends with MAIL_WAITING or NO_TASK.
 
   ID                 only that work, also by its path or task; harmless to repeat
   --pass NOTE        first hand HEAD to the next role of the chain
@@ -74,10 +74,11 @@ branches are fast-forwarded to HEAD. If one has commits that HEAD lacks, choose:
 		{Name: "prepare", Run: launcher.Prepare, Args: "[--roles A,B]", Summary: "Make the worktrees, runtime files and links, without tmux",
 			Details: rolesOption},
 		{Name: "work", Run: launcher.Work, Args: "ROLE [-- COMMAND...]", Summary: "Be a role without tmux: run a command for each piece of its work",
-			Details: `The command, by default the role's agent, runs in each worker's worktree, with the
-prompts and the work on stdin. The work is completed when it exits with 0 and owes
-no forward. Exit 75 is an outage, which pauses the role. After any other failure
-the work is tried again, three times at most. TERM leaves it for the next start.`},
+			Details: `The command, by default the role's agent, runs in each worker's worktree, with
+the prompts and the work on stdin. The work is completed when it exits with 0
+and any task has been handed on. Exit 75 is an outage, which pauses the role.
+After any other failure the work is tried again, three times in all at most.
+TERM leaves the work for the next start.`},
 	}}, {"See and steer it", 10, []cli.Applet{
 		{Name: "send", Run: operator.Send, Summary: "Give the swarm a task, a note or a commit",
 			Args: "(FILE... | [--task NAME] (--message TEXT | --file PATH | --commit REV)) " +
@@ -114,7 +115,7 @@ the work is tried again, three times at most. TERM leaves it for the next start.
 		{Name: "doctor", Run: operator.Doctor, Args: "[--fix] [--json]", Summary: "Check the tools, configuration, links and queues",
 			Details: "Exits 1 while a fault remains.\n\n  --fix  make the repairs that it names; no handoff is deleted"},
 		{Name: "prune", Run: operator.Prune, Args: "--older-than DURATION [--dry-run] [--json]", Summary: "Move old history into an archive",
-			Details: "Sent and completed files go into a .tar.gz in .swarmforge/archive/. A duration\nis written like 12h or 7d."},
+			Details: "Sent and completed files go into a .tar.gz in .swarmforge/archive/. The refs and\nlogs of finished and cancelled tasks are deleted. A duration is like 12h or 7d."},
 	}}, {"Helpers, which agents run under these names", 22, []cli.Applet{
 		{Name: "swarm_handoff.sh", Run: helpers.Send, Args: "DRAFT [--json]", Summary: "Check a draft and queue it",
 			Details: `Prints HANDOFF QUEUED and deletes the draft; - reads it from stdin. A draft is
@@ -124,7 +125,9 @@ one of these:
   to: cleaner                  to: architect,QA
   priority: 50                 priority: 70
   task: short-stable-name      message: One line of at most 80 characters.
-  commit: 10 hex digits`},
+  commit: 10 hex digits
+
+By default the commit is HEAD, and the priority is the current work's, or 50.`},
 		{Name: "ready_for_next.sh", Run: helpers.Ready(""), Args: readyArgs, Summary: "Accept or resume work", Details: readyDetails},
 		{Name: "ready_for_next_task.sh", Run: helpers.Ready(config.TaskMode), Args: readyArgs, Summary: "Accept or resume one task", Details: readyDetails},
 		{Name: "ready_for_next_batch.sh", Run: helpers.Ready(config.BatchMode), Args: readyArgs, Summary: "Accept or resume a batch", Details: readyDetails},
@@ -135,7 +138,7 @@ one of these:
 			Details: "Prints MERGED. On a conflict it exits 1, lists the files and leaves the merge open."},
 	}}, {"Set-up", 22, []cli.Applet{
 		{Name: "handoffd", Run: daemon.Run, Args: "[ROOT] [--roles A,B]", Summary: "Deliver mail and wake agents, in the foreground",
-			Details: "Stops on TERM, INT, HUP or its stop file. Its log is in .swarmforge/daemon/.\n\n" + rolesOption},
+			Details: "It also lands tasks. It stops on TERM, INT, HUP or its stop file. Its log is in\n.swarmforge/daemon/.\n\n" + rolesOption},
 		{Name: "stop_handoff_daemon.sh", Run: daemon.Stop, Args: "[ROOT] [--roles A,B]", Summary: "Stop handoffd, and return once it is gone", Details: rolesOption},
 		{Name: "install", Run: launcher.Install, Args: "DIR [--force]", Summary: "Link the helpers' names in a folder",
 			Details: "  --force  replace other files of those names, and SwarmForge's handoffd.bb"},
