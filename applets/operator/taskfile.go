@@ -66,7 +66,8 @@ func (s *sender) taskFiles(files []string, common protocol.Draft) (drafts []*pro
 			return nil, nothingSent(fmt.Sprintf("The name of %s %v.", protocol.Quote(file), err))
 		}
 		if other, taken := named[name]; taken {
-			return nil, nothingSent(fmt.Sprintf("%s and %s would both be the task %s; rename one.", other, file, protocol.Quote(name)))
+			const format = "%s and %s would both be the task %s; rename one."
+			return nil, nothingSent(fmt.Sprintf(format, other, file, protocol.Quote(name)))
 		}
 		named[name] = file
 		draft.Task = name

@@ -190,7 +190,8 @@ func (o *Snapshot) agentStall(r *Role) Finding {
 		return Finding{Kind: WakeHeld, Since: r.Wake.Since,
 			Cause: "its screen stands still, and its wake-up is held: " + r.Wake.Hold}
 	case noPane && r.Current == nil && o.isMissed(r):
-		return Finding{Kind: AgentGone, Cause: "it has no agent, while its role's mail waits", Remedy: "swarmbox up --headless"}
+		return Finding{Kind: AgentGone, Cause: "it has no agent, and its role's mail waits",
+			Remedy: "swarmbox up --headless"}
 	case r.Current == nil:
 		return Finding{}
 	case !r.Current.Unseen && r.work.Forwarded != "" && (noPane || r.Agent == pane.Idle):
