@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -18,6 +19,7 @@ import (
 	"swarmbox/applets/internal/process"
 	"swarmbox/applets/internal/setup"
 	"swarmbox/protocol"
+	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 )
 
@@ -90,8 +92,15 @@ func (r *runner) useAgent(c *command) error {
 
 // Begin ends the command of a worker that was killed, which may still be at the task.
 func (r *runner) Begin(resuming bool) {
-	if resuming {
-		process.EndCommands(r.mark())
+	if !resuming {
+		return
+	}
+	process.EndCommands(r.mark())
+	// A git that was ended so may leave its lock, and the work could then never be committed.
+	if gitDir := project.GitLink(r.agent.Role.Path); gitDir != "" && r.agent.Settings.Land != "" {
+		for _, lock := range []string{"index.lock", "HEAD.lock"} {
+			_ = os.Remove(filepath.Join(gitDir, lock)) // there is seldom any
+		}
 	}
 }
 

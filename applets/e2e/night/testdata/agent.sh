@@ -4,12 +4,13 @@ marks=$1
 work=$(cat)
 field() { printf '%s\n' "$work" | sed -n "s/^$1 //p"; }
 task=$(field TASK_NAME:)
+[ -n "$task" ] || exit 1 # its worker was killed before it had said a word
 script=${task#*-}
 group=$(field '  group')
 
 says() { case $work in *"$1"*) ;; *) return 1 ;; esac; }
 first_time() { mkdir "$marks/$task" 2>/dev/null; }
-commit() { git add -A -- "${1:-.}" && { git diff --cached --quiet || git commit -qm "Work on $task"; }; }
+commit() { git add -A -- "${1:-.}" && { git diff --cached --quiet || git commit -qm "Work on $task"; } || exit; }
 end() { exec done_with_current.sh "$@"; }
 # pass repeats the call, as an agent does that is told of uncommitted files.
 pass() { done_with_current.sh --pass 'All is well.' || done_with_current.sh --pass 'All is well.'; }
