@@ -22,7 +22,7 @@ type sight struct {
 // the records cannot be read at one instant.
 func (w *waiter) look() (seen sight, err error) {
 	look := w.lookAtAll
-	if w.chained && w.ref != "" {
+	if w.ref != "" {
 		look = w.lookAtTask
 	}
 	if seen, err = look(); seen.end == nil || err != nil {
@@ -39,8 +39,11 @@ func (w *waiter) lookAtTask() (sight, error) {
 	if err != nil {
 		return sight{}, err
 	}
-	if s == nil {
+	switch {
+	case s == nil && w.chained:
 		return w.lookAtHandoffs()
+	case s == nil, !w.chained && w.hasUnrecordedMail(*s):
+		return w.lookAtAll()
 	}
 	end := &outcome{State: s.State, Cause: s.Cause}
 	if s.State == task.Finished {
@@ -60,6 +63,15 @@ func (w *waiter) lookAtTask() (sight, error) {
 	}
 	end.Stalls = health.TaskStalls(ahead)
 	return sight{end: end}, err
+}
+
+// hasUnrecordedMail reports whether a task's name has mail that is newer than its record.
+// Without a chain nothing is recorded, so only that mail can say how the name stands.
+func (w *waiter) hasUnrecordedMail(s task.Status) bool {
+	hops, _, err := history.Hops(w.proj, history.Query{Ref: s.Name})
+	return err != nil || slices.ContainsFunc(hops, func(hop history.Hop) bool {
+		return s.IndexOf(hop.Get(protocol.ID)) < 0 && !hop.Since(protocol.CreatedAt).Before(s.Last().At)
+	})
 }
 
 // ahead returns a task, and all that it waits for.
