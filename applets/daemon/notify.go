@@ -2,7 +2,9 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"os/exec"
 	"slices"
 	"strings"
@@ -41,13 +43,15 @@ type notifier struct {
 	// Only its own goroutine uses the rest.
 	commands sync.WaitGroup
 	timer    health.StallTimer
-	told     map[string]bool // the stalls that the person knows of
-	fault    string          // the last one logged
+	started  map[task.Event]bool // the stored events whose command this daemon has run
+	told     map[string]bool     // the stalls that the person knows of
+	fault    string              // the last one logged
 }
 
 func startNotifier(log *logger) *notifier {
 	ctx, quit := context.WithCancel(context.Background())
 	n := &notifier{log: log, poked: make(chan struct{}, 1), quit: quit, ended: make(chan struct{})}
+	n.started = map[task.Event]bool{}
 	go n.run(ctx)
 	return n
 }
@@ -103,17 +107,17 @@ func (n *notifier) run(ctx context.Context) {
 // how long the next look for stalls can wait.
 func (n *notifier) round(ctx, commands context.Context, proj *project.Project, due bool) (time.Duration, error) {
 	setting := sync.OnceValues(func() (string, error) { return gitcli.Repo{Dir: proj.Root}.Setting(notifySetting) })
-	tell := func(event, name, text string) bool {
+	tell := func(what notice) bool {
 		command, err := setting()
 		if err != nil || ctx.Err() != nil {
 			return false
 		}
-		if command != "" {
-			n.start(commands, notice{command: command, dir: proj.Root, event: event, task: name, text: text})
-		}
+		what.command = command
+		what.dir = proj.Root
+		n.start(commands, what)
 		return true
 	}
-	err := task.Tell(proj, func(e task.Event) bool { return tell(string(e.State), e.Task, e.Text) })
+	err := n.tellEvents(proj, tell)
 	if err != nil || !due {
 		return workingLook, err
 	}
@@ -133,7 +137,7 @@ func (n *notifier) round(ctx, commands context.Context, proj *project.Project, d
 		}
 	}
 	for _, f := range n.timer.Lasting(o, fresh) {
-		told[f.Key()] = tell("stalled", o.TaskOf(f), f.Text()+"\n"+f.Remedy)
+		told[f.Key()] = tell(notice{event: "stalled", task: o.TaskOf(f), text: f.Text() + "\n" + f.Remedy})
 	}
 	n.told = told
 	switch {
@@ -145,6 +149,26 @@ func (n *notifier) round(ctx, commands context.Context, proj *project.Project, d
 	return idleLook, nil
 }
 
+// tellEvents starts the command for each stored event that is new. The event stays on
+// file until that command has ended, so that the next daemon repeats one that was cut off.
+func (n *notifier) tellEvents(proj *project.Project, tell func(notice) bool) error {
+	events, err := task.Events(proj)
+	if err == nil {
+		maps.DeleteFunc(n.started, func(e task.Event, _ bool) bool { return !slices.Contains(events, e) })
+	}
+	for _, e := range events {
+		if n.started[e] {
+			continue
+		}
+		forget := func() error { return e.Forget(proj) }
+		if !tell(notice{event: string(e.State), task: e.Task, text: e.Text, forget: forget}) {
+			break
+		}
+		n.started[e] = true
+	}
+	return err
+}
+
 func (n *notifier) complain(err error) {
 	fault := fmt.Sprint(err)
 	if err != nil && fault != n.fault {
@@ -154,7 +178,11 @@ func (n *notifier) complain(err error) {
 }
 
 // A notice is one run of the command.
-type notice struct{ command, dir, event, task, text string }
+type notice struct {
+	command, dir      string
+	event, task, text string
+	forget            func() error // removes the stored event; nil for a stall, which is not stored
+}
 
 // start returns when the command has ended, or has had its time alone.
 func (n *notifier) start(ctx context.Context, what notice) {
@@ -162,7 +190,12 @@ func (n *notifier) start(ctx context.Context, what notice) {
 	subject := strings.TrimSpace("notify: " + what.event + " " + what.task)
 	n.commands.Go(func() {
 		defer close(ended)
-		if err := what.run(ctx); err != nil {
+		err := what.run(ctx)
+		// A command that failed or timed out has had its turn. One that the daemon's stop ended has not.
+		if what.forget != nil && (err == nil || ctx.Err() == nil) {
+			err = errors.Join(err, what.forget())
+		}
+		if err != nil {
 			n.log.printf("%s: %v", subject, err)
 		}
 	})
@@ -174,6 +207,9 @@ func (n *notifier) start(ctx context.Context, what notice) {
 }
 
 func (what notice) run(ctx context.Context) error {
+	if what.command == "" {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, notifyTimeout)
 	defer cancel()
 	var output firstWords

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"path"
@@ -8,6 +9,7 @@ import (
 
 	"swarmbox/protocol"
 	"swarmbox/protocol/project"
+	"swarmbox/protocol/safedir"
 )
 
 // An Event is news for the person: a task has finished, failed or been held.
@@ -15,6 +17,9 @@ type Event struct {
 	State State  `json:"event"`
 	Task  string `json:"task"`
 	Text  string `json:"text"`
+
+	file    string
+	written int64 // tells it from a later event in the same file
 }
 
 // announce stores the event, if any, that a record's new content amounts to.
@@ -38,26 +43,35 @@ func (s Store) announce(r *Record) error {
 	return s.root.Dir.Sync(eventsDir)
 }
 
-// Tell hands the stored events to a function, the oldest first. Each is forgotten
-// once that returns true, so a crash may repeat an event and cannot lose one.
-func Tell(p *project.Project, tell func(Event) bool) error {
+// Events returns the stored events, the oldest first. Each stays until it is forgotten,
+// so a crash may repeat an event and cannot lose one.
+func Events(p *project.Project) (events []Event, err error) {
 	rd, err := newReader(p)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer rd.close()
 	names, err := rd.list(eventsDir)
 	slices.Sort(names)
 	for _, name := range names {
-		file := path.Join(eventsDir, name)
-		data, _, err := rd.root.Dir.Read(file, maxRecord)
-		var event Event
-		if err == nil && json.Unmarshal(data, &event) == nil && !tell(event) {
-			return nil
+		event := Event{file: path.Join(eventsDir, name)}
+		data, info, unreadable := rd.root.Dir.Read(event.file, maxRecord)
+		if unreadable != nil || json.Unmarshal(data, &event) != nil {
+			err = cmp.Or(err, rd.root.Dir.Remove(event.file))
+			continue
 		}
-		if err := rd.root.Dir.Remove(file); err != nil {
-			return err
-		}
+		event.written = info.ModTime().UnixNano()
+		events = append(events, event)
 	}
-	return err
+	return events, err
+}
+
+// Forget removes an event that the person has been told of.
+func (e Event) Forget(p *project.Project) error {
+	return inRoot(p, func(dir safedir.Dir) error {
+		if info, err := dir.Stat(e.file); err == nil && info.ModTime().UnixNano() != e.written {
+			return nil // the task was retried, and has failed again
+		}
+		return dir.Remove(e.file)
+	})
 }
