@@ -38,7 +38,7 @@ func draftHeaders() []string {
 
 func isReserved(name Header) bool {
 	switch name {
-	case ID, From, SenderRole, Recipient, CreatedAt, EnqueuedAt, DequeuedAt, CompletedAt,
+	case ID, From, senderRole, Recipient, CreatedAt, EnqueuedAt, DequeuedAt, CompletedAt,
 		Covers, CancelledAt, FailedReason, Requeued, Forwarded,
 		ActionHeader, Follows, Head, Base, MeaningHeader, Run, ReturnsLeft, NonForwarding:
 		return true
@@ -232,7 +232,7 @@ func (d *Draft) Compose(sender string, now time.Time, seq Sequence) (name string
 	h.Set(Type, d.Type)
 	payload := cmp.Or(d.Text, d.Message)
 	if d.Type == GitHandoff {
-		h.Set(SenderRole, sender)
+		h.Set(senderRole, sender)
 		payload = MergeLine(sender, d.Commit)
 	}
 	h.Set(Task, d.Task)

@@ -22,7 +22,7 @@ const (
 	To         Header = "to"
 	Priority   Header = "priority"
 	Type       Header = "type"
-	SenderRole Header = "role"
+	senderRole Header = "role"
 	Task       Header = "task"
 	Covers     Header = "covers"
 	Commit     Header = "commit"
@@ -84,8 +84,8 @@ const (
 	MaxReason   = 500  // code points in the reason for giving up
 )
 
-// ErrNoBody means that a file ends before the empty line that ends its headers.
-var ErrNoBody = errors.New("no empty line ends the headers")
+// errNoBody means that a file ends before the empty line that ends its headers.
+var errNoBody = errors.New("no empty line ends the headers")
 
 // A Handoff is a handoff file. It keeps the lines as they were read, so that a
 // stamp changes nothing but its own line.
@@ -105,7 +105,7 @@ func Parse(data []byte) (*Handoff, error) {
 		}
 		end += len(line)
 	}
-	return nil, ErrNoBody
+	return nil, errNoBody
 }
 
 // Bytes returns the file's content.

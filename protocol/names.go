@@ -13,7 +13,7 @@ const (
 	// Extension ends the name of every handoff file.
 	Extension = ".handoff"
 	// BatchPrefix starts the name of every batch's folder.
-	BatchPrefix = "batch_"
+	batchPrefix = "batch_"
 	// DefaultPriority is the priority of ordinary work.
 	DefaultPriority = "50"
 
@@ -99,24 +99,24 @@ func Suffixed(name, suffix string) string {
 // ReworkSuffix ends the name of a copy that has come back to a role.
 const ReworkSuffix = ".rework"
 
-// LaterSuffix ends the name of work that was put behind the role's other mail.
-const LaterSuffix = ".later"
+// laterSuffix ends the name of work that was put behind the role's other mail.
+const laterSuffix = ".later"
 
-// IsLater reports whether a name has the LaterSuffix.
-func IsLater(name string) bool { return strings.HasSuffix(name, LaterSuffix+Extension) }
+// IsLater reports whether a name has the laterSuffix.
+func IsLater(name string) bool { return strings.HasSuffix(name, laterSuffix+Extension) }
 
 // LaterName returns the name of a file that is put behind the rest now.
 func LaterName(name string, now time.Time) string {
 	if !PutBehindAt(name).IsZero() {
-		name = strings.TrimSuffix(name, LaterSuffix+Extension)
+		name = strings.TrimSuffix(name, laterSuffix+Extension)
 		name = strings.TrimSuffix(name, path.Ext(name))
 	}
-	return Suffixed(name, "."+strconv.FormatInt(now.UnixMilli(), 10)+LaterSuffix)
+	return Suffixed(name, "."+strconv.FormatInt(now.UnixMilli(), 10)+laterSuffix)
 }
 
 // PutBehindAt returns the time in a LaterName, and zero for any other name.
 func PutBehindAt(name string) time.Time {
-	stem, isLater := strings.CutSuffix(name, LaterSuffix+Extension)
+	stem, isLater := strings.CutSuffix(name, laterSuffix+Extension)
 	millis, err := strconv.ParseInt(strings.TrimPrefix(path.Ext(stem), "."), 10, 64)
 	if !isLater || err != nil {
 		return time.Time{}
@@ -145,12 +145,12 @@ func CompareUrgency(a, b string) int {
 
 // BatchName names the nth batch accepted within one second.
 func BatchName(now time.Time, n int) string {
-	return BatchPrefix + now.UTC().Format(compactTime) + "_" + Sequence(n).String()
+	return batchPrefix + now.UTC().Format(compactTime) + "_" + Sequence(n).String()
 }
 
 // IsBatch reports whether a name in an inbox is that of a batch's folder.
 func IsBatch(name string) bool {
-	return strings.HasPrefix(name, BatchPrefix) && !strings.HasSuffix(name, Extension)
+	return strings.HasPrefix(name, batchPrefix) && !strings.HasSuffix(name, Extension)
 }
 
 // IsPriority reports whether s is two digits.

@@ -111,7 +111,7 @@ func fromArguments(env *cli.Env) (*daemon, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &daemon{env: env, rung: make(chan struct{}, 1), complaints: map[string]string{}}
+	d := &daemon{env: env, lander: &lander{}, rung: make(chan struct{}, 1), complaints: map[string]string{}}
 	if d.proj, err = env.WholeProject(root); err != nil {
 		return nil, err
 	}
@@ -232,7 +232,9 @@ func (d *daemon) report(event delivery.Event) {
 func (d *daemon) complain(subject string, err error) {
 	if err == nil {
 		delete(d.complaints, subject)
-	} else if d.complaints[subject] != err.Error() {
+		return
+	}
+	if d.complaints[subject] != err.Error() {
 		d.complaints[subject] = err.Error()
 		d.log.printf("%s: %v", subject, err)
 	}

@@ -22,13 +22,11 @@ const stallPoll = 500 * time.Millisecond
 // A lander is the goroutine that lands tasks. Like a waker, it is replaced when what
 // it was started with changes.
 type lander struct {
+	background
 	proj     *project.Project
 	settings landing.Settings
 	log      *logger
 	records  *safedir.Watch // only the daemon's loop touches it
-	poked    chan struct{}
-	cancel   context.CancelFunc
-	ended    chan struct{}
 
 	reported string // the stalls that are on file; "" if that is not known
 	logged   string // the cause of the last one
@@ -45,35 +43,20 @@ func (d *daemon) tendLander() {
 		wanted = landing.Settings{}
 	}
 	old := d.lander
-	if old != nil && old.proj == d.proj && reflect.DeepEqual(old.settings, wanted) {
+	if old.proj == d.proj && reflect.DeepEqual(old.settings, wanted) {
 		if wanted.Branch != "" && !d.resting() && old.records.Changed() {
-			select {
-			case old.poked <- struct{}{}:
-			default:
-			}
+			old.poke()
 		}
 		return
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	l := &lander{
-		proj: d.proj, settings: wanted, log: d.log, records: task.WatchRecords(d.proj),
-		poked: make(chan struct{}, 1), cancel: cancel, ended: make(chan struct{}),
-	}
+	l := &lander{proj: d.proj, settings: wanted, log: d.log, records: task.WatchRecords(d.proj)}
 	d.lander = l
-	go func() {
-		defer close(l.ended)
+	l.begin(func(ctx context.Context) {
 		old.stop()
 		if wanted.Branch != "" {
 			l.run(ctx)
 		}
-	}()
-}
-
-func (l *lander) stop() {
-	if l != nil {
-		l.cancel()
-		<-l.ended
-	}
+	})
 }
 
 func (l *lander) run(ctx context.Context) {

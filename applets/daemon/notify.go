@@ -2,19 +2,14 @@ package daemon
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"os/exec"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/health"
-	"swarmbox/applets/internal/process"
 	"swarmbox/gitcli"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/task"
@@ -34,11 +29,9 @@ const (
 
 // A notifier runs the person's command for each event, apart from the daemon's loop.
 type notifier struct {
-	log   *logger
-	proj  atomic.Pointer[project.Project] // nil while the tasks are not this daemon's
-	poked chan struct{}
-	quit  context.CancelFunc
-	ended chan struct{}
+	background
+	log  *logger
+	proj atomic.Pointer[project.Project] // nil while the tasks are not this daemon's
 
 	// Only its own goroutine uses the rest.
 	commands sync.WaitGroup
@@ -49,28 +42,12 @@ type notifier struct {
 }
 
 func startNotifier(log *logger) *notifier {
-	ctx, quit := context.WithCancel(context.Background())
-	n := &notifier{log: log, poked: make(chan struct{}, 1), quit: quit, ended: make(chan struct{})}
-	n.started = map[task.Event]bool{}
-	go n.run(ctx)
+	n := &notifier{log: log, started: map[task.Event]bool{}}
+	n.begin(n.run)
 	return n
 }
 
-// poke says that the tasks or their mail have changed.
-func (n *notifier) poke() {
-	select {
-	case n.poked <- struct{}{}:
-	default:
-	}
-}
-
-func (n *notifier) stop() {
-	n.quit()
-	<-n.ended
-}
-
 func (n *notifier) run(ctx context.Context) {
-	defer close(n.ended)
 	defer n.commands.Wait()
 	// The command that is running when the daemon stops still has its time alone.
 	commands, endCommands := context.WithCancel(context.Background())
@@ -176,65 +153,3 @@ func (n *notifier) complain(err error) {
 	}
 	n.fault = fault
 }
-
-// A notice is one run of the command.
-type notice struct {
-	command, dir      string
-	event, task, text string
-	forget            func() error // removes the stored event; nil for a stall, which is not stored
-}
-
-// start returns when the command has ended, or has had its time alone.
-func (n *notifier) start(ctx context.Context, what notice) {
-	ended := make(chan struct{})
-	subject := strings.TrimSpace("notify: " + what.event + " " + what.task)
-	n.commands.Go(func() {
-		defer close(ended)
-		err := what.run(ctx)
-		// A command that failed or timed out has had its turn. One that the daemon's stop ended has not.
-		if what.forget != nil && (err == nil || ctx.Err() == nil) {
-			err = errors.Join(err, what.forget())
-		}
-		if err != nil {
-			n.log.printf("%s: %v", subject, err)
-		}
-	})
-	select {
-	case <-ended:
-	case <-time.After(notifyAlone):
-		n.log.printf("%s: the command is slow, and will be ended after %v", subject, notifyTimeout)
-	}
-}
-
-func (what notice) run(ctx context.Context) error {
-	if what.command == "" {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, notifyTimeout)
-	defer cancel()
-	var output firstWords
-	cmd := exec.Command("sh", "-c", what.command)
-	cmd.Dir = what.dir
-	cmd.Stdout, cmd.Stderr = &output, &output
-	cmd.Env = append(gitcli.Environ(),
-		"SWARMBOX_EVENT="+what.event, "SWARMBOX_TASK="+what.task, "SWARMBOX_TEXT="+cli.PrintableLines(what.text))
-	status, err := process.RunGroup(ctx, cmd)
-	switch code := process.ExitCode(status); {
-	case ctx.Err() != nil:
-		return fmt.Errorf("the command was ended: %s", &output)
-	case err == nil && code != 0:
-		return fmt.Errorf("the command exited %d: %s", code, &output)
-	}
-	return err
-}
-
-// firstWords keeps as much of a command's output as a line of the log can hold.
-type firstWords struct{ kept []byte }
-
-func (w *firstWords) Write(data []byte) (int, error) {
-	const most = 500
-	w.kept = append(w.kept, data[:min(len(data), most-len(w.kept))]...)
-	return len(data), nil
-}
-
-func (w *firstWords) String() string { return strings.Join(strings.Fields(string(w.kept)), " ") }

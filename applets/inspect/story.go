@@ -161,15 +161,7 @@ func (f stepFact) heading() string {
 
 // files names as many as a person reads.
 func (f stepFact) files(quote func(string) string) string {
-	const most = 20
-	var names []string
-	for _, file := range f.Files[:min(len(f.Files), most)] {
-		names = append(names, quote(file))
-	}
-	if len(f.Files) > most {
-		names = append(names, fmt.Sprintf("and %d more", len(f.Files)-most))
-	}
-	return strings.Join(names, ", ")
+	return strings.Join(protocol.Abridge(f.Files, 20, quote), ", ")
 }
 
 func (st *story) page(now time.Time, room int, painter cli.Painter) []string {

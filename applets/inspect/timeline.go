@@ -18,8 +18,8 @@ const (
 	leastBar    = 24
 )
 
-// picture draws a lane for each role, with a row in it for each hop.
-func (t *trail) picture(room int, painter cli.Painter) []string {
+// timeline draws a lane for each role, with a row in it for each hop.
+func (t *trail) timeline(room int, painter cli.Painter) []string {
 	whole := span{t.Hops[0].Created, t.Hops[0].Created}
 	for _, hop := range t.Hops {
 		if hop.worked.to.After(whole.to) {

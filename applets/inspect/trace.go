@@ -81,7 +81,7 @@ func Trace(env *cli.Env) error {
 	case *mermaid:
 		err = env.PrintLines(t.mermaid())
 	case len(t.Hops) > 0:
-		err = env.PrintLines(t.picture(columns, env.Painter(env.Stdout)))
+		err = env.PrintLines(t.timeline(columns, env.Painter(env.Stdout)))
 	case t.State != "":
 		env.Sayf("%s", t.verdict)
 	case ref == "":

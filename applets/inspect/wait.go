@@ -133,7 +133,7 @@ func (w *waiter) within(timeout time.Duration) (*outcome, error) {
 }
 
 func (w *waiter) until(deadline time.Time) (*outcome, error) {
-	var seen sight
+	var seen progress
 	var nextJudged time.Time
 	roles := w.proj.WatchRuntime()
 	mail := task.Watch(w.proj)

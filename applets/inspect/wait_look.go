@@ -12,15 +12,15 @@ import (
 	"swarmbox/protocol/task"
 )
 
-// A sight is what wait sees in one look: an outcome, or else where the work is.
-type sight struct {
+// progress is what one look finds: an outcome, or else where the open work is.
+type progress struct {
 	end  *outcome
 	open []health.Place
 }
 
-// look believes in an outcome only the second time in a row, since the queues and
-// the records cannot be read at one instant.
-func (w *waiter) look() (seen sight, err error) {
+// look reports an outcome only if two looks in a row find one, since the queues and the
+// records cannot be read at one instant.
+func (w *waiter) look() (seen progress, err error) {
 	look := w.lookAtAll
 	if w.ref != "" {
 		look = w.lookAtTask
@@ -34,10 +34,10 @@ func (w *waiter) look() (seen sight, err error) {
 	return seen, err
 }
 
-func (w *waiter) lookAtTask() (sight, error) {
+func (w *waiter) lookAtTask() (progress, error) {
 	s, err := task.Find(w.proj, w.ref)
 	if err != nil {
-		return sight{}, err
+		return progress{}, err
 	}
 	switch {
 	case s == nil && w.chained:
@@ -49,7 +49,7 @@ func (w *waiter) lookAtTask() (sight, error) {
 	if s.State == task.Finished {
 		end.Result = finished
 		end.Commit = protocol.Short(s.Commit)
-		return sight{end: end}, nil
+		return progress{end: end}, nil
 	}
 	ahead, err := w.ahead(*s)
 	switch {
@@ -59,10 +59,10 @@ func (w *waiter) lookAtTask() (sight, error) {
 	case s.State == task.Held || s.Stuck:
 		end.Result = needsPerson
 	default:
-		return sight{open: w.placesOf(ahead)}, err
+		return progress{open: w.placesOf(ahead)}, err
 	}
 	end.Stalls = health.TaskStalls(ahead)
-	return sight{end: end}, err
+	return progress{end: end}, err
 }
 
 // hasUnrecordedMail reports whether a task's name has mail that is newer than its record.
@@ -111,10 +111,10 @@ func (w *waiter) placesOf(tasks []task.Status) (open []health.Place) {
 	return open
 }
 
-func (w *waiter) lookAtAll() (sight, error) {
+func (w *waiter) lookAtAll() (progress, error) {
 	open, unreadable := health.OpenMail(w.proj)
 	if len(open) > 0 {
-		return sight{open: open}, nil
+		return progress{open: open}, nil
 	}
 	for _, worktree := range w.proj.Worktrees() {
 		if !project.Exists(worktree) {
@@ -129,13 +129,13 @@ func (w *waiter) lookAtAll() (sight, error) {
 	}
 	o := health.Take(w.proj, w.env.Now())
 	if open := w.placesOf(o.Tasks); len(open) > 0 {
-		return sight{open: open}, nil
+		return progress{open: open}, nil
 	}
 	stalls := slices.DeleteFunc(o.Stalls, func(f health.Finding) bool {
 		return !f.Kind.IsFailure() && !f.Kind.IsOfTask()
 	})
 	unfinished := func(s task.Status) bool { return !s.State.Ended() }
-	var seen sight
+	var seen progress
 	switch {
 	case slices.ContainsFunc(o.Tasks, unfinished),
 		slices.ContainsFunc(stalls, func(f health.Finding) bool { return !f.Kind.IsFailure() }):
@@ -149,7 +149,9 @@ func (w *waiter) lookAtAll() (sight, error) {
 	return seen, nil
 }
 
-func ended(how result, cause string) sight { return sight{end: &outcome{Result: how, Cause: cause}} }
+func ended(how result, cause string) progress {
+	return progress{end: &outcome{Result: how, Cause: cause}}
+}
 
 // lastCommit is that of the task that finished last or, with none, of the latest handoff.
 func (w *waiter) lastCommit() (commit string, err error) {
@@ -175,7 +177,7 @@ func latestCommit(hops []history.Hop) (commit string) {
 }
 
 // lookAtHandoffs is for an id, and for a name that went down no chain and so has no record.
-func (w *waiter) lookAtHandoffs() (seen sight, err error) {
+func (w *waiter) lookAtHandoffs() (seen progress, err error) {
 	hops, _, err := history.Hops(w.proj, history.Query{Ref: w.ref})
 	switch {
 	case err != nil:
@@ -221,5 +223,5 @@ func (w *waiter) lookAtHandoffs() (seen sight, err error) {
 	if s, err := task.Find(w.proj, w.ref); w.chained && (s != nil || err != nil) {
 		return seen, err
 	}
-	return sight{end: &outcome{Result: finished, Commit: latestCommit(hops)}}, nil
+	return progress{end: &outcome{Result: finished, Commit: latestCommit(hops)}}, nil
 }

@@ -66,26 +66,19 @@ func printFindings(env *cli.Env, findings []health.Finding) error {
 	const indent = "       "
 	var lines []string
 	for _, f := range findings {
-		text := paragraphs(indent, string(f.Kind)+": "+f.Text(), room)
+		text := cli.Paragraph(indent, string(f.Kind)+": "+strings.TrimSuffix(f.Text(), "\n"), room)
 		text[0] = painter.Paint(colours[f.Level], fmt.Sprintf("%-*s", len(indent), f.Level)) + text[0][len(indent):]
 		lines = append(lines, text...)
-		if f.Level == health.Fixed {
+		switch {
+		case f.Level == health.Fixed:
 			lines = append(lines, cli.Paragraph(indent+"done: ", f.Fix, room)...)
-		} else if f.Fix != "" {
+		case f.Fix != "":
 			lines = append(lines, cli.Paragraph(indent+"--fix would ", f.Fix, room)...)
-		} else if f.Remedy != "" {
-			lines = append(lines, paragraphs(indent, f.Remedy, room)...)
+		case f.Remedy != "":
+			lines = append(lines, cli.Paragraph(indent, f.Remedy, room)...)
 		}
 	}
 	return env.PrintLines(lines)
-}
-
-// paragraphs wraps a text that may have several lines.
-func paragraphs(indent, text string, room int) (lines []string) {
-	for line := range strings.Lines(text) {
-		lines = append(lines, cli.Paragraph(indent, strings.TrimSuffix(line, "\n"), room)...)
-	}
-	return lines
 }
 
 func printFindingsJSON(env *cli.Env, healthy bool, findings []health.Finding) error {

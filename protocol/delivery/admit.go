@@ -21,89 +21,89 @@ var (
 	errRepeated   = errors.New("already sent")
 )
 
-// admit reads an outboxFile and checks it and all its recipients, before anyone gets
+// admit reads a file and checks it and all its recipients, before anyone gets
 // a copy. It deals with one that cannot be delivered now, and returns nil for it.
-func (r *round) admit(p *outboxFile) *attempt {
-	from, err := r.open(p.outbox.worktree)
+func (r *round) admit(f *outboxFile) *attempt {
+	from, err := r.open(f.outbox.worktree)
 	if err != nil {
-		r.settle(p, err)
+		r.settle(f, err)
 		return nil
 	}
-	l := &attempt{outboxFile: p, from: from}
-	file := path.Join(queue.OutboxDir, p.name)
-	if err = r.read(l, file); err == nil {
-		err = r.address(l)
+	a := &attempt{outboxFile: f, from: from}
+	file := path.Join(queue.OutboxDir, f.name)
+	if err = r.read(a, file); err == nil {
+		err = r.address(a)
 	}
 	if err == nil {
-		return l
+		return a
 	}
-	p.outbox.swept = false
+	f.outbox.swept = false
 	switch damage, damaged := errors.AsType[*safedir.Damage](err); {
 	case damaged:
 		if _, err = from.Reject(file, damage.Cause); err == nil {
-			r.Report(Event{Kind: Failed, Name: p.name, Err: damage.Cause})
+			r.Report(Event{Kind: Failed, Name: f.name, Err: damage.Cause})
 		}
 	case errors.Is(err, ErrUnwanted):
 		cause := err
 		if _, err = from.Dismiss(file); err == nil {
-			r.Report(Event{Kind: Dropped, Name: p.name, Err: cause})
+			r.Report(Event{Kind: Dropped, Name: f.name, Err: cause})
 		}
 	case err == ErrUndecided:
 		return nil // it keeps its turn, so that tasks start in the order in which they were sent
 	case err == errUnfinished:
-		p.due = time.Now()
+		f.due = time.Now()
 		return nil
 	case err == errRepeated:
 		if err = from.Dir.Remove(file); err == nil {
-			r.Report(Event{Kind: Repeated, Name: p.name})
+			r.Report(Event{Kind: Repeated, Name: f.name})
 		}
 	case errors.Is(err, fs.ErrNotExist):
 		err = nil // withdrawn since the listing
 	}
-	r.settle(p, err)
+	r.settle(f, err)
 	return nil
 }
 
 // undeliverable is the error for a file that no later try could deliver.
 func undeliverable(cause error) error { return &safedir.Damage{Cause: cause} }
 
-func (r *round) read(l *attempt, file string) error {
-	data, info, err := l.from.Dir.Read(file, protocol.MaxHandoff)
+func (r *round) read(a *attempt, file string) error {
+	data, info, err := a.from.Dir.Read(file, protocol.MaxHandoff)
 	if err != nil {
 		return err
 	}
-	if sum := protocol.Digest(l.name, string(data)); sum != l.digest {
-		l.digest = sum
-		l.unchanged = time.Now()
-		l.delivered = map[string]bool{}
+	if sum := protocol.Digest(a.name, string(data)); sum != a.digest {
+		a.digest = sum
+		a.unchanged = time.Now()
+		a.delivered = map[string]bool{}
 	}
 	h, err := protocol.Parse(data)
-	if (err != nil || !bytes.HasSuffix(h.Body, []byte("\n"))) && time.Since(l.unchanged) < unfinishedFor {
+	if (err != nil || !bytes.HasSuffix(h.Body, []byte("\n"))) && time.Since(a.unchanged) < unfinishedFor {
 		return errUnfinished
 	}
 	if err == nil {
-		err = Check(r.Project, l.outbox.worktree, h)
+		err = Check(r.Project, a.outbox.worktree, h)
 	}
-	if protocol.Printable(l.name) != l.name {
+	if protocol.Printable(a.name) != a.name {
 		err = errors.New("its name holds a control character")
 	}
 	if err != nil {
 		return undeliverable(err)
 	}
-	l.item = &queue.Item{Handoff: h, File: file, Mode: info.Mode().Perm()}
+	a.item = &queue.Item{Handoff: h, File: file, Mode: info.Mode().Perm()}
 
-	sent, _, err := l.from.Dir.Read(path.Join(queue.SentDir, l.name), protocol.MaxHandoff)
-	switch _, damaged := errors.AsType[*safedir.Damage](err); {
+	sent, _, err := a.from.Dir.Read(path.Join(queue.SentDir, a.name), protocol.MaxHandoff)
+	switch {
 	case err == nil && bytes.Equal(sent, data):
 		return errRepeated
-	case err == nil || damaged:
+	case err == nil || safedir.IsDamage(err):
 		return undeliverable(errors.New("its name is taken by a different file in sent/"))
 	case !errors.Is(err, fs.ErrNotExist):
 		return err
 	}
 	// One that failed and was put back may have reached some recipients before.
-	if l.from.FailedBefore(l.name) {
-		r.doubt(l.outboxFile)
+	if a.from.FailedBefore(a.name) {
+		r.suspectCopies(a.outboxFile)
 	}
 	return nil
 }
@@ -129,8 +129,8 @@ func Check(p *project.Project, worktree string, h *protocol.Handoff) error {
 
 // address works out how far each copy has come. A passing fault at one recipient
 // holds back only that copy.
-func (r *round) address(l *attempt) error {
-	copies, err := r.Route(l.item.Handoff)
+func (r *round) address(a *attempt) error {
+	copies, err := r.Route(a.item.Handoff)
 	if err != nil {
 		return err
 	}
@@ -139,17 +139,17 @@ func (r *round) address(l *attempt) error {
 		role, _ := r.Project.Roles.Find(name)
 		to, err := r.open(role.Path)
 		if err == nil {
-			c := &inboxCopy{attempt: l, role: name, to: to, content: routed.Handoff, name: copyName(to, l.name, routed),
-				staged: path.Join(queue.StagedDir, l.item.Get(protocol.From)+","+name+","+l.digest)}
+			c := &inboxCopy{attempt: a, role: name, to: to, content: routed.Handoff, name: copyName(to, a.name, routed),
+				staged: path.Join(queue.StagedDir, a.item.Get(protocol.From)+","+name+","+a.digest)}
 			if c.state, err = r.progress(c); err == nil {
-				l.copies = append(l.copies, c)
+				a.copies = append(a.copies, c)
 			}
 		}
-		if _, permanent := errors.AsType[*safedir.Damage](err); permanent {
+		if safedir.IsDamage(err) {
 			return err
 		}
-		if err != nil && !l.delivered[name] {
-			l.err = cmp.Or(l.err, fmt.Errorf("no copy for %s: %w", name, err))
+		if err != nil && !a.delivered[name] {
+			a.err = cmp.Or(a.err, fmt.Errorf("no copy for %s: %w", name, err))
 		}
 	}
 	return nil
@@ -177,9 +177,11 @@ func (r *round) progress(c *inboxCopy) (copyState, error) {
 		return published, nil
 	}
 	state := unsent
-	if recorded, err := c.to.Dir.Exists(c.staged + recordExtension); err != nil {
+	recorded, err := c.to.Dir.Exists(c.staged + recordExtension)
+	if err != nil {
 		return state, err
-	} else if recorded {
+	}
+	if recorded {
 		if staged, err := c.to.Dir.Exists(c.staged); !staged || err != nil {
 			return published, err
 		}
@@ -187,19 +189,20 @@ func (r *round) progress(c *inboxCopy) (copyState, error) {
 	}
 	id := copyID{c.attempt.item.Get(protocol.ID), c.role}
 	if c.attempt.mayHaveCopies {
-		if found, err := r.search(c.to, id); err != nil {
+		found, err := r.search(c.to, id)
+		if err != nil {
 			return state, err
-		} else if found {
+		}
+		if found {
 			c.attempt.outbox.swept = false
 			return published, nil
 		}
 	}
 	other, err := c.to.Load(path.Join(queue.NewDir, c.name))
-	_, damaged := errors.AsType[*safedir.Damage](err)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return state, nil
-	case err != nil && !damaged:
+	case err != nil && !safedir.IsDamage(err):
 		return state, err
 	case err == nil && id == identify(c.to, other) && bytes.Equal(other.Body, c.content.Body):
 		return published, nil

@@ -112,14 +112,14 @@ func (c *Courier) Drop(worktree string) { delete(c.outboxes, worktree) }
 
 // Blockage says why mail is stuck in a worktree's outbox, or returns "".
 func (c *Courier) Blockage(worktree string) string {
-	s := c.outboxes[worktree]
-	if s == nil {
+	box := c.outboxes[worktree]
+	if box == nil {
 		return ""
 	}
-	err, first := s.err, ""
-	for _, p := range s.files {
-		if p.blocked != nil && s.err == nil && (first == "" || p.name < first) {
-			err, first = p.blocked, p.name
+	err, first := box.err, ""
+	for _, f := range box.files {
+		if f.blocked != nil && box.err == nil && (first == "" || f.name < first) {
+			err, first = f.blocked, f.name
 		}
 	}
 	if err == nil {
@@ -133,13 +133,13 @@ func (c *Courier) Blockage(worktree string) string {
 func (c *Courier) Deliver(stop func() bool) (more bool) {
 	var due []*outboxFile
 	now := time.Now()
-	for _, s := range c.outboxes {
-		if s.watch.Changed() || s.err != nil {
-			s.err = c.list(s)
+	for _, box := range c.outboxes {
+		if box.watch.Changed() || box.err != nil {
+			box.err = c.list(box)
 		}
-		for _, p := range s.files {
-			if s.err == nil && !p.due.After(now) {
-				due = append(due, p)
+		for _, f := range box.files {
+			if box.err == nil && !f.due.After(now) {
+				due = append(due, f)
 			}
 		}
 	}
@@ -149,7 +149,8 @@ func (c *Courier) Deliver(stop func() bool) (more bool) {
 		return cmp.Or(a.due.Compare(b.due), strings.Compare(a.name, b.name), strings.Compare(a.outbox.worktree, b.outbox.worktree))
 	})
 	for len(due) > 0 {
-		if due = c.deliverRound(due); len(due) > 0 && stop() {
+		due = c.deliverRound(due)
+		if len(due) > 0 && stop() {
 			return true
 		}
 	}
@@ -158,8 +159,8 @@ func (c *Courier) Deliver(stop func() bool) (more bool) {
 	return false
 }
 
-func (c *Courier) list(s *outbox) error {
-	q, err := queue.Open(c.Project, s.worktree)
+func (c *Courier) list(box *outbox) error {
+	q, err := queue.Open(c.Project, box.worktree)
 	if err != nil {
 		return err
 	}
@@ -170,22 +171,23 @@ func (c *Courier) list(s *outbox) error {
 	}
 	files := make(map[string]*outboxFile, len(names))
 	for _, name := range names {
-		p := s.files[name]
-		if p == nil {
-			p = &outboxFile{outbox: s, name: name}
-			if s.files == nil {
-				c.doubt(p)
+		f := box.files[name]
+		if f == nil {
+			f = &outboxFile{outbox: box, name: name}
+			if box.files == nil {
+				c.suspectCopies(f)
 			}
 		}
-		files[name] = p
+		files[name] = f
 	}
-	s.files = files
+	box.files = files
 	return nil
 }
 
-func (c *Courier) doubt(p *outboxFile) {
-	if !p.mayHaveCopies {
-		p.mayHaveCopies = true
+// suspectCopies makes the next try search the inboxes for copies of a file.
+func (c *Courier) suspectCopies(f *outboxFile) {
+	if !f.mayHaveCopies {
+		f.mayHaveCopies = true
 		c.history = nil // the last search did not look for it
 	}
 }
@@ -194,10 +196,10 @@ func (c *Courier) doubt(p *outboxFile) {
 // waits until the sender's outbox is empty, when none of them can still matter.
 func (c *Courier) sweep() {
 	var senders []string
-	for _, s := range c.outboxes {
-		if !s.swept && s.err == nil && len(s.files) == 0 {
-			s.swept = true
-			senders = append(senders, c.Project.Senders(s.worktree)...)
+	for _, box := range c.outboxes {
+		if !box.swept && box.err == nil && len(box.files) == 0 {
+			box.swept = true
+			senders = append(senders, c.Project.Senders(box.worktree)...)
 		}
 	}
 	if len(senders) == 0 {
@@ -205,7 +207,7 @@ func (c *Courier) sweep() {
 	}
 	for _, worktree := range c.Project.Worktrees() {
 		if q, err := queue.Open(c.Project, worktree); err == nil {
-			// Records first: one that outlived its copy would lease a delivery.
+			// Records first: one that outlived its copy would pass for proof of a delivery.
 			for _, ending := range []string{recordExtension, ""} {
 				q.Dir.Sweep(queue.StagedDir, func(name string) bool {
 					sender, _, _ := strings.Cut(name, ",")

@@ -1,7 +1,6 @@
 package delivery
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
@@ -61,8 +60,8 @@ type Heartbeat struct {
 
 // readHeartbeat returns the heartbeat in a queue, if there is a whole one.
 func readHeartbeat(q *queue.Queue) (beat Heartbeat, ok bool) {
-	data, info, err := q.Dir.Read(heartbeatFile, queue.MaxCopy)
-	if err != nil || json.Unmarshal(data, &beat) != nil {
+	info, err := q.Dir.ReadJSON(heartbeatFile, queue.MaxCopy, &beat)
+	if err != nil {
 		return Heartbeat{}, false
 	}
 	beat.at = info.ModTime()
@@ -96,10 +95,10 @@ func ServiceOf(p *project.Project, worktree string) Service {
 		// Some network file systems do share their locks, but none its FIFOs. So a
 		// daemon that hears its bell is here, whatever this machine was called before.
 		remote := ok && beat.Daemon != WholeDaemon && beat.Host != Host() && !q.Dir.Ring(queue.DaemonBell)
-		return Service{beat, true, remote}
+		return Service{Heartbeat: beat, Alive: true, Remote: remote}
 	}
 	remote := ok && beat.Host != Host() && isFresh(q, beat)
-	return Service{beat, remote, remote}
+	return Service{Heartbeat: beat, Alive: remote, Remote: remote}
 }
 
 // ChangeInbox runs a change under the helpers' own lock. It refuses a queue that
@@ -109,17 +108,14 @@ func ChangeInbox(p *project.Project, worktree string, change func(*queue.Inbox) 
 		return fmt.Errorf("the queue of %s is served from %s, and locks may not cross machines; run this there",
 			worktree, service.Host)
 	}
-	q, err := queue.Open(p, worktree)
-	if err != nil {
-		return err
-	}
-	defer q.Close()
-	in, err := q.LockInbox()
-	if err != nil {
-		return err
-	}
-	defer in.Unlock()
-	return change(in)
+	return queue.With(p, worktree, func(q *queue.Queue) error {
+		in, err := q.LockInbox()
+		if err != nil {
+			return err
+		}
+		defer in.Unlock()
+		return change(in)
+	})
 }
 
 // isFresh judges by the clock that stamped the heartbeat: the file server's.

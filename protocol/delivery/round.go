@@ -58,13 +58,13 @@ func (c *Courier) deliverRound(files []*outboxFile) (rest []*outboxFile) {
 	taken, size := 0, 0
 	for ; taken < min(len(files), maxRoundFiles) && size < maxRoundBytes; taken++ {
 		// A second file of one name has to see the first one's copies.
-		if slices.ContainsFunc(r.attempts, func(l *attempt) bool { return l.name == files[taken].name }) {
+		if slices.ContainsFunc(r.attempts, func(a *attempt) bool { return a.name == files[taken].name }) {
 			break
 		}
-		if l := r.admit(files[taken]); l != nil {
-			r.attempts = append(r.attempts, l)
-			r.copies = append(r.copies, l.copies...)
-			size += len(l.item.Body) * max(len(l.copies), 1)
+		if a := r.admit(files[taken]); a != nil {
+			r.attempts = append(r.attempts, a)
+			r.copies = append(r.copies, a.copies...)
+			size += len(a.item.Body) * max(len(a.copies), 1)
 		}
 	}
 	r.stage()
@@ -125,7 +125,10 @@ func (r *round) commit() {
 		// While this daemon slept or was cut off, another may have delivered it all.
 		if r.Holds != nil && !r.Holds(c.attempt.outbox.worktree) {
 			c.err = errors.New("this daemon no longer serves its outbox")
-		} else if c.err = c.to.Dir.Touch(c.staged + recordExtension); c.err == nil {
+			continue
+		}
+		c.err = c.to.Dir.Touch(c.staged + recordExtension)
+		if c.err == nil {
 			c.state = committed
 		}
 	}
@@ -140,7 +143,7 @@ func (r *round) publish() {
 	for _, c := range r.at(committed) {
 		if c.err = c.to.Dir.Rename(c.staged, path.Join(queue.NewDir, c.name)); c.err != nil {
 			// Over a network, a rename can fail here and still have happened.
-			r.doubt(c.attempt.outboxFile)
+			r.suspectCopies(c.attempt.outboxFile)
 			continue
 		}
 		c.state = published
@@ -160,47 +163,47 @@ func (r *round) publish() {
 
 // finish files the originals whose copies are all out, then clears their records.
 func (r *round) finish() {
-	for _, l := range r.attempts {
-		for _, c := range l.copies {
-			l.err = cmp.Or(l.err, c.err)
+	for _, a := range r.attempts {
+		for _, c := range a.copies {
+			a.err = cmp.Or(a.err, c.err)
 		}
-		if l.err == nil {
-			l.err = l.from.Dir.Rename(l.item.File, path.Join(queue.SentDir, l.name))
+		if a.err == nil {
+			a.err = a.from.Dir.Rename(a.item.File, path.Join(queue.SentDir, a.name))
 		}
 	}
 	synced := map[*queue.Queue]error{}
-	for _, l := range r.attempts {
-		if l.err != nil {
-			r.settle(l.outboxFile, l.err)
+	for _, a := range r.attempts {
+		if a.err != nil {
+			r.settle(a.outboxFile, a.err)
 			continue
 		}
-		if _, done := synced[l.from]; !done {
-			synced[l.from] = l.from.Dir.Sync(queue.SentDir)
+		if _, done := synced[a.from]; !done {
+			synced[a.from] = a.from.Dir.Sync(queue.SentDir)
 		}
-		err := synced[l.from]
-		for _, c := range l.copies {
+		err := synced[a.from]
+		for _, c := range a.copies {
 			if err == nil {
 				err = c.to.Dir.Remove(c.staged + recordExtension)
 			}
 		}
-		if l.mayHaveCopies && err == nil {
-			err = l.from.ClearCause(l.name)
+		if a.mayHaveCopies && err == nil {
+			err = a.from.ClearCause(a.name)
 		}
-		l.outbox.swept = l.outbox.swept && err == nil
-		r.settle(l.outboxFile, nil)
+		a.outbox.swept = a.outbox.swept && err == nil
+		r.settle(a.outboxFile, nil)
 	}
 }
 
-// settle ends a try: the outboxFile has left the outbox, or a fault keeps it there.
-func (r *round) settle(p *outboxFile, fault error) {
+// settle ends a try: the file has left the outbox, or a fault keeps it there.
+func (r *round) settle(f *outboxFile, fault error) {
 	if fault == nil {
-		delete(p.outbox.files, p.name)
+		delete(f.outbox.files, f.name)
 		return
 	}
-	if p.blocked == nil || p.blocked.Error() != fault.Error() {
-		r.Report(Event{Kind: Blocked, Name: p.name, Err: fault})
+	if f.blocked == nil || f.blocked.Error() != fault.Error() {
+		r.Report(Event{Kind: Blocked, Name: f.name, Err: fault})
 	}
-	p.blocked = fault
-	p.due = time.Now().Add(retryAfter)
-	p.outbox.swept = false
+	f.blocked = fault
+	f.due = time.Now().Add(retryAfter)
+	f.outbox.swept = false
 }

@@ -21,9 +21,9 @@ func (c *Courier) search(q *queue.Queue, id copyID) (bool, error) {
 		return found[id], nil
 	}
 	wanted := map[string]bool{} // by the id in the name, which is "" for a name of another form
-	for _, s := range c.outboxes {
-		for name, p := range s.files {
-			if p.mayHaveCopies {
+	for _, box := range c.outboxes {
+		for name, f := range box.files {
+			if f.mayHaveCopies {
 				wanted[protocol.IDOf(name)] = true
 			}
 		}

@@ -29,14 +29,14 @@ func (d *Desk) Cancel(name string) error {
 	case s.State == task.Finished:
 		return fmt.Errorf("task %s has finished, at %s", protocol.Quote(name), cmp.Or(protocol.Short(s.Commit), "no commit"))
 	case d.remote:
-		// The record follows the mail, if that is here.
+		// Cancel the mail that is here. The daemon that keeps the records then sees that.
 		paths, _, err := d.withdraw(r, m)
 		if len(paths) == 0 && err == nil {
 			err = fmt.Errorf("the tasks are kept by %s; run this there", delivery.ServiceOf(d.project, d.project.Root).Host)
 		}
 		return err
 	case !r.EndedAs(task.Cancelled):
-		if err := d.markHeld(name, "", false); err != nil {
+		if err := d.clearHeld(name); err != nil {
 			return err
 		}
 		r.End = &task.End{State: task.Cancelled, At: d.now(), Commit: s.Commit}
@@ -48,9 +48,9 @@ func (d *Desk) Cancel(name string) error {
 	return err
 }
 
-// withdraw cancels the open and failed mail of a run that is given up. Mail that
-// also carries other tasks stays, and so does what the desk has yet to see, which
-// the courier drops; left says whether there is any such.
+// withdraw cancels the open and failed mail of a run that is given up, and returns the files'
+// new paths. It leaves mail that also carries other tasks, mail on other machines, and mail
+// that has yet to be routed; left reports whether there is any such.
 func (d *Desk) withdraw(r *task.Record, m *task.Mail) (paths []string, left bool, err error) {
 	var ids []string
 	for _, step := range r.Steps {
@@ -81,8 +81,9 @@ func (d *Desk) withdraw(r *task.Record, m *task.Mail) (paths []string, left bool
 	return paths, left || elsewhere || len(m.Queued[r.Name]) > 0, err
 }
 
-// withdrawQueued takes a run's own steps out of the outboxes, since a later run of
-// that name would not know them. A courier delivers tasks only while it has the desk.
+// withdrawQueued takes a run's own handoffs out of the outboxes, where they would pass for
+// mail of a later run of that name. This cannot race with the courier, which needs the desk to
+// deliver a task's mail.
 func (d *Desk) withdrawQueued(r *task.Record, m *task.Mail, stillWanted func(task string) bool) error {
 	for _, item := range m.Queued[r.Name] {
 		id := item.Get(protocol.ID)
@@ -102,8 +103,8 @@ func (d *Desk) withdrawQueued(r *task.Record, m *task.Mail, stillWanted func(tas
 	return nil
 }
 
-// inInboxes makes a change in each queue of this machine that has one of some
-// handoffs. elsewhere says whether another machine has any.
+// inInboxes locks each inbox on this machine that has one of the handoffs, and makes a change
+// there. elsewhere reports whether a queue that another machine serves has one.
 func (d *Desk) inInboxes(ids []string, change func(*queue.Inbox, string, queue.Match) ([]string, error)) (
 	paths []string, elsewhere bool, err error) {
 	err = queue.Each(d.project, func(q *queue.Queue) error {

@@ -11,8 +11,8 @@ import (
 	"swarmbox/protocol/task"
 )
 
-// copies returns what each recipient gets. Those who have the task now get all
-// that they need to work on it, since they may see nothing but their worktree.
+// copies returns what each recipient gets. A role that has the task now gets its request and
+// history too, since it may see nothing but its own worktree.
 func (d *Desk) copies(h *protocol.Handoff, moves []move) (copies []delivery.Copy) {
 	parked := len(moves) > 0
 	var holders []string
@@ -47,6 +47,8 @@ func (d *Desk) workerFor(role string, m move) string {
 	return role
 }
 
+// compose builds the copy for the roles that have the task now. It overwrites every header
+// that the helpers trust, so that a sender cannot forge one.
 func (d *Desk) compose(original *protocol.Handoff, moves []move) *protocol.Handoff {
 	first := moves[0]
 	steps := first.Steps[:first.at+1]

@@ -34,10 +34,10 @@ type Desk struct {
 	now     func() time.Time
 	lock    *safedir.Lock
 	opener  Opener
-	remote  bool
+	remote  bool // another machine keeps the records, so this one must not change them
 }
 
-// An Opener says who asks for the desk.
+// An Opener says who asks for the desk, which decides how it deals with locks.
 type Opener int
 
 const (
@@ -86,7 +86,7 @@ func (d *Desk) Close() {
 		d.lock.Close()
 	}
 	if d.opener == Person {
-		d.root.Dir.Ring(queue.DaemonBell) // it may have found the desk taken
+		d.root.Dir.Ring(queue.DaemonBell) // the daemon may have found the desk taken, and be waiting
 	}
 	d.root.Close()
 }
@@ -101,8 +101,8 @@ func (d *Desk) save(r *task.Record) error {
 	return d.records.Save(r)
 }
 
-// post queues a handoff about a task in the person's name, and routes it. It
-// returns the file's path.
+// post queues a handoff in the operator's outbox and, if it concerns a task, records it at
+// once. It returns the file's path.
 func (d *Desk) post(draft *protocol.Draft) (string, error) {
 	outbox, err := d.root.LockOutbox(&queue.DraftFile{})
 	if err != nil {
@@ -123,8 +123,9 @@ func (d *Desk) post(draft *protocol.Draft) (string, error) {
 	return outbox.Queued, nil
 }
 
-// follow posts the next thing that happens to a task, at its last step.
-func (d *Desk) follow(r *task.Record, draft protocol.Draft) error {
+// moveOn posts the handoff that moves a task on. It names the run and the number of steps so
+// far, so that it is dropped if the task has moved meanwhile.
+func (d *Desk) moveOn(r *task.Record, draft protocol.Draft) error {
 	draft.Type = protocol.Note
 	draft.To = []string{protocol.Operator}
 	draft.Task = r.Name
@@ -133,27 +134,4 @@ func (d *Desk) follow(r *task.Record, draft protocol.Draft) error {
 	draft.Follows = []string{r.Run, strconv.Itoa(len(r.Steps))}
 	_, err := d.post(&draft)
 	return err
-}
-
-// markHeld tells a role, or for "" every role, whether a task of its own is held.
-// Under `land` no task is in another's way.
-func (d *Desk) markHeld(task, only string, held bool) error {
-	if d.Settings.Land != "" {
-		return nil
-	}
-	for _, role := range d.project.Roles {
-		if only != "" && role.Name != only {
-			continue
-		}
-		q, err := queue.Open(d.project, role.Path)
-		if err != nil {
-			continue // it takes no work there either
-		}
-		err = q.MarkHeld(role.Name, task, held)
-		q.Close()
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -12,7 +12,8 @@ import (
 	"swarmbox/protocol/task"
 )
 
-// start begins a run, for the person or for a role outside the chain.
+// start begins a new run, for the person or for a role outside the chain. old is the record of
+// an earlier run, or nil.
 func (d *Desk) start(old *task.Record, name string, step task.Step, h *protocol.Handoff) (_ *task.Record, err error) {
 	to := d.Settings.Chain.Among(h.Recipients())
 	if len(to) == 0 {
@@ -25,7 +26,7 @@ func (d *Desk) start(old *task.Record, name string, step task.Step, h *protocol.
 		}
 	}
 	if old != nil && !old.EndedAs(task.Finished) {
-		if err := d.clearAway(old); err != nil {
+		if err := d.withdrawOldRun(old); err != nil {
 			return nil, err
 		}
 	}
@@ -36,11 +37,13 @@ func (d *Desk) start(old *task.Record, name string, step task.Step, h *protocol.
 	return r.WithStep(step), nil
 }
 
-// clearAway makes room for a new run: no mail or mark of the old one may outlive its record.
-func (d *Desk) clearAway(old *task.Record) error {
+// withdrawOldRun withdraws the mail and the marks of an old run, whose record is about to be
+// replaced. It refuses if that run has not ended.
+func (d *Desk) withdrawOldRun(old *task.Record) error {
 	m := task.ReadMail(d.project)
+	// Leave out the mail that the old run does not know. The new start is among it.
 	isUnrouted := func(item *queue.Item) bool { return old.IndexOf(item.Get(protocol.ID)) < 0 }
-	m.Queued[old.Name] = slices.DeleteFunc(m.Queued[old.Name], isUnrouted) // as the new start is
+	m.Queued[old.Name] = slices.DeleteFunc(m.Queued[old.Name], isUnrouted)
 	if s := task.Judge(old, m); !s.State.Ended() {
 		return refuse("task %s is still %s", protocol.Quote(old.Name), s.State)
 	}
@@ -50,10 +53,11 @@ func (d *Desk) clearAway(old *task.Record) error {
 	if _, _, err := d.withdraw(old, m); err != nil {
 		return err
 	}
-	return d.markHeld(old.Name, "", false)
+	return d.clearHeld(old.Name)
 }
 
-// fromOperator moves a task on from where it is parked, or has failed.
+// fromOperator adds the step for a handoff from the operator's outbox: a new task, or whatever
+// moves on one that is parked or has failed.
 func (d *Desk) fromOperator(r *task.Record, name string, step task.Step, h *protocol.Handoff) (*task.Record, error) {
 	switch step.Action {
 	case protocol.Remark:

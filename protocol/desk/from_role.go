@@ -13,8 +13,8 @@ import (
 	"swarmbox/protocol/task"
 )
 
-// fromRole repeats the helpers' checks, since an agent can write anything into
-// its own outbox.
+// fromRole adds the step for a role's handoff. It repeats the helpers' checks, since an agent
+// can write anything into its own outbox.
 func (d *Desk) fromRole(r *task.Record, name string, step task.Step, h *protocol.Handoff) (_ *task.Record, err error) {
 	chain := d.Settings.Chain
 	switch {
@@ -33,7 +33,7 @@ func (d *Desk) fromRole(r *task.Record, name string, step task.Step, h *protocol
 		}
 		step.Action = protocol.Pass
 	}
-	// Such a copy is only merged. It ends no task unless it is the last role's.
+	// A copy on the side moves no task. Nor does a non-forwarding one, unless the last role sent it.
 	if step.Meaning == protocol.Side || step.Meaning != protocol.Final && h.Get(protocol.NonForwarding) == "true" {
 		return nil, nil
 	}
@@ -61,20 +61,23 @@ func (d *Desk) fromRole(r *task.Record, name string, step task.Step, h *protocol
 	return r.WithStep(step), nil
 }
 
+// parkReturn holds a return for the person once the rounds are used up.
 func (d *Desk) parkReturn(r *task.Record, step *task.Step) {
 	if task.ReturnsLeft(r.Steps, d.Settings.Rounds()) == 0 {
 		step.Parked = task.Rounds
 	}
 }
 
+// parkFinal makes the last role's pass wait for the lander.
 func (d *Desk) parkFinal(step *task.Step) {
 	if d.Settings.Land != "" && step.Meaning == protocol.Final {
 		step.Parked = task.Landing
 	}
 }
 
-// received finds the step that gave the sender the task. For a task that a person
-// gave it directly there is none, and the record is that of a new run.
+// received finds the step that gave the sender the task, and refuses a sender that does not
+// have it. If a person gave the role the task directly, there is no such step, and the record
+// is that of a new run.
 func (d *Desk) received(r *task.Record, name string, step task.Step, h *protocol.Handoff) (*task.Record, task.Step, error) {
 	if r == nil || len(r.Steps) == 0 && !r.IsOver() {
 		return task.NewRecord(name, h), task.Step{}, nil
@@ -92,7 +95,8 @@ func (d *Desk) received(r *task.Record, name string, step task.Step, h *protocol
 			at = i
 		}
 	}
-	// A role may begin a finished name anew, but cover only what it was given.
+	// A role may start a new run under a finished name, but only as the handoff's own task.
+	// Listing the name under `covers` does not start one.
 	if at < 0 && r.IsOver() && name == h.Get(protocol.Task) {
 		return task.NewRecord(name, h), task.Step{}, nil
 	}
@@ -122,7 +126,8 @@ func (d *Desk) resolve(h *protocol.Handoff) (string, error) {
 	return object.ID, err
 }
 
-// checkCommit sets a step's commit, if that holds all that its sender was given.
+// checkCommit sets a step's commit. It refuses one that lacks the commit or the base that the
+// sender was given.
 func (d *Desk) checkCommit(step *task.Step, received task.Step, h *protocol.Handoff) (err error) {
 	if step.Commit, err = d.resolve(h); err != nil {
 		return err

@@ -8,9 +8,10 @@ import (
 	"swarmbox/protocol/task"
 )
 
-// Conclude records outcomes, unless one of them is ErrWithdrawn. It first calls move,
-// if there is one, and records nothing if that fails. So a task can be cancelled for
-// exactly as long as the branch has not moved.
+// Conclude records what the lander made of some changes. If one of the tasks no longer waits
+// to land, it records nothing and returns task.ErrWithdrawn. Otherwise it first calls move, if
+// given, to move the branch. The desk is locked meanwhile, so `cancel` wins for exactly as
+// long as the branch has not moved.
 func (d *Desk) Conclude(outcomes []task.Outcome, move func() error) error {
 	if d.remote {
 		return task.ErrWithdrawn
@@ -49,7 +50,7 @@ func (d *Desk) conclude(r *task.Record, o task.Outcome) error {
 			return err
 		}
 		note := fmt.Sprintf("It conflicts with %s in:\n%s", d.Settings.Land, listFiles(o.Files))
-		return d.follow(r, protocol.Draft{Action: protocol.Conflict, Note: note, Base: o.Commit})
+		return d.moveOn(r, protocol.Draft{Action: protocol.Conflict, Note: note, Base: o.Commit})
 	case task.FailsCheck:
 		if err := d.save(r); err != nil {
 			return err
@@ -57,7 +58,7 @@ func (d *Desk) conclude(r *task.Record, o task.Outcome) error {
 		note := fmt.Sprintf("With this work on %s, `%.500s` %s. Its output ends:\n%s",
 			d.Settings.Land, o.Check.Command, o.Check.Failure, o.Check.Tail)
 		note = fmt.Sprintf("%.*s", protocol.MaxNote, note)
-		return d.follow(r, protocol.Draft{Action: protocol.CheckFailed, Note: note})
+		return d.moveOn(r, protocol.Draft{Action: protocol.CheckFailed, Note: note})
 	case task.TouchesProtect:
 		return d.hold(r, task.Protected, "it changes protected files:\n"+listFiles(o.Files))
 	case task.ChangesNothing:
@@ -71,30 +72,20 @@ func (d *Desk) conclude(r *task.Record, o task.Outcome) error {
 }
 
 func (d *Desk) hold(r *task.Record, reason task.Reason, note string) error {
-	step := r.Last()
-	step.ID = ""
-	step.At = d.now()
-	step.From = protocol.Operator
-	step.Action = protocol.Hold
-	step.Parked = reason
-	step.Note = note
-	return d.save(r.WithStep(step))
+	last := r.Last()
+	return d.save(r.WithStep(task.Step{
+		At: d.now(), From: protocol.Operator, Action: protocol.Hold, Parked: reason, Note: note,
+		To: last.To, Meaning: last.Meaning, Commit: last.Commit, Base: last.Base,
+	}))
 }
 
 func listFiles(files []string) string {
-	const most = 15
-	var lines []string
-	for _, file := range files[:min(len(files), most)] {
-		lines = append(lines, fmt.Sprintf("%.200s", protocol.Printable(file)))
-	}
-	if len(files) > most {
-		lines = append(lines, fmt.Sprintf("and %d more", len(files)-most))
-	}
-	return strings.Join(lines, "\n")
+	clipped := func(file string) string { return fmt.Sprintf("%.200s", protocol.Printable(file)) }
+	return strings.Join(protocol.Abridge(files, 15, clipped), "\n")
 }
 
-// noticeLanded finishes a task that is on the branch, though a crash kept that out of
-// its record. It reports whether it did.
+// noticeLanded finishes a task whose commit is on the branch although its record does not say
+// so, as after a crash. It reports whether it did.
 func (d *Desk) noticeLanded(r *task.Record) (bool, error) {
 	if !r.WaitsToLand() || d.remote {
 		return false, nil

@@ -10,7 +10,7 @@ import (
 	"swarmbox/protocol/task"
 )
 
-// ErrUnknown means that no task has a name.
+// ErrUnknown means that there is no task of that name.
 var ErrUnknown = errors.New("no such task")
 
 func (d *Desk) mustFind(name string) (*task.Status, error) {
@@ -38,7 +38,7 @@ func (d *Desk) Approve(name string) error {
 	if s.Last().Parked == task.Question {
 		return fmt.Errorf("task %s needs an answer: %s\nRun: swarmbox answer %s TEXT", protocol.Quote(name), s.Cause, config.ShellWord(name))
 	}
-	return d.follow(s.Record, protocol.Draft{Action: protocol.Approve})
+	return d.moveOn(s.Record, protocol.Draft{Action: protocol.Approve})
 }
 
 // Answer sends a held task back to work, with the person's text.
@@ -47,7 +47,7 @@ func (d *Desk) Answer(name, text string) error {
 	if err != nil {
 		return err
 	}
-	return d.follow(s.Record, protocol.Draft{Action: protocol.Answer, Note: text})
+	return d.moveOn(s.Record, protocol.Draft{Action: protocol.Answer, Note: text})
 }
 
 // Retry gives a failed task to the role where it stopped.
@@ -64,19 +64,18 @@ func (d *Desk) Retry(name string) error {
 	case s.State != task.Failed:
 		return fmt.Errorf("task %s is %s, and has not failed", protocol.Quote(name), s.State)
 	}
-	last, m := s.Last(), task.ReadMail(d.project)
-	retried, elsewhere, err := d.inInboxes([]string{last.ID}, func(in *queue.Inbox, id string, _ queue.Match) ([]string, error) {
-		return in.Retry(id)
-	})
+	m := task.ReadMail(d.project)
+	putBack := func(in *queue.Inbox, id string, _ queue.Match) ([]string, error) { return in.Retry(id) }
+	retried, elsewhere, err := d.inInboxes([]string{s.Last().ID}, putBack)
 	if err != nil || len(retried) > 0 {
 		return err
 	}
 	if elsewhere {
 		return fmt.Errorf("%s runs on another machine; run this there", s.Role)
 	}
-	// There is no file to put back. What the role sent in vain is of no more use.
+	// No file could be put back, so send new mail. First dismiss any handoff of the role's that was refused.
 	if _, _, err := d.withdraw(&task.Record{Name: name}, m); err != nil {
 		return err
 	}
-	return d.follow(s.Record, protocol.Draft{Action: protocol.Retry})
+	return d.moveOn(s.Record, protocol.Draft{Action: protocol.Retry})
 }

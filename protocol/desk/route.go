@@ -12,8 +12,8 @@ import (
 	"swarmbox/protocol/task"
 )
 
-// PlainCopies returns a handoff's copies where no task is concerned. Its sender
-// cannot make them mean anything.
+// PlainCopies returns the copies of a handoff that belongs to no task. It removes the
+// `meaning` header, which only the desk may write.
 func PlainCopies(h *protocol.Handoff) (copies []delivery.Copy) {
 	h = h.Clone()
 	h.Set(protocol.MeaningHeader, "")
@@ -25,7 +25,7 @@ func PlainCopies(h *protocol.Handoff) (copies []delivery.Copy) {
 	return copies
 }
 
-// A move is a task's record with the place of one handoff's step in it.
+// A move is a task's record, with the index of the step that one handoff made in it.
 type move struct {
 	*task.Record
 	at    int
@@ -42,9 +42,8 @@ func (d *Desk) Route(h *protocol.Handoff) ([]delivery.Copy, error) {
 	var refusal error
 	for _, name := range h.Tasks() {
 		m, err := d.decide(name, h)
-		_, refused := errors.AsType[*safedir.Damage](err)
 		switch {
-		case refused, errors.Is(err, delivery.ErrUnwanted):
+		case safedir.IsDamage(err), errors.Is(err, delivery.ErrUnwanted):
 			refusal = cmp.Or(refusal, err) // the other tasks that it covers go on
 			if err := d.freeSender(name, h.Get(protocol.From)); err != nil {
 				return nil, err
@@ -67,15 +66,6 @@ func (d *Desk) Route(h *protocol.Handoff) ([]delivery.Copy, error) {
 	return d.copies(h, moves), nil
 }
 
-// freeSender frees a role whose helper foresaw a hold for a handoff that is refused.
-func (d *Desk) freeSender(name, sender string) error {
-	r, err := d.records.Record(name)
-	if err != nil || d.remote || r != nil && r.End == nil && r.Last().Parked.IsHold() {
-		return err
-	}
-	return d.markHeld(name, sender, false)
-}
-
 // keepRefused saves the commit of a refused handoff, since under `land` its
 // sender's worktree has moved on.
 func (d *Desk) keepRefused(h *protocol.Handoff) {
@@ -88,11 +78,13 @@ func (d *Desk) keepRefused(h *protocol.Handoff) {
 	}
 }
 
+// refuse returns the error that makes the courier move a handoff to failed/.
 func refuse(format string, args ...any) error {
 	return &safedir.Damage{Cause: fmt.Errorf(format, args...)}
 }
 
-// decide returns no record for a handoff that is on the side.
+// decide works out the step that a handoff adds to one task's record, and saves nothing. The
+// move has no record if the handoff does not move the task.
 func (d *Desk) decide(name string, h *protocol.Handoff) (m move, err error) {
 	if err := protocol.CheckLine(name, protocol.MaxText); err != nil {
 		return m, refuse("the name of its task %v", err)
@@ -122,14 +114,15 @@ func (d *Desk) decide(name string, h *protocol.Handoff) (m move, err error) {
 	if r == nil || err != nil {
 		return m, err
 	}
-	return move{r, len(r.Steps) - 1, true}, nil
+	return move{Record: r, at: len(r.Steps) - 1, isNew: true}, nil
 }
 
 func errCancelled(name string) error {
 	return fmt.Errorf("%w: %s: task %s was cancelled", delivery.ErrUnwanted, protocol.TaskCancelled, protocol.Quote(name))
 }
 
-// apply saves a new step, after all that must be true once it is saved.
+// apply saves a new step. It first sets the mark and the ref that the step relies on, so that
+// no crash leaves the step without them.
 func (d *Desk) apply(m move) error {
 	if !m.isNew {
 		return d.records.Flush() // whoever saved it may have died before its sync
@@ -138,7 +131,8 @@ func (d *Desk) apply(m move) error {
 		return delivery.ErrUndecided
 	}
 	step := m.Last()
-	// An answer's recipient is released when it accepts that, and not before.
+	// When the person sends the task back to its holder, the mark stays until the holder accepts
+	// that mail. Otherwise it could take another task first.
 	if holder := m.Holder(); holder != "" && (step.From != protocol.Operator || !slices.Equal(step.To, []string{holder})) {
 		if err := d.markHeld(m.Name, holder, step.Parked.IsHold()); err != nil {
 			return err

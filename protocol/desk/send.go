@@ -90,7 +90,8 @@ func (d *Desk) inOrder(drafts []*protocol.Draft, after map[string][]string) (ord
 		}
 		sound[name] = true
 		if isNew {
-			order = append(order, drafts[slices.IndexFunc(drafts, func(draft *protocol.Draft) bool { return draft.Task == name })])
+			at := slices.IndexFunc(drafts, func(draft *protocol.Draft) bool { return draft.Task == name })
+			order = append(order, drafts[at])
 		}
 		return nil
 	}

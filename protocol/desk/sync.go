@@ -12,9 +12,10 @@ import (
 	"swarmbox/protocol/task"
 )
 
-// routeQueued routes what is in the outboxes, for some tasks or for nil all. The
-// courier asks again when it gets there, and deals with any refusal.
+// routeQueued records the mail that is still in the outboxes, for the named tasks or, given
+// nil, for all. It ignores refusals: the courier routes each file again, and deals with them.
 func (d *Desk) routeQueued(only []string) {
+	isNamed := func(name string) bool { return slices.Contains(only, name) }
 	for _, worktree := range d.project.Worktrees() {
 		q, err := queue.Open(d.project, worktree)
 		if err != nil {
@@ -23,16 +24,16 @@ func (d *Desk) routeQueued(only []string) {
 		items, _ := task.QueuedIn(q)
 		q.Close()
 		for _, item := range items {
-			wanted := only == nil || slices.ContainsFunc(item.Tasks(), func(task string) bool { return slices.Contains(only, task) })
-			if wanted && delivery.Check(d.project, worktree, item.Handoff) == nil && bytes.HasSuffix(item.Body, []byte("\n")) {
+			wanted := only == nil || slices.ContainsFunc(item.Tasks(), isNamed)
+			whole := bytes.HasSuffix(item.Body, []byte("\n"))
+			if wanted && whole && delivery.Check(d.project, worktree, item.Handoff) == nil {
 				_, _ = d.Route(item.Handoff)
 			}
 		}
 	}
 }
 
-// status returns how a task stands once its queued mail is routed, or nil if it
-// has no record.
+// status returns how a task stands once its queued mail is routed, or nil if it has no record.
 func (d *Desk) status(name string) (*task.Status, error) {
 	d.routeQueued([]string{name})
 	return d.records.Reader().Status(name)
@@ -56,15 +57,17 @@ func (d *Desk) Sync() ([]task.Status, error) {
 	return statuses, err
 }
 
+// settle does what one task's state calls for: it releases the task, stores how it ended, or
+// files its record away.
 func (d *Desk) settle(s task.Status, m *task.Mail) error {
 	r := s.Record
 	switch {
 	case len(r.Steps) == 0 && !r.IsOver(), m.Unrouted(r) != nil:
 		return nil
 	case s.State == task.Blocked && s.Cause == "":
-		return d.follow(r, protocol.Draft{Action: protocol.Release})
+		return d.moveOn(r, protocol.Draft{Action: protocol.Release})
 	case !s.IsStored():
-		if err := d.markHeld(r.Name, "", false); err != nil {
+		if err := d.clearHeld(r.Name); err != nil {
 			return err
 		}
 		r.End = s.Ending()
@@ -79,15 +82,15 @@ func (d *Desk) settle(s task.Status, m *task.Mail) error {
 		if _, left, err := d.withdraw(r, m); left || err != nil {
 			return ignoreHeld(err)
 		}
-		// A role may have foreseen a hold just as the task was cancelled.
-		if err := d.markHeld(r.Name, "", false); err != nil {
+		// A role's helper may have marked the task as held just as it was cancelled.
+		if err := d.clearHeld(r.Name); err != nil {
 			return err
 		}
 	}
 	return d.records.MoveToEnded(r)
 }
 
-// ignoreHeld leaves a locked inbox for the next Sync.
+// ignoreHeld drops the error for a locked inbox, which the next Sync tries again.
 func ignoreHeld(err error) error {
 	if errors.Is(err, safedir.ErrHeld) {
 		return nil

@@ -25,8 +25,8 @@ func (in *Inbox) PutBehind(w *Work, now time.Time) error {
 	return nil
 }
 
-// OnlyBehind returns when the role's next work was put behind the rest, if nothing
-// else is left to do. Otherwise it returns the zero time.
+// OnlyBehind returns when the role's next work was put behind the rest, if only such work is
+// left. Otherwise it returns the zero time.
 func (q *Queue) OnlyBehind(role string) (first time.Time, err error) {
 	mail, err := q.Mail(role)
 	if mail.Current != "" {

@@ -94,3 +94,9 @@ func (q *Queue) MarkRunning(role string) (end func(), err error) {
 
 // Running reports whether that mark is there.
 func (q *Queue) Running(role string) bool { return q.isShared(roleFile(role, runningFile)) }
+
+// HadWorker reports whether `work` has ever run for a role.
+func (q *Queue) HadWorker(role string) bool {
+	had, _ := q.Dir.Exists(roleFile(role, workerFile))
+	return had
+}

@@ -26,8 +26,9 @@ const (
 
 func forwardPrefix(w *Work) string { return forwardMark + protocol.Digest(w.Name())[:8] + "." }
 
-// readMarks costs the same however much was sent: a mark is made before its
-// handoff is queued, and counts only if that handoff is found by name.
+// readMarks fills in whether some work has been shown, and what has been sent for it. A sender
+// makes a mark with the handoff's name before it queues the handoff, so a mark counts only if
+// that file is found. This spares a search of sent/.
 func (q *Queue) readMarks(w *Work) error {
 	names, err := q.Dir.List(roleFile(w.Role, ""))
 	if err != nil {
@@ -161,8 +162,8 @@ func (item *Item) owes() bool {
 	return item.Get(protocol.Task) != "" && meaning != protocol.Final && meaning != protocol.Side
 }
 
-// InUse returns the ids of the handoffs whose old files still prove something: a
-// delivery that may be retried, the forward of current work, or a killed send.
+// InUse returns the ids of the handoffs whose files prune must keep: a delivery that may be
+// retried, the forward of current work, or a send that was killed.
 func (q *Queue) InUse() (ids []string, err error) {
 	dirs := []string{OutboxDir, FailedDir, outboxTmpDir}
 	for _, role := range q.Residents {
@@ -182,3 +183,6 @@ func (q *Queue) InUse() (ids []string, err error) {
 	}
 	return ids, nil
 }
+
+// HeldTasks returns the digests of the tasks that keep a role from other work.
+func (q *Queue) HeldTasks(role string) ([]string, error) { return q.marks(role, heldMark) }

@@ -7,7 +7,6 @@ import (
 	"path"
 
 	"swarmbox/protocol"
-	"swarmbox/protocol/safedir"
 )
 
 // BackupsDir has an empty file, named after the commit, for each backup that a
@@ -25,13 +24,8 @@ func (q *Queue) Remember(role, name string, memo any) error {
 	if memo == nil {
 		return q.Dir.Remove(file)
 	}
-	data, _ := json.Marshal(memo) // plain fields
-	tmp := file + safedir.TmpExtension
-	if err := q.Dir.Write(tmp, data, 0); err != nil {
+	if err := q.Dir.ReplaceJSON(file, memo); err != nil {
 		return err
-	}
-	if err := q.Dir.Rename(tmp, file); err != nil {
-		return errors.Join(err, q.Dir.Remove(tmp))
 	}
 	return q.Dir.Sync(path.Dir(file))
 }

@@ -74,7 +74,7 @@ func Open(p *project.Project, worktree string) (*Queue, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Queue{dir, worktree, p.Residents(worktree)}, nil
+	return &Queue{Dir: dir, Worktree: worktree, Residents: p.Residents(worktree)}, nil
 }
 
 // Create opens a worktree's queue, and makes it if it is missing.
@@ -83,11 +83,21 @@ func Create(p *project.Project, worktree string) (*Queue, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := &Queue{dir, worktree, p.Residents(worktree)}
+	q := &Queue{Dir: dir, Worktree: worktree, Residents: p.Residents(worktree)}
 	if isNew {
 		_ = q.MakeDirs() // a step that needs one of them will report the fault
 	}
 	return q, nil
+}
+
+// With opens a worktree's queue as Open does, calls do, and closes it.
+func With(p *project.Project, worktree string, do func(*Queue) error) error {
+	q, err := Open(p, worktree)
+	if err != nil {
+		return err
+	}
+	defer q.Close()
+	return do(q)
 }
 
 // Each calls do for each queue that exists, the root's first.
@@ -162,8 +172,8 @@ func (q *Queue) freeName(dir, name string) (string, error) {
 		if !taken || err != nil {
 			return path.Join(dir, candidate), err
 		}
-		if at := strings.LastIndex(name, "_"); protocol.IsBatch(name) {
-			candidate = name[:at+1] + protocol.Sequence(n).String()
+		if protocol.IsBatch(name) {
+			candidate = name[:strings.LastIndex(name, "_")+1] + protocol.Sequence(n).String()
 		} else {
 			candidate = protocol.Suffixed(name, "_"+strconv.Itoa(n))
 		}

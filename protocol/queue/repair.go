@@ -54,9 +54,11 @@ func surplus(role config.Role, works []*Work) (repairs []Repair) {
 	kept := slices.IndexFunc(works, fits)
 	for i, w := range works {
 		problem := fmt.Sprintf("%s: more than one piece of work is in process, among them %s", protocol.AmbiguousTaskState, w.Name())
-		if !fits(w) && w.Batch {
+		switch {
+		case fits(w):
+		case w.Batch:
 			problem = fmt.Sprintf("%s: %s is in process, and the role takes tasks", protocol.InProcessIsBatch, w.Name())
-		} else if !fits(w) {
+		default:
 			problem = fmt.Sprintf("%s: %s is in process, and the role takes batches", protocol.InProcessIsSingle, w.Name())
 		}
 		if i != kept {

@@ -36,7 +36,6 @@ func (q *Queue) ReportWake(role string, report protocol.WakeReport) error {
 
 // WakeReport returns the daemon's account of a role's wake-ups.
 func (q *Queue) WakeReport(role string) (report protocol.WakeReport) {
-	data, _, _ := q.Dir.Read(roleFile(role, wakeFile), MaxCopy)
-	_ = json.Unmarshal(data, &report) // none, or half written: nothing to report
+	_, _ = q.Dir.ReadJSON(roleFile(role, wakeFile), MaxCopy, &report) // none, or half written: nothing to report
 	return report
 }

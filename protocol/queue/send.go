@@ -92,8 +92,8 @@ func (out *Outbox) recover() error {
 // sendTmp is the one file that a sender writes at a time.
 const sendTmp = outboxTmpDir + "/send" + protocol.Extension + safedir.TmpExtension
 
-// abandoned spares what another program, which knows nothing of our lock, may
-// still be writing.
+// abandoned reports whether a file in outbox/tmp may be removed. Another program, which knows
+// nothing of our lock, is given an hour to finish writing one.
 func (out *Outbox) abandoned(file string) bool {
 	info, err := out.Dir.Stat(file)
 	return file == sendTmp || err == nil && strings.HasSuffix(file, safedir.TmpExtension) && time.Since(info.ModTime()) > time.Hour
@@ -146,7 +146,8 @@ func (out *Outbox) Send(sender string, draft *protocol.Draft, handsOn *Work, now
 	return nil
 }
 
-// record writes what will be true once the handoff of that name is queued.
+// record writes the counter, the receipt and the forward mark, before the handoff is queued.
+// The last two count only once a handoff of that name exists.
 func (out *Outbox) record(sender, name string, seq protocol.Sequence, handsOn *Work) error {
 	// The counter goes first, so that no later handoff can take this name and make
 	// the records true, if this one is never queued.

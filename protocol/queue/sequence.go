@@ -20,18 +20,20 @@ func (out *Outbox) compose(sender string, draft *protocol.Draft, now time.Time) 
 		}
 	}
 	used := map[string]bool{}
-	for _, dir := range []string{OutboxDir, SentDir, FailedDir} {
+	for _, dir := range sendersDirs() {
 		names, err := out.Handoffs(dir)
 		if err != nil {
 			return "", nil, 0, err
 		}
 		for _, name := range names {
 			n, _ := protocol.SequenceOf(name)
-			last, used[protocol.IDOf(name)] = max(last, n), true
+			last = max(last, n)
+			used[protocol.IDOf(name)] = true
 		}
 	}
 	for seq = last.Next(); ; seq = seq.Next() {
-		if name, h = draft.Compose(sender, now, seq); !used[h.Get(protocol.ID)] {
+		name, h = draft.Compose(sender, now, seq)
+		if !used[h.Get(protocol.ID)] {
 			return name, h, seq, nil
 		}
 	}

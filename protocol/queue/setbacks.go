@@ -14,8 +14,7 @@ const (
 
 // Setbacks returns what the headless workers of a role have noted in this queue.
 func (q *Queue) Setbacks(role string) (s protocol.Setbacks) {
-	data, _, _ := q.Dir.Read(roleFile(role, setbacksFile), MaxCopy)
-	_ = json.Unmarshal(data, &s) // without it, some work only gets more tries
+	_, _ = q.Dir.ReadJSON(roleFile(role, setbacksFile), MaxCopy, &s) // without it, some work only gets more tries
 	return s
 }
 

@@ -4,6 +4,7 @@
 package safedir
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -129,13 +130,14 @@ type Damage struct {
 
 func (d *Damage) Error() string { return d.Path + ": " + d.Cause.Error() }
 
-// Read returns a regular file of at most limit bytes. Any other is a *Damage.
-func (d Dir) Read(name string, limit int64) ([]byte, fs.FileInfo, error) {
-	return d.ReadStart(name, limit, limit)
+// IsDamage reports whether an error is a *Damage.
+func IsDamage(err error) bool {
+	_, ok := errors.AsType[*Damage](err)
+	return ok
 }
 
-// ReadStart is Read for no more than the first n bytes.
-func (d Dir) ReadStart(name string, n, limit int64) ([]byte, fs.FileInfo, error) {
+// Read returns a regular file of at most limit bytes. Any other is a *Damage.
+func (d Dir) Read(name string, limit int64) ([]byte, fs.FileInfo, error) {
 	notRegular := func() error { return &Damage{d.Path(name), errors.New("not a regular file")} }
 	info, err := d.root.Lstat(name)
 	if err != nil {
@@ -160,9 +162,21 @@ func (d Dir) ReadStart(name string, n, limit int64) ([]byte, fs.FileInfo, error)
 		cause := fmt.Errorf("too large: %d bytes, and the limit is %d MiB", info.Size(), limit>>20)
 		return nil, nil, &Damage{d.Path(name), cause}
 	}
-	data := make([]byte, min(n, info.Size()))
+	data := make([]byte, info.Size())
 	_, err = io.ReadFull(file, data)
 	return data, info, d.explain("read", name, err)
+}
+
+// ReadJSON is Read into a value. A file that does not hold one is a *Damage.
+func (d Dir) ReadJSON(name string, limit int64, value any) (fs.FileInfo, error) {
+	data, info, err := d.Read(name, limit)
+	if err != nil {
+		return info, err
+	}
+	if err := json.Unmarshal(data, value); err != nil {
+		return info, &Damage{d.Path(name), err}
+	}
+	return info, nil
 }
 
 // IsUnreachable reports whether an error is a network file system's way to say

@@ -2,6 +2,7 @@ package safedir
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -66,7 +67,20 @@ func (d Dir) WriteUnsynced(name string, data []byte) error {
 // Replace swaps a file's content in one step, for readers that take no lock.
 func (d Dir) Replace(name string, data []byte) error {
 	// Processes that share no lock may be replacing the same file.
-	tmp := name + "." + strconv.Itoa(os.Getpid()) + TmpExtension
+	return d.replace(name, name+"."+strconv.Itoa(os.Getpid())+TmpExtension, data)
+}
+
+// ReplaceJSON is Replace for a value whose writers take turns. They share one temporary
+// name, so crashes leave at most one such file.
+func (d Dir) ReplaceJSON(name string, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return d.replace(name, name+TmpExtension, append(data, '\n'))
+}
+
+func (d Dir) replace(name, tmp string, data []byte) error {
 	if err := d.Write(tmp, data, 0); err != nil {
 		return err
 	}

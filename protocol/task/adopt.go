@@ -11,9 +11,9 @@ import (
 	"swarmbox/protocol/safedir"
 )
 
-// fromHistory makes records from the recipients' copies, for one task or for ""
-// all. It is for mail that no desk has seen: from SwarmForge, from format 1, or
-// from before there was a chain.
+// fromHistory rebuilds records from the mail in the inboxes, for the task named only or, given
+// "", for all. It is for mail that was never recorded: SwarmForge's, that of swarmbox 0.1.0,
+// and any from before there was a chain.
 func fromHistory(m *Mail, chain protocol.Chain, only string) ([]*Record, error) {
 	hops, _, err := history.Hops(m.project, history.Query{Ref: only, Bodies: true})
 	if err != nil {
@@ -41,6 +41,7 @@ func fromHistory(m *Mail, chain protocol.Chain, only string) ([]*Record, error) 
 	return slices.Collect(maps.Values(records)), nil
 }
 
+// replay adds one recipient's copy to the record, which is nil for a task's first.
 func replay(r *Record, name string, step Step, h *protocol.Handoff, m *Mail) *Record {
 	switch {
 	case r != nil && r.Last().ID == step.ID:
@@ -58,8 +59,8 @@ func replay(r *Record, name string, step Step, h *protocol.Handoff, m *Mail) *Re
 	return NewRecord(name, h).WithStep(step)
 }
 
-// Adopt gives the tasks in history their records, once. From then on, neither
-// pruning nor a change of the chain alters what became of them.
+// Adopt stores records for the tasks that are known only from their mail. It does so once.
+// From then on, neither pruning nor a change of the chain alters what became of them.
 func (st Store) Adopt(chain protocol.Chain) error {
 	if chain.Roles == nil || st.adopted() {
 		return nil
@@ -91,7 +92,7 @@ func (st Store) Adopt(chain protocol.Chain) error {
 	return cmp.Or(st.root.Dir.Touch(adoptedFile), st.root.Dir.Sync(tasksDir))
 }
 
-// addMissing stores records durably, but for those of tasks that have one.
+// addMissing stores records durably, and skips the tasks that have one already.
 func (st Store) addMissing(dir string, records []*Record) error {
 	if err := st.root.Dir.MakeDir(dir); err != nil {
 		return err
@@ -100,7 +101,7 @@ func (st Store) addMissing(dir string, records []*Record) error {
 		if old, err := st.Record(records[i].Name); old != nil || err != nil {
 			return err
 		}
-		return st.write(path.Join(dir, fileName(records[i].Name)), records[i])
+		return st.root.Dir.ReplaceJSON(path.Join(dir, fileName(records[i].Name)), records[i])
 	})
 	return cmp.Or(err, st.root.Dir.Sync(dir))
 }

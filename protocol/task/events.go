@@ -2,7 +2,6 @@ package task
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"path"
 	"slices"
@@ -22,7 +21,7 @@ type Event struct {
 	written int64 // tells it from a later event in the same file
 }
 
-// announce stores the event, if any, that a record's new content amounts to.
+// announce stores an event if the record says that the task has finished, failed or been held.
 func (s Store) announce(r *Record) error {
 	event := Event{Task: r.Name}
 	switch {
@@ -37,7 +36,7 @@ func (s Store) announce(r *Record) error {
 	}
 	// Named after the step, so that a repeat replaces it, and events sort by age.
 	name := fmt.Sprintf("%d-%s-%s", r.Last().At.UnixMilli(), event.State, fileName(r.Name))
-	if err := s.write(path.Join(eventsDir, name), event); err != nil {
+	if err := s.root.Dir.ReplaceJSON(path.Join(eventsDir, name), event); err != nil {
 		return err
 	}
 	return s.root.Dir.Sync(eventsDir)
@@ -55,8 +54,8 @@ func Events(p *project.Project) (events []Event, err error) {
 	slices.Sort(names)
 	for _, name := range names {
 		event := Event{file: path.Join(eventsDir, name)}
-		data, info, unreadable := rd.root.Dir.Read(event.file, maxRecord)
-		if unreadable != nil || json.Unmarshal(data, &event) != nil {
+		info, unreadable := rd.root.Dir.ReadJSON(event.file, maxRecord, &event)
+		if unreadable != nil {
 			err = cmp.Or(err, rd.root.Dir.Remove(event.file))
 			continue
 		}

@@ -20,12 +20,14 @@ type Change struct {
 	MayTouchProtected, MayBeEmpty bool
 }
 
-// Trailers are the lines by which a task's commit is known on the branch. They are
-// two in a row, which no subject that an agent wrote can be.
+// Trailers are the lines by which a task's commit is found on the branch. An agent writes only
+// the commit's one-line subject, so it cannot forge two lines in a row.
 func (c Change) Trailers() []string { return []string{"Task: " + c.Name, "Run: " + c.Run} }
 
+// WaitsToLand reports whether the record, which may be nil, is parked for the lander.
 func (r *Record) WaitsToLand() bool { return r != nil && r.End == nil && r.Last().Parked == Landing }
 
+// Change returns what a task that waits to land would put on the branch.
 func (r *Record) Change() Change {
 	last := r.Last()
 	c := Change{Name: r.Name, Run: r.Run, Base: last.Base, Head: last.Commit}
@@ -38,7 +40,7 @@ func (r *Record) Change() Change {
 	return c
 }
 
-// WaitingToLand returns the changes that do, the one that has waited longest first.
+// WaitingToLand returns the changes of the tasks that wait to land, the longest waiting first.
 func WaitingToLand(p *project.Project) (changes []Change, err error) {
 	rd, err := newReader(p)
 	if err != nil {

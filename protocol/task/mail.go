@@ -15,7 +15,7 @@ import (
 	"swarmbox/protocol/queue"
 )
 
-// mail is where a project's handoffs were at one moment.
+// Mail is a snapshot of where a project's open and failed handoffs are.
 type Mail struct {
 	project  *project.Project
 	seen     map[copyID]sighting
@@ -27,6 +27,7 @@ type Mail struct {
 // A copyID names one recipient's copy or, without a role, the original.
 type copyID struct{ id, role string }
 
+// A sighting is where one copy of a handoff was found.
 type sighting struct {
 	stage  history.Stage // "" if it is nowhere
 	at     time.Time     // when it ended, if it has
@@ -35,19 +36,16 @@ type sighting struct {
 	worker int // whose queue has it, counting from 1
 }
 
-// ReadMail reads no history, and of waiting mail only the names. It goes the way
-// that mail travels, so that a file on the move is not missed.
+// ReadMail reads the outboxes and then the inboxes. That is the way that mail travels, so a
+// file on the move is not missed. It reads no completed files, and only the names of waiting
+// ones.
 func ReadMail(p *project.Project) *Mail {
 	m := &Mail{project: p, seen: map[copyID]sighting{}, broken: map[string]error{}}
 	m.Queued = map[string][]*queue.Item{}
 	m.Rejected = map[string][]*queue.Item{}
 	for _, read := range []func(*queue.Queue) error{m.readOutbox, m.readInbox} {
 		for _, worktree := range p.Worktrees() {
-			q, err := queue.Open(p, worktree)
-			if err == nil {
-				err = read(q)
-				q.Close()
-			}
+			err := queue.With(p, worktree, read)
 			// A queue that was never made is only empty.
 			if err != nil && !(errors.Is(err, fs.ErrNotExist) && project.Exists(worktree)) {
 				m.broken[worktree] = err
@@ -125,12 +123,12 @@ func (m *Mail) see(hop history.Hop) {
 	}
 }
 
-// peek finds a copy without reading history.
+// peek finds a copy in the snapshot or, failing that, its original. It reads nothing.
 func (m *Mail) peek(id, role string) sighting {
 	return cmp.Or(m.seen[copyID{id, role}], m.seen[copyID{id: id}])
 }
 
-// locate finds a copy wherever it is.
+// locate finds a copy, and reads the completed files if the snapshot does not have it.
 func (m *Mail) locate(id, name string) (sighting, error) {
 	if s := m.peek(id, name); s.stage != "" {
 		return s, nil
@@ -173,7 +171,8 @@ func (m *Mail) seeCompleted(id string, worker config.Role) error {
 	return nil
 }
 
-// Unrouted returns a handoff for the task that the desk has yet to see, or nil.
+// Unrouted returns a handoff for the task that is in an outbox and not yet in its record, or
+// nil.
 func (m *Mail) Unrouted(r *Record) *queue.Item {
 	for _, item := range m.Queued[r.Name] {
 		action := protocol.Action(item.Get(protocol.ActionHeader))

@@ -23,7 +23,7 @@ type Board struct {
 // All asks Read for every task.
 const All = -1
 
-// A Reader judges tasks, and changes nothing.
+// A Reader works out tasks' states from one snapshot of the mail. It changes nothing.
 type Reader struct {
 	Store
 	mail   *Mail
@@ -39,7 +39,7 @@ func newReader(p *project.Project) (*Reader, error) {
 	return NewStore(p, root).Reader(), nil
 }
 
-// Reader returns a reader that has yet to look at the mail.
+// Reader returns a Reader that has yet to look at the mail.
 func (s Store) Reader() *Reader {
 	return &Reader{Store: s, known: map[string]*Status{}, heldAt: map[string]string{}}
 }
@@ -61,8 +61,8 @@ func (rd *Reader) close() {
 	}
 }
 
-// Read returns every task that can still change or be retried, and at least so
-// many of the latest that are finished or cancelled.
+// Read returns every task that can still change or be retried. Of the finished and cancelled
+// ones it adds the latest, as many as ended says.
 func Read(p *project.Project, ended int) (Board, error) {
 	rd, err := newReader(p)
 	if err != nil {
@@ -118,7 +118,8 @@ func (rd *Reader) openRecords() ([]*Record, error) {
 	return rd.loadAll(openDir, names)
 }
 
-// unrecorded returns stand-in records for the tasks that the desk has yet to see.
+// unrecorded returns stand-in records for tasks that have none yet: those from before there
+// were records, and those that are still in an outbox.
 func (rd *Reader) unrecorded(known []*Record, chain protocol.Chain) (records []*Record, err error) {
 	if chain.Roles == nil {
 		return nil, nil
@@ -144,13 +145,14 @@ func (rd *Reader) unrecorded(known []*Record, chain protocol.Chain) (records []*
 	return records, nil
 }
 
+// judgeAll returns the states of some tasks, the oldest first.
 func (rd *Reader) judgeAll(records []*Record) ([]Status, error) {
 	all := make([]Status, len(records))
 	for i, r := range records {
 		all[i] = Judge(r, rd.mail)
 	}
-	// The queues and the records cannot be read at one instant. So a failure for want
-	// of a file needs a second look at the mail, and a record that has not moved since.
+	// The queues and the records cannot be read at one instant. So believe that a file is missing
+	// only if a second look misses it too, and the record has not moved on meanwhile.
 	if slices.ContainsFunc(all, func(s Status) bool { return s.doubtful }) {
 		rd.mail = ReadMail(rd.project)
 	}
@@ -183,7 +185,7 @@ func (rd *Reader) judgeAll(records []*Record) ([]Status, error) {
 	return sorted, nil
 }
 
-// Status judges one task that has a record, or returns nil.
+// Status returns how a task stands, or nil if it has no record.
 func (rd *Reader) Status(name string) (*Status, error) {
 	if s, ok := rd.known[name]; ok {
 		return s, rd.explainBlocked(s)
@@ -229,7 +231,8 @@ func Find(p *project.Project, name string) (*Status, error) {
 	return rd.known[name], err
 }
 
-// MailInUse returns the ids of the handoffs that a task's state may still rest on.
+// MailInUse returns the ids of the handoffs that open tasks' states depend on, which prune
+// must keep.
 func MailInUse(p *project.Project) (ids []string, err error) {
 	rd, err := newReader(p)
 	if err != nil {
@@ -243,7 +246,7 @@ func MailInUse(p *project.Project) (ids []string, err error) {
 	return ids, err
 }
 
-// Watch watches all that a task's state rests on.
+// Watch watches every folder that a task's state depends on.
 func Watch(p *project.Project) *safedir.Watch {
 	return queue.Watch(p.Worktrees(), queue.OutboxDir, queue.NewDir, queue.InProcessDir, queue.FailedDir, openDir)
 }

@@ -76,8 +76,8 @@ func (r *Record) Last() Step {
 	return r.Steps[len(r.Steps)-1]
 }
 
-// isReturn leaves out conflicts and what the person sent back, which are not an
-// agent going round in circles.
+// isReturn reports whether a step counts against `rounds`. A conflict does not, nor does what
+// the person sent back: neither is an agent going round in circles.
 func (s Step) isReturn() bool {
 	return s.Action == protocol.CheckFailed || s.Action == protocol.Back && s.From != protocol.Operator
 }
@@ -94,7 +94,8 @@ func countReturns(steps []Step) (n int) {
 	return n
 }
 
-// ReturnsLeft counts down from when the person last let the task go on.
+// ReturnsLeft returns how many more returns `rounds` allows. The count starts again each time
+// that the person lets the task go on.
 func ReturnsLeft(steps []Step, rounds int) int {
 	since := 0
 	for i, step := range steps {
@@ -105,16 +106,18 @@ func ReturnsLeft(steps []Step, rounds int) int {
 	return max(0, rounds-countReturns(steps[since:]))
 }
 
+// IndexOf returns the index of the step that a handoff made, or -1.
 func (r *Record) IndexOf(id string) int {
 	return slices.IndexFunc(r.Steps, func(s Step) bool { return s.ID == id })
 }
 
+// EndedAs reports whether the record, which may be nil, has that end.
 func (r *Record) EndedAs(state State) bool { return r != nil && r.End != nil && r.End.State == state }
 
 // IsOver reports whether nothing can happen to this run any more.
 func (r *Record) IsOver() bool { return r.EndedAs(Finished) || r.EndedAs(Cancelled) }
 
-// WithStep returns a copy that has gone on by one step.
+// WithStep returns a copy of the record with one more step, and no end.
 func (r Record) WithStep(step Step) *Record {
 	r.Steps = append(slices.Clip(r.Steps), step)
 	r.End = nil
@@ -142,7 +145,7 @@ func NewRecord(name string, h *protocol.Handoff) *Record {
 	return r
 }
 
-// holder returns the role whose work a hold is about.
+// Holder returns the role that last acted on the task, to which the person's answer goes.
 func (r *Record) Holder() string {
 	for _, step := range slices.Backward(r.Steps) {
 		if step.From != protocol.Operator {

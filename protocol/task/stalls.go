@@ -20,10 +20,10 @@ type Stall struct {
 
 const (
 	stallsFile = "tasks/stalls.json"
-	retryFile  = "tasks/stalls.retry" // the same, once the person has asked for another try
+	retryFile  = "tasks/stalls.retry" // stallsFile is renamed to this when the person asks for another try
 )
 
-// inRoot does nothing where the root has no queue yet.
+// inRoot calls do with the folder of the root's queue. It does nothing if there is none yet.
 func inRoot(p *project.Project, do func(safedir.Dir) error) error {
 	rd, err := newReader(p)
 	if err != nil || rd.root == nil {
@@ -50,8 +50,8 @@ func ReportStalls(p *project.Project, stalls []Stall) error {
 // Stalls returns what the lander last reported.
 func Stalls(p *project.Project) (stalls []Stall) {
 	_ = inRoot(p, func(dir safedir.Dir) error { // most often there is no such file
-		data, _, err := dir.Read(stallsFile, maxRecord)
-		return errors.Join(err, json.Unmarshal(data, &stalls))
+		_, err := dir.ReadJSON(stallsFile, maxRecord, &stalls)
+		return err
 	})
 	return stalls
 }
@@ -69,7 +69,7 @@ func RetryLanding(p *project.Project) (stalled bool, err error) {
 	return stalled, err
 }
 
-// TakeRetry reports, once, that RetryLanding was called.
+// TakeRetry reports whether RetryLanding has been called since it was last asked.
 func TakeRetry(p *project.Project) (asked bool) {
 	_ = inRoot(p, func(dir safedir.Dir) error { // or else the next call finds it
 		there, err := dir.Exists(retryFile)

@@ -43,7 +43,9 @@ type Status struct {
 	// Behind names the task, if any, that it is stuck behind.
 	Behind string
 
-	doubtful bool // it failed for want of a file, which may only have been on the move
+	// doubtful means that it seems to have failed because a file was not found. That file
+	// may only have been on the move.
+	doubtful bool
 }
 
 // Judge is the one function that gives a task's state.
@@ -56,7 +58,8 @@ func Judge(r *Record, m *Mail) Status {
 		s.Since = item.Since(protocol.CreatedAt)
 		return s
 	}
-	// Mail that was put back may even be completed by now, with no daemon looking.
+	// The stored end holds, unless it is a failure that `retry` may have undone. The retried
+	// mail could even be completed by now, if no daemon is running, so the mail must decide.
 	if r.IsOver() || r.End != nil && !r.End.CanRetry && !m.isOpen(last) {
 		s.State = r.End.State
 		s.Cause = r.End.Cause
@@ -82,8 +85,8 @@ func Judge(r *Record, m *Mail) Status {
 	return s
 }
 
-// judgeMail goes by the copies of the last step. The one that has come least far,
-// or else ended worst, decides.
+// judgeMail takes the state from the copies of the last step's handoff. Where there are
+// several, a failed one decides, or else the one that has come least far.
 func (s *Status) judgeMail(m *Mail) {
 	last := s.Last()
 	order := []history.Stage{history.Undelivered, history.GaveUp, history.Queued, history.Waiting, history.Working,
@@ -100,7 +103,8 @@ func (s *Status) judgeMail(m *Mail) {
 		}
 		ahead := slices.Index(order, found.stage) - slices.Index(order, worst.stage)
 		if ahead < 0 || ahead == 0 && found.at.After(worst.at) {
-			worst, s.Role = found, role
+			worst = found
+			s.Role = role
 		}
 	}
 	s.Stage = worst.stage
@@ -132,6 +136,7 @@ func (s *Status) judgeMail(m *Mail) {
 	}
 }
 
+// holdText says what a held task needs from the person.
 func holdText(r *Record) string {
 	last := r.Last()
 	text := last.Note
@@ -146,6 +151,7 @@ func holdText(r *Record) string {
 	return strings.TrimSuffix(text, ": ")
 }
 
+// Ending returns what to store about a task that has ended, or nil if it has not.
 func (s Status) Ending() *End {
 	if !s.State.Ended() {
 		return nil
@@ -154,7 +160,7 @@ func (s Status) Ending() *End {
 	return &End{State: s.State, At: s.Since, Commit: s.Commit, Cause: s.Cause, CanRetry: canRetry}
 }
 
-// IsStored reports whether the record says how the task has ended, or that it has not.
+// IsStored reports whether the record's End agrees with this status.
 func (s Status) IsStored() bool {
 	if s.End == nil {
 		return !s.State.Ended()

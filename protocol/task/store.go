@@ -2,7 +2,6 @@ package task
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -22,15 +21,15 @@ import (
 const (
 	tasksDir    = "tasks"
 	openDir     = "tasks/open"  // records that may still change
-	endedDir    = "tasks/ended" // the others; one in openDir is of a later run
+	endedDir    = "tasks/ended" // finished and cancelled; a file of the same name in openDir is a later run
 	eventsDir   = "tasks/events"
-	adoptedFile = "tasks/adopted" // the tasks from before there were records have theirs
+	adoptedFile = "tasks/adopted" // exists once Adopt has run
 
 	extension = ".json"
 	maxRecord = 64 << 20
 )
 
-// A Store reads records. It may be for a root that has no queue yet.
+// A Store is the files that hold the records. Anyone may read them, and only the desk writes.
 type Store struct {
 	project *project.Project
 	root    *queue.Queue // nil if the root has no queue yet
@@ -52,21 +51,21 @@ func (s Store) Record(task string) (*Record, error) {
 	return nil, nil
 }
 
-// load returns nil for no file, and for a damaged one the record of a failure,
-// under the given name.
+// load reads a record, or returns nil if there is no such file. A damaged file reads as a
+// failed task of the given name.
 func (s Store) load(file, name string) (*Record, error) {
 	if s.root == nil {
 		return nil, nil
 	}
-	data, info, err := s.root.Dir.Read(file, maxRecord)
+	r := &Record{}
+	info, err := s.root.Dir.ReadJSON(file, maxRecord, r)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	if _, damaged := errors.AsType[*safedir.Damage](err); err != nil && !damaged {
+	if err != nil && !safedir.IsDamage(err) {
 		return nil, err
 	}
-	r := &Record{}
-	if err == nil && json.Unmarshal(data, r) == nil && fileName(r.Name) == path.Base(file) {
+	if err == nil && fileName(r.Name) == path.Base(file) {
 		return r, nil
 	}
 	end := &End{State: Failed, Cause: "its record is damaged: " + s.root.Dir.Path(file)}
@@ -128,27 +127,13 @@ func (s Store) adopted() bool {
 	return s.root != nil && project.Exists(s.root.Dir.Path(adoptedFile))
 }
 
-// write replaces a file in one step. Only the holder of the lock writes, so one
-// temporary name for each file will do, and a crash leaves at most that.
-func (s Store) write(file string, value any) error {
-	data, _ := json.Marshal(value) // plain fields
-	tmp := file + safedir.TmpExtension
-	if err := s.root.Dir.Write(tmp, append(data, '\n'), 0); err != nil {
-		return err
-	}
-	if err := s.root.Dir.Rename(tmp, file); err != nil {
-		return errors.Join(err, s.root.Dir.Remove(tmp))
-	}
-	return nil
-}
-
 // Save stores a record durably. Its event is stored first, so that a crash can repeat
 // the event and cannot lose it.
 func (s Store) Save(r *Record) error {
 	if err := s.announce(r); err != nil {
 		return err
 	}
-	if err := s.write(path.Join(openDir, fileName(r.Name)), r); err != nil {
+	if err := s.root.Dir.ReplaceJSON(path.Join(openDir, fileName(r.Name)), r); err != nil {
 		return err
 	}
 	return s.Flush()

@@ -10,7 +10,8 @@ import (
 	"swarmbox/protocol/queue"
 )
 
-// explainHeldBack names the held task, if any, that keeps a role from this one.
+// explainHeldBack marks a task as stuck if its role can take no work until another task is
+// released.
 func (rd *Reader) explainHeldBack(s *Status) (err error) {
 	if s.State != Working || s.Stage != history.Waiting || !s.Last().Meaning.Owes() {
 		return nil
@@ -30,8 +31,9 @@ func (rd *Reader) explainHeldBack(s *Status) (err error) {
 	return nil
 }
 
-// heldTask returns a task that the person has yet to release from a role, or "". With
-// one that was answered, the role is about to go on.
+// heldTask returns the held task that keeps a role from other work, or "". It also returns ""
+// if one of the role's marks is for a task that was answered, since the role is about to go
+// on.
 func (rd *Reader) heldTask(name string) (held string, err error) {
 	role, _ := rd.project.Roles.Find(name)
 	q, err := queue.Open(rd.project, role.Path)
@@ -50,13 +52,13 @@ func (rd *Reader) heldTask(name string) (held string, err error) {
 	return held, err
 }
 
-// explainBlocked names the prerequisite that a task waits for. With none left,
-// its cause stays empty until the desk releases it.
+// explainBlocked sets the cause of a blocked task to the prerequisite that it waits for. If
+// all have finished, the cause stays empty, which tells the desk to release it.
 func (rd *Reader) explainBlocked(s *Status) error {
 	if s.State != Blocked || s.Cause != "" {
 		return nil
 	}
-	s.Cause = "-" // so that a circle ends
+	s.Cause = "-" // not empty, so that a circle of prerequisites cannot recurse for ever
 	cause := ""
 	for _, name := range s.After {
 		before, err := rd.Status(name)

@@ -83,7 +83,8 @@ func (a *Agent) finish(in *queue.Inbox, work *queue.Work, failure string) error 
 	return in.Complete(work, queue.Outcome{At: a.Env.Now(), Failure: failure})
 }
 
-// repeat answers a call for work that is not current as the first call was answered.
+// repeat handles a call that names work which is no longer current. If that was completed, it
+// prints what the first call printed.
 func (r *Receiver) repeat(in *queue.Inbox, ref string, current *queue.Work) (found bool, err error) {
 	work, err := in.Completed(r.Role.Name, ref)
 	if err != nil {

@@ -82,15 +82,7 @@ func (a *Agent) checkContains(commit, given, sender string) error {
 
 // ListFiles names some files, a line each.
 func ListFiles(files []string) string {
-	const most = 20
-	var lines []string
-	for _, file := range files[:min(len(files), most)] {
-		lines = append(lines, "    "+protocol.Printable(file))
-	}
-	if len(files) > most {
-		lines = append(lines, fmt.Sprintf("    and %d more", len(files)-most))
-	}
-	return strings.Join(lines, "\n")
+	return "    " + strings.Join(protocol.Abridge(files, 20, protocol.Printable), "\n    ")
 }
 
 // review has the agent look once at what it leaves uncommitted and, under `audit

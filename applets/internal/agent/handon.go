@@ -18,7 +18,9 @@ func tasksNamed(work *queue.Work, ref string) (tasks []string) {
 	for _, item := range work.Items {
 		if item.Is(ref) || path.Base(ref) == work.Name() || ref == "" {
 			tasks = append(tasks, item.Tasks()...)
-		} else if slices.Contains(item.Tasks(), ref) {
+			continue
+		}
+		if slices.Contains(item.Tasks(), ref) {
 			return []string{ref}
 		}
 	}

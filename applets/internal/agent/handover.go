@@ -8,7 +8,7 @@ import (
 	"swarmbox/protocol/queue"
 )
 
-// A handover is one handoff on its way past the gates. The outbox is locked.
+// A handover is one handoff that is being checked and queued. The outbox is locked meanwhile.
 type handover struct {
 	*Agent
 	outbox    *queue.Outbox
@@ -46,7 +46,7 @@ func (h *handover) send() (queued bool, err error) {
 	if d.Action == "" {
 		d.Head = "" // outside the chain, the file stays as SwarmForge writes it
 	}
-	if err := h.foreseeHold(); err != nil {
+	if err := h.markIfHeld(); err != nil {
 		return false, err
 	}
 	err = h.queue(handsOn)
@@ -144,9 +144,9 @@ func (h *handover) invalid(format string, args ...any) error {
 	return h.draft.Refuse(h.given, faults)
 }
 
-// foreseeHold keeps the role from taking another task in the moment before the
-// daemon has held this one. The daemon has the last word on the mark.
-func (h *handover) foreseeHold() error {
+// markIfHeld marks the task as held if the daemon is going to hold it. Otherwise the role
+// could accept another task before the daemon gets there. The daemon corrects a wrong mark.
+func (h *handover) markIfHeld() error {
 	d := h.draft
 	lastReturn := func(item *queue.Item) bool { return item.Get(protocol.ReturnsLeft) == "0" }
 	held := d.Action == protocol.Ask ||

@@ -16,9 +16,10 @@ import (
 	"swarmbox/protocol/queue"
 )
 
-// A move takes a role's worktree to a hop. It saves what is there, records that
-// it is leaving, changes the files, and records that it has arrived. Repeated
-// after a kill, it saves the mixture too, but takes that for nobody's work.
+// A move puts a role's worktree at the commit of a hop. It saves what is there, records that
+// it is leaving, changes the files, and records that it has arrived. If it is killed halfway,
+// the files are a mixture of two hops. The next move backs that up too, but brings it back for
+// neither.
 type move struct {
 	*Agent
 	q       *queue.Queue
@@ -38,7 +39,8 @@ type putDown struct {
 
 func (h hop) memo() string { return queue.PutDownMemo(h.Task, h.Run, h.Head, h.Base) }
 
-// tryOrWarn lets the queue go on without git. Handing on is refused instead.
+// tryOrWarn makes the move. If git fails, it warns and notes where the worktree was left, so
+// that the queue can go on; handing on is then refused.
 func (m *move) tryOrWarn() error {
 	failure := m.run()
 	if failure == nil {
@@ -60,7 +62,8 @@ func (m *move) tryOrWarn() error {
 	return m.q.Remember(m.Role.Name, placementMemo, p)
 }
 
-// whereLeft returns HEAD, also without git: a detached one is a file with the id.
+// whereLeft returns HEAD. It works without git too, since a detached HEAD is a file that holds
+// the id.
 func (m *move) whereLeft() string {
 	data, _ := project.ReadConfig(filepath.Join(project.GitLink(m.Role.Path), "HEAD"))
 	if head := strings.TrimSpace(string(data)); protocol.IsCommitID(head) {
@@ -96,6 +99,7 @@ func (m *move) run() (err error) {
 	}
 }
 
+// steps makes one try at the move.
 func (m *move) steps() (err error) {
 	if m.from, err = m.placement(m.q); err != nil || m.from.holds(m.to) {
 		return err
@@ -137,7 +141,8 @@ func (m *move) steps() (err error) {
 	return m.q.Remember(m.Role.Name, m.to.memo(), nil)
 }
 
-// target returns the hop's work as it was put down, or else where it begins.
+// target returns the hop's unfinished work, if that was put down, or else the commit where the
+// hop begins.
 func (m *move) target() (t putDown, err error) {
 	if err := m.q.Recall(m.Role.Name, m.to.memo(), &t); err != nil {
 		return t, err
@@ -192,7 +197,8 @@ func (m *move) leave(contents gitcli.Contents, target putDown, leaving hop) (err
 	return m.tree.Force(contents, target.Snapshot)
 }
 
-// putDown keeps a snapshot from being lost, and for its hop to come back to.
+// putDown backs up a snapshot unless its commit is safe already, and remembers unfinished
+// work for when its hop comes back.
 func (m *move) putDown(saved gitcli.Snapshot) error {
 	from, commit := m.from, saved.Commit()
 	sent := cmp.Or(m.sent, from.Sent)

@@ -110,14 +110,14 @@ func (r *Receiver) next(in *queue.Inbox) (*queue.Work, error) {
 		work = nil
 	}
 	if work == nil || work.Unseen {
-		if work, err = in.Accept(r.Role.Name, r.portion(), work, now); err != nil {
+		if work, err = in.Accept(r.Role.Name, r.howMuch(), work, now); err != nil {
 			return nil, err
 		}
 	}
 	return work, r.place(in.Queue, work)
 }
 
-func (r *Receiver) portion() queue.Take {
+func (r *Receiver) howMuch() queue.Take {
 	if !r.batch {
 		return queue.TakeOne
 	}
@@ -145,8 +145,8 @@ func (r *Receiver) current(in *queue.Inbox, isBatch, isSingle protocol.Token) (*
 			"If neither is right, see `swarmbox doctor`."}
 }
 
-// idle follows a look that found nothing. It prints NO_TASK unless a later one,
-// within the time to wait, does.
+// idle is called when there is no work. It looks again whenever mail comes, and prints NO_TASK
+// once the time to wait is up.
 func (r *Receiver) idle(wait time.Duration, look step) error {
 	if wait == 0 {
 		return r.out.Status(noTask)

@@ -12,13 +12,13 @@ import (
 	"swarmbox/protocol"
 )
 
-// A UsageError is a mistake in the arguments. The usage line follows it.
-type UsageError string
+// A usageError is a mistake in the arguments. The usage line follows it.
+type usageError string
 
-func (e UsageError) Error() string { return string(e) }
+func (e usageError) Error() string { return string(e) }
 
-// Usagef returns a UsageError.
-func Usagef(format string, args ...any) error { return UsageError(fmt.Sprintf(format, args...)) }
+// Usagef returns a usageError.
+func Usagef(format string, args ...any) error { return usageError(fmt.Sprintf(format, args...)) }
 
 // Flags are an applet's options.
 type Flags struct {
@@ -77,7 +77,7 @@ func (f Flags) None() error {
 func (f Flags) explain(err error) error {
 	name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
 	if !unknown {
-		return UsageError(strings.NewReplacer("boolean ", "", "flag -", "--", " for -", " for --", "flag needs an argument: -", "a value is needed for --").Replace(err.Error()))
+		return usageError(strings.NewReplacer("boolean ", "", "flag -", "--", " for -", " for --", "flag needs an argument: -", "a value is needed for --").Replace(err.Error()))
 	}
 	names := []string{"help"}
 	f.VisitAll(func(option *flag.Flag) { names = append(names, option.Name) })

@@ -61,7 +61,7 @@ func Run(applet Applet, env *Env) int {
 		return 0
 	}
 	code, message := 1, env.Name+": "+err.Error()
-	if _, misuse := errors.AsType[UsageError](err); misuse {
+	if _, misuse := errors.AsType[usageError](err); misuse {
 		message += "\n" + usage
 	} else if failure, ok := errors.AsType[*Failure](err); ok {
 		code, message = failure.Code, failure.Message

@@ -93,7 +93,7 @@ func (t *Table) Lines(room int, painter Painter) (lines []string) {
 func Paragraph(first, text string, room int) (lines []string) {
 	indent := strings.Repeat(" ", Width(first))
 	for line := range strings.SplitSeq(PrintableLines(text), "\n") {
-		lines = append(lines, Wrap(line, room-len(indent))...)
+		lines = append(lines, wrap(line, room-len(indent))...)
 	}
 	for i := range lines {
 		lines[i], first = first+lines[i], indent

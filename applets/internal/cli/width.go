@@ -64,9 +64,9 @@ func Clip(text string, columns int) string {
 	return text
 }
 
-// Wrap breaks text at spaces into lines of at most so many columns. A longer
+// wrap breaks text at spaces into lines of at most so many columns. A longer
 // word, which is likely a path, stays whole.
-func Wrap(text string, columns int) (lines []string) {
+func wrap(text string, columns int) (lines []string) {
 	line := ""
 	for word := range strings.FieldsSeq(text) {
 		if line != "" && Width(line)+1+Width(word) > columns {

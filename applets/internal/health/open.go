@@ -87,7 +87,7 @@ func (o *Snapshot) HoldsUp(f Finding, at Place) bool {
 		return here && (f.Kind == DaemonDown || f.Kind == DeliveryBlocked)
 	case f.Kind == DaemonDown:
 		return slices.ContainsFunc(o.Roles, func(r *Role) bool {
-			unwoken := r.Agent == pane.NoTmux || o.now.Sub(at.Since) > IdleAfter
+			unwoken := r.Agent == pane.NoTmux || o.now.Sub(at.Since) > idleAfter
 			// A role in `work` needs no waking, and its daemon is missed once it has mail to send.
 			unwoken = unwoken && at.Stage == history.Waiting && r.Agent != Headless
 			return r.Role == at.Role && !r.served && (unwoken || r.Agent == elsewhere)
@@ -139,7 +139,7 @@ func (t *StallTimer) Lasting(o *Snapshot, present []Finding) (lasting []Finding)
 		}
 		patience := 3 * time.Second
 		if f.Kind == DeliveryBlocked || f.Kind == NotCompleted {
-			patience = IdleAfter
+			patience = idleAfter
 		}
 		noticed[f.Key()] = cmp.Or(t.noticed[f.Key()], now)
 		if now.Sub(noticed[f.Key()]) >= patience {

@@ -20,7 +20,7 @@ import (
 
 const (
 	// An agent at its prompt for less than this may be between two steps.
-	IdleAfter = 30 * time.Second
+	idleAfter = 30 * time.Second
 	// A screen that repaints is never quiet, so old work counts by its own age.
 	longIdleAfter = 30 * time.Minute
 	// A person who is typing or scrolling is given this long before it is a stall.
@@ -153,7 +153,8 @@ func (o *Snapshot) checkRole(r *Role) {
 // hasRetired reports whether a worker needs no agent any more. Its mail goes to the others.
 func (o *Snapshot) hasRetired(r *Role) bool { return o.settings.IsRetired(r.Role) && r.Current == nil }
 
-// isMissed reports whether mail waits behind another worker of the role, which has no pane either.
+// isMissed reports whether a worker with no agent is needed: mail waits behind a headless
+// worker of the same role.
 func (o *Snapshot) isMissed(r *Role) bool {
 	return slices.ContainsFunc(o.Roles, func(other *Role) bool {
 		loaded := other.Agent == Headless && other.Current != nil && other.Waiting > 0
@@ -206,15 +207,15 @@ func (o *Snapshot) agentStall(r *Role) Finding {
 			Cause: fmt.Sprintf("%s has outlasted the timeout of %v", protocol.Quote(r.Current.Title), o.settings.Timeout)}
 	case r.Current.Unseen:
 		return Finding{}
-	case r.Agent == pane.Idle && (min(r.pane.Quiet, o.now.Sub(r.Current.Since)) > IdleAfter || o.now.Sub(r.Current.Since) > longIdleAfter && r.pane.Quiet < 3*time.Second):
+	case r.Agent == pane.Idle && (min(r.pane.Quiet, o.now.Sub(r.Current.Since)) > idleAfter || o.now.Sub(r.Current.Since) > longIdleAfter && r.pane.Quiet < 3*time.Second):
 		return Finding{Kind: IdleWithWork, Since: quiet,
 			Cause: "sits idle with " + protocol.Quote(r.Current.Title) + " in process; it may have a question, or have hit a limit"}
 	}
 	return Finding{}
 }
 
-// abandoned judges work in process that no pane and no `work` is seen to have. An agent
-// that was started by hand cannot be seen, so it is given long while the daemon runs.
+// abandoned judges work in process for which there is neither a pane nor a `work`. An agent
+// that was started by hand cannot be seen, so while the daemon runs it is given half an hour.
 func (o *Snapshot) abandoned(r *Role) Finding {
 	f := Finding{Kind: AgentGone, Since: r.Current.Since, Remedy: "swarmbox up"}
 	switch {

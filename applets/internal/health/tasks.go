@@ -18,7 +18,7 @@ func TaskStalls(tasks []task.Status) (stalls []Finding) {
 		open[s.Name] = s.State != task.Finished && s.State != task.Cancelled
 	}
 	for _, s := range tasks {
-		name := TaskWord(s.Name)
+		name := taskWord(s.Name)
 		f := Finding{Role: s.Role, Tasks: []string{s.Name}, Since: s.Since}
 		f.Cause = protocol.Quote(s.Name) + " is " + string(s.State) + ": " + s.Cause
 		switch {
@@ -60,8 +60,8 @@ func byUrgency(a, b Finding) int {
 	return rank(a.Kind) - rank(b.Kind)
 }
 
-// TaskWord writes a task's name as an operand on a command line.
-func TaskWord(name string) string {
+// taskWord writes a task's name as an operand on a command line.
+func taskWord(name string) string {
 	if len(name) > 0 && name[0] == '-' {
 		return "-- " + config.ShellWord(name)
 	}
