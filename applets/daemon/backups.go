@@ -10,6 +10,7 @@ import (
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
+	"swarmbox/protocol/rolestate"
 )
 
 // shareBackups moves the backups that a sandboxed helper could only make among its
@@ -24,7 +25,7 @@ func (d *daemon) shareBackups(worktree string) error {
 	defer q.Close()
 	root := gitcli.Repo{Dir: d.proj.Root}.WithoutHooks()
 	// A few at a time, so that a flood of them delays no mail.
-	commits, err := q.Dir.ListSome(queue.BackupsDir, 8)
+	commits, err := q.Dir.ListSome(rolestate.BackupsDir, 8)
 	for _, commit := range commits {
 		if _, unknown := root.Commit(commit); protocol.IsCommitID(commit) && unknown != gitcli.ErrMissing {
 			name := filepath.Base(project.GitLink(worktree))
@@ -32,7 +33,7 @@ func (d *daemon) shareBackups(worktree string) error {
 				return err
 			}
 		}
-		if err := q.Dir.Remove(path.Join(queue.BackupsDir, commit)); err != nil {
+		if err := q.Dir.Remove(path.Join(rolestate.BackupsDir, commit)); err != nil {
 			return err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
+	"swarmbox/protocol/rolestate"
 	"swarmbox/protocol/safedir"
 	"swarmbox/protocol/task"
 )
@@ -41,7 +42,7 @@ func (d *daemon) assign() {
 			d.served = append(d.served, &outbox{
 				Lease:   delivery.Lease{Worktree: worktree},
 				inbox:   queue.Watch([]string{worktree}, queue.NewDir, queue.InProcessDir),
-				backups: queue.Watch([]string{worktree}, queue.BackupsDir),
+				backups: queue.Watch([]string{worktree}, rolestate.BackupsDir),
 			})
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
+	"swarmbox/protocol/rolestate"
 )
 
 // wakers are the running wakers, by role.
@@ -60,7 +61,7 @@ func (old wakers) update(proj *project.Project, worktrees []string, settings con
 func (s setup) start(proj *project.Project, log *logger) *wake.Waker {
 	report := func(report protocol.WakeReport) {
 		if q, err := queue.Open(proj, s.role.Path); err == nil {
-			_ = q.ReportWake(s.role.Name, report) // only status misses it
+			_ = rolestate.Of(q, s.role.Name).ReportWake(report) // only status misses it
 			q.Close()
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/queue"
+	"swarmbox/protocol/rolestate"
 	"swarmbox/protocol/safedir"
 )
 
@@ -50,6 +51,6 @@ func (d *daemon) availableAmong(workers config.Roles) func(*queue.Queue) bool {
 	anyAgent := sync.OnceValue(func() bool { return slices.ContainsFunc(workers, hasAgent) })
 	return func(q *queue.Queue) bool {
 		worker, _ := workers.Find(q.Residents[0])
-		return !d.settings.IsRetired(worker.Name) && !q.Running(worker.Name) && (hasAgent(worker) || !anyAgent())
+		return !d.settings.IsRetired(worker.Name) && !rolestate.Of(q, worker.Name).Running() && (hasAgent(worker) || !anyAgent())
 	}
 }

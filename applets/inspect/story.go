@@ -14,6 +14,7 @@ import (
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 	"swarmbox/protocol/task"
+	"swarmbox/protocol/worklog"
 )
 
 // A story is all that is known of one task.
@@ -24,7 +25,7 @@ type story struct {
 	Check   *task.Check `json:"check,omitempty"`
 	Diff    string      `json:"diff,omitempty"` // a git command
 	Logs    []string    `json:"logs,omitempty"` // of headless work, the oldest first
-	queue.Usage
+	worklog.Usage
 
 	status task.Status
 }
@@ -122,7 +123,7 @@ func readStory(env *cli.Env, proj *project.Project, s task.Status) (*story, erro
 func (st *story) readReceipts(proj *project.Project) {
 	for _, step := range st.Steps {
 		_ = queue.Each(proj, func(q *queue.Queue) error { // status names a queue that cannot be read
-			receipt := q.Receipt(step.ID)
+			receipt := worklog.ReceiptOf(q, step.ID)
 			st.Add(receipt.Usage)
 			if project.Exists(receipt.Log) {
 				st.Logs = append(st.Logs, receipt.Log)

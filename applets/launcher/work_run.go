@@ -21,6 +21,8 @@ import (
 	"swarmbox/protocol"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
+	"swarmbox/protocol/rolestate"
+	"swarmbox/protocol/worklog"
 )
 
 // exitOutage is EX_TEMPFAIL, with which any program can say that it is not the work's fault.
@@ -123,12 +125,12 @@ func (r *runner) run(ctx context.Context, job agent.Job) (agent.Result, error) {
 		return agent.Result{}, err
 	}
 	defer q.Close()
-	end, err := q.MarkRunning(r.agent.Role.Name)
+	end, err := rolestate.Of(q, r.agent.Role.Name).MarkRunning()
 	if err != nil {
 		return agent.Result{}, err
 	}
 	defer end()
-	log, err := q.OpenLog(job.Work)
+	log, err := worklog.Open(q, job.Work)
 	if err != nil {
 		return agent.Result{}, err
 	}
@@ -150,7 +152,7 @@ func (r *runner) run(ctx context.Context, job agent.Job) (agent.Result, error) {
 		report = c.reader.Report(process.ExitCode(status))
 	}
 	report.LastWords = cmp.Or(report.LastWords, stderr.String(), stdout.String())
-	usage := queue.Usage{InputTokens: report.InputTokens, OutputTokens: report.OutputTokens, CostUSD: report.CostUSD}
+	usage := worklog.Usage{InputTokens: report.InputTokens, OutputTokens: report.OutputTokens, CostUSD: report.CostUSD}
 	if err := log.Close(usage); err != nil {
 		r.env.Warnf("the log of %s is not whole: %v", job.Work.Name(), err)
 	}

@@ -10,6 +10,7 @@ import (
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 	"swarmbox/protocol/task"
+	"swarmbox/protocol/worklog"
 )
 
 // leftovers are what tasks that ended long enough ago still hold. Their records stay.
@@ -111,7 +112,7 @@ func pruneWorkLogs(proj *project.Project, before time.Time, dryRun bool) (count 
 		}
 	}
 	err = queue.Each(proj, func(q *queue.Queue) error {
-		files, err := q.OldLogs(before, keep)
+		files, err := worklog.Old(q, before, keep)
 		count += len(files)
 		for _, file := range files {
 			if !dryRun {

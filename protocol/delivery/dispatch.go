@@ -61,7 +61,7 @@ func shareOut(q *queue.Queue, available bool, free []*queue.Queue) (given []stri
 	}
 	for _, name := range names {
 		to := free[len(given)]
-		moved, err := in.Transfer(name, to)
+		moved, err := transfer(in, name, to)
 		if moved {
 			given = append(given, to.Residents[0])
 		}

@@ -66,7 +66,7 @@ func (in *Inbox) Accept(role string, take Take, unseen *Work, now time.Time) (*W
 // batch's folder.
 func (in *Inbox) begin(w *Work, now time.Time) error {
 	in.sweepWorkMarks(w.Role)
-	if err := in.Dir.Touch(roleFile(w.Role, unseenMark)); err != nil || !w.Batch {
+	if err := in.Dir.Touch(RoleFile(w.Role, unseenMark)); err != nil || !w.Batch {
 		return err
 	}
 	for n := 1; ; n++ {
@@ -102,7 +102,7 @@ func (in *Inbox) choose(role string, take Take, taken []*Item) (items []*Item, e
 	if len(taken) > 0 {
 		priority = taken[0].Priority()
 	}
-	for item, err := range in.each(NewDir, inOrder(names), in.setAside) {
+	for item, err := range in.each(NewDir, inOrder(names), in.MoveAside) {
 		if err != nil {
 			return nil, err
 		}
@@ -123,7 +123,8 @@ func (in *Inbox) choose(role string, take Take, taken []*Item) (items []*Item, e
 	return items, nil
 }
 
-func (in *Inbox) setAside(file string, d *safedir.Damage) error {
+// MoveAside is an OnDamage that moves the file to failed/, and adds it to SetAside.
+func (in *Inbox) MoveAside(file string, d *safedir.Damage) error {
 	to, err := in.Reject(file, d.Cause)
 	if err == nil {
 		in.SetAside = append(in.SetAside, &safedir.Damage{Path: to, Cause: d.Cause})

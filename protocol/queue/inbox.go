@@ -83,7 +83,7 @@ func (in *Inbox) Shown(w *Work) error {
 			}
 		}
 	}
-	return in.Dir.Remove(roleFile(w.Role, unseenMark))
+	return in.Dir.Remove(RoleFile(w.Role, unseenMark))
 }
 
 // Requeue returns work in process to inbox/new, and counts that in a header.

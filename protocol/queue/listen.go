@@ -23,13 +23,13 @@ type Listener struct {
 
 // Listen starts listening. Look at the inbox after this, and no mail is missed.
 func (q *Queue) Listen(role string) (*Listener, error) {
-	lock, err := q.Dir.LockShared(roleFile(role, listeningFile))
+	lock, err := q.Dir.LockShared(RoleFile(role, listeningFile))
 	if err != nil {
 		return nil, err
 	}
 	l := &Listener{lock: lock, rung: make(chan struct{}, 1), worktree: q.Worktree}
-	l.inbox = Watch([]string{q.Worktree}, NewDir, InProcessDir, roleFile(role, ""))
-	l.bell, _ = q.Dir.Listen(roleFile(role, roleBellFile), l.rung)
+	l.inbox = Watch([]string{q.Worktree}, NewDir, InProcessDir, RoleFile(role, ""))
+	l.bell, _ = q.Dir.Listen(RoleFile(role, roleBellFile), l.rung)
 	q.Dir.Ring(DaemonBell) // a worker that is free may be given another's mail
 	return l, nil
 }
@@ -65,38 +65,7 @@ func (l *Listener) Close() {
 }
 
 // Listening reports whether a process on this machine waits for the role's mail.
-func (q *Queue) Listening(role string) bool { return q.isShared(roleFile(role, listeningFile)) }
-
-func (q *Queue) isShared(file string) bool {
-	// A lock is probed by its path, so first see that no link leads that out of the queue.
-	inside, _ := q.Dir.Exists(file)
-	return inside && safedir.IsShared(q.Dir.Path(file))
-}
+func (q *Queue) Listening(role string) bool { return q.Dir.IsShared(RoleFile(role, listeningFile)) }
 
 // Ring tells a role's listeners to look at its inbox.
-func (q *Queue) Ring(role string) { q.Dir.Ring(roleFile(role, roleBellFile)) }
-
-// LockWorker makes the caller the role's one headless worker, or fails with
-// safedir.ErrHeld. Two would both be given the same current work.
-func (q *Queue) LockWorker(role string) (*safedir.Lock, error) {
-	return q.Dir.TryLock(roleFile(role, workerFile))
-}
-
-// MarkRunning says, until end is called, that a headless worker's command runs. That
-// may go on after its work has been passed on or cancelled.
-func (q *Queue) MarkRunning(role string) (end func(), err error) {
-	lock, err := q.Dir.LockShared(roleFile(role, runningFile))
-	return func() {
-		lock.Close()
-		q.Dir.Ring(DaemonBell) // the worker is free
-	}, err
-}
-
-// Running reports whether that mark is there.
-func (q *Queue) Running(role string) bool { return q.isShared(roleFile(role, runningFile)) }
-
-// HadWorker reports whether `work` has ever run for a role.
-func (q *Queue) HadWorker(role string) bool {
-	had, _ := q.Dir.Exists(roleFile(role, workerFile))
-	return had
-}
+func (q *Queue) Ring(role string) { q.Dir.Ring(RoleFile(role, roleBellFile)) }

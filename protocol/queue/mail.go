@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -75,4 +76,13 @@ func (q *Queue) withoutHeldBack(role string, names []string) (free []string, err
 		}
 	}
 	return free, nil
+}
+
+// Backlog returns the names of the mail that waits in a worker's own queue, and
+// whether it has work in process.
+func (q *Queue) Backlog() (names []string, busy bool, err error) {
+	names, err = q.Handoffs(NewDir)
+	// Second, so that work that is being accepted is seen in one place or the other.
+	current, errCurrent := q.Dir.ListSome(InProcessDir, 1)
+	return names, len(current) > 0, cmp.Or(err, errCurrent)
 }

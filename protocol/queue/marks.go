@@ -16,12 +16,9 @@ const (
 	heldMark      = "held."       // then the digest of a task of its own that waits for the person
 	warnedMark    = "uncommitted" // the uncommitted files that it was last told of
 	auditFile     = "audit"       // the draft that it was last asked to review
-	wakeFile      = "wake.json"   // the daemon's WakeReport
 	blockedFile   = "blocked"     // what only a person can clear for its current work
 	roleBellFile  = "doorbell"
 	listeningFile = "listening.lock"
-	runningFile   = "running.lock"
-	workerFile    = "worker.lock"
 )
 
 func forwardPrefix(w *Work) string { return forwardMark + protocol.Digest(w.Name())[:8] + "." }
@@ -30,7 +27,7 @@ func forwardPrefix(w *Work) string { return forwardMark + protocol.Digest(w.Name
 // makes a mark with the handoff's name before it queues the handoff, so a mark counts only if
 // that file is found. This spares a search of sent/.
 func (q *Queue) readMarks(w *Work) error {
-	names, err := q.Dir.List(roleFile(w.Role, ""))
+	names, err := q.Dir.List(RoleFile(w.Role, ""))
 	if err != nil {
 		return err
 	}
@@ -85,7 +82,7 @@ func (q *Queue) wasQueued(name string) (bool, error) {
 
 // sweepWorkMarks removes the marks that concern one piece of work.
 func (q *Queue) sweepWorkMarks(role string) {
-	q.Dir.Sweep(roleFile(role, ""), func(name string) bool {
+	q.Dir.Sweep(RoleFile(role, ""), func(name string) bool {
 		return strings.HasPrefix(name, forwardMark) || strings.HasPrefix(name, cancelledMark) ||
 			name == blockedFile || name == warnedMark
 	})
@@ -101,19 +98,19 @@ const (
 
 // Asked returns what the role was last asked the question about, or "".
 func (q *Queue) Asked(role string, question Question) (subject string) {
-	data, _, _ := q.Dir.Read(roleFile(role, string(question)), MaxCopy) // else it is asked again
+	data, _, _ := q.Dir.Read(RoleFile(role, string(question)), MaxCopy) // else it is asked again
 	return string(data)
 }
 
 // Ask records that a role has been asked a question.
 func (q *Queue) Ask(role string, question Question, subject string) error {
-	return q.Dir.WriteUnsynced(roleFile(role, string(question)), []byte(subject))
+	return q.Dir.WriteUnsynced(RoleFile(role, string(question)), []byte(subject))
 }
 
 // MarkCancelled tells a role's helpers that a task of its current work must not
 // be handed on. The mark lasts until the role completes or accepts work.
 func (q *Queue) MarkCancelled(role, task string) error {
-	return q.Dir.Touch(roleFile(role, cancelledMark+protocol.Digest(task)))
+	return q.Dir.Touch(RoleFile(role, cancelledMark+protocol.Digest(task)))
 }
 
 // Cancelled reports whether a task has that mark or, for "", whether any has.
@@ -125,7 +122,7 @@ func (q *Queue) Cancelled(role, task string) bool {
 // MarkHeld keeps a role from other tasks until it accepts this one again, or the
 // mark is taken away. Its branch would carry the held commits on with them.
 func (q *Queue) MarkHeld(role, task string, held bool) error {
-	mark := roleFile(role, heldMark+protocol.Digest(task))
+	mark := RoleFile(role, heldMark+protocol.Digest(task))
 	if was, err := q.Dir.Exists(mark); was == held || err != nil {
 		return err
 	}
@@ -137,12 +134,12 @@ func (q *Queue) MarkHeld(role, task string, held bool) error {
 		return err
 	}
 	q.Ring(role)
-	return q.Dir.Sync(roleFile(role, ""))
+	return q.Dir.Sync(RoleFile(role, ""))
 }
 
 // marks returns what follows a prefix in the names of a role's marks.
 func (q *Queue) marks(role, prefix string) (rests []string, err error) {
-	names, err := q.Dir.List(roleFile(role, ""))
+	names, err := q.Dir.List(RoleFile(role, ""))
 	for _, name := range names {
 		if rest, ok := strings.CutPrefix(name, prefix); ok {
 			rests = append(rests, rest)
@@ -167,7 +164,7 @@ func (item *Item) owes() bool {
 func (q *Queue) InUse() (ids []string, err error) {
 	dirs := []string{OutboxDir, FailedDir, outboxTmpDir}
 	for _, role := range q.Residents {
-		dirs = append(dirs, roleFile(role, ""))
+		dirs = append(dirs, RoleFile(role, ""))
 	}
 	for _, dir := range dirs {
 		names, err := q.Dir.List(dir)

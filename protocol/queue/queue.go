@@ -127,7 +127,7 @@ func (q *Queue) Close() { q.Dir.Close() }
 func (q *Queue) MakeDirs() error {
 	dirs := []string{outboxTmpDir, SentDir, FailedDir, NewDir, InProcessDir, CompletedDir, StagedDir, inboxTmpDir}
 	for _, role := range q.Residents {
-		dirs = append(dirs, roleFile(role, ""))
+		dirs = append(dirs, RoleFile(role, ""))
 	}
 	var errs []error
 	for _, dir := range dirs {
@@ -152,7 +152,8 @@ func Watch(worktrees []string, dirs ...string) *safedir.Watch {
 	return safedir.NewWatch(paths...)
 }
 
-func roleFile(role, name string) string { return path.Join(rolesDir, role, name) }
+// RoleFile returns the path, within a queue, of a file in a role's own folder.
+func RoleFile(role, name string) string { return path.Join(rolesDir, role, name) }
 
 // isHandoff passes over the hidden files that editors and macOS leave.
 func isHandoff(name string) bool {

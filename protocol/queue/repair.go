@@ -27,7 +27,7 @@ type Repair struct {
 func (q *Queue) Repairs(s *State, roles config.Roles) (repairs []Repair) {
 	setAside := func(problem, name string, cause error) {
 		repairs = append(repairs, Repair{Problem: fmt.Sprintf("%s: %s (%v)", problem, q.Dir.Path(name), cause), Action: "move it to failed/",
-			Since: q.modified(name), mend: func(in *Inbox) error { return in.setAside(name, &safedir.Damage{Cause: cause}) }})
+			Since: q.modified(name), mend: func(in *Inbox) error { return in.MoveAside(name, &safedir.Damage{Cause: cause}) }})
 	}
 	for _, file := range slices.Sorted(maps.Keys(s.damagedInProcess)) {
 		setAside("a file in process is damaged", file, s.damagedInProcess[file].Cause)
@@ -65,7 +65,7 @@ func surplus(role config.Role, works []*Work) (repairs []Repair) {
 			repairs = append(repairs, Repair{Role: role.Name, Problem: problem, Action: "return it to inbox/new/",
 				Since: w.Items[0].Modified, mend: func(in *Inbox) error {
 					// The agent may have had this in mind, and must not complete the other for it.
-					return errors.Join(in.Dir.Touch(roleFile(role.Name, unseenMark)), in.Requeue(w))
+					return errors.Join(in.Dir.Touch(RoleFile(role.Name, unseenMark)), in.Requeue(w))
 				}})
 		}
 	}

@@ -157,7 +157,7 @@ func (out *Outbox) record(sender, name string, seq protocol.Sequence, handsOn *W
 		err = out.Dir.WriteUnsynced(out.receipt, []byte(out.draft.Path))
 	}
 	if err == nil && handsOn != nil {
-		err = out.Dir.Touch(roleFile(sender, forwardPrefix(handsOn)+name))
+		err = out.Dir.Touch(RoleFile(sender, forwardPrefix(handsOn)+name))
 	}
 	return err
 }
@@ -168,7 +168,7 @@ func (out *Outbox) record(sender, name string, seq protocol.Sequence, handsOn *W
 func (out *Outbox) Finish(sender string, audited bool) error {
 	var errs []error
 	if audited {
-		errs = append(errs, out.Dir.Remove(roleFile(sender, auditFile)))
+		errs = append(errs, out.Dir.Remove(RoleFile(sender, auditFile)))
 	}
 	if out.draft.key != "" {
 		if err := os.Remove(out.draft.Path); !errors.Is(err, fs.ErrNotExist) {

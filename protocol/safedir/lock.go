@@ -81,8 +81,13 @@ func IsHeld(path string) bool {
 	return err == nil && !got
 }
 
-// IsShared reports whether a process holds the lock at path through LockShared.
-func IsShared(path string) bool {
+// IsShared reports whether a process holds a lock through LockShared.
+func (d Dir) IsShared(name string) bool {
+	// A lock is probed by its path, so first see that no link leads that out of the folder.
+	if inside, _ := d.Exists(name); !inside {
+		return false
+	}
+	path := d.Path(name)
 	probe := lockAt(path)
 	defer probe.Close()
 	if got, err := probe.TryLock(); got || err != nil {

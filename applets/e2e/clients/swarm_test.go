@@ -19,6 +19,7 @@ import (
 	"swarmbox/protocol"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
+	"swarmbox/protocol/rolestate"
 	"swarmbox/tmuxcli"
 )
 
@@ -228,7 +229,7 @@ func (s *swarm) report() protocol.WakeReport {
 		s.Fatal(err)
 	}
 	defer q.Close()
-	return q.WakeReport("coder")
+	return rolestate.Of(q, "coder").WakeReport()
 }
 
 func (s *swarm) until(what string, done func() bool) {

@@ -12,6 +12,7 @@ import (
 	"swarmbox/protocol"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/queue"
+	"swarmbox/protocol/rolestate"
 	"swarmbox/protocol/safedir"
 )
 
@@ -48,8 +49,8 @@ func (a *Agent) Work(ctx context.Context, runner Runner) (err error) {
 		return err
 	}
 	defer q.Close()
-	resuming := q.HadWorker(a.Role.Name)
-	lock, err := q.LockWorker(a.Role.Name)
+	resuming := rolestate.Of(q, a.Role.Name).HadWorker()
+	lock, err := rolestate.Of(q, a.Role.Name).LockWorker()
 	if errors.Is(err, safedir.ErrHeld) {
 		return cli.Failf("Another `swarmbox work` already runs for %s. Two would do each task twice.", a.Role.Name)
 	}
@@ -142,7 +143,7 @@ func (w *worker) pause(in *queue.Inbox) (time.Duration, error) {
 		return 0, err
 	}
 	defer q.Close()
-	s, now := q.Setbacks(w.first.Name), w.Env.Now()
+	s, now := rolestate.Of(q, w.first.Name).Setbacks(), w.Env.Now()
 	// A worker that was started since tries at once: the person may have mended the cause.
 	if s.Outage.Met.After(w.started) && s.Outage.Until.After(now) {
 		return s.Outage.Until.Sub(now), nil
@@ -251,7 +252,7 @@ func (w *worker) judge(job Job, result Result, began time.Time) (verdict Verdict
 	for _, item := range job.Facts {
 		ids = append(ids, item.ID)
 	}
-	err = q.ChangeSetbacks(w.first.Name, func(s *protocol.Setbacks) {
+	err = rolestate.Of(q, w.first.Name).ChangeSetbacks(func(s *protocol.Setbacks) {
 		verdict = judge(s, ids, result, began, w.Env.Now())
 	})
 	return verdict, err

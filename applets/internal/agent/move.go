@@ -14,6 +14,7 @@ import (
 	"swarmbox/protocol"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
+	"swarmbox/protocol/rolestate"
 )
 
 // A move puts a role's worktree at the commit of a hop. It saves what is there, records that
@@ -37,7 +38,9 @@ type putDown struct {
 	Start string `json:"start"`
 }
 
-func (h hop) memo() string { return queue.PutDownMemo(h.Task, h.Run, h.Head, h.Base) }
+func (h hop) memo() string { return rolestate.PutDownMemo(h.Task, h.Run, h.Head, h.Base) }
+
+func (m *move) memos() rolestate.Files { return rolestate.Of(m.q, m.Role.Name) }
 
 // tryOrWarn makes the move. If git fails, it warns and notes where the worktree was left, so
 // that the queue can go on; handing on is then refused.
@@ -59,7 +62,7 @@ func (m *move) tryOrWarn() error {
 	p.Sent = cmp.Or(m.sent, p.Sent)
 	p.Strays = ""
 	p.Missed = m.whereLeft()
-	return m.q.Remember(m.Role.Name, placementMemo, p)
+	return m.memos().Remember(placementMemo, p)
 }
 
 // whereLeft returns HEAD. It works without git too, since a detached HEAD is a file that holds
@@ -135,16 +138,16 @@ func (m *move) steps() (err error) {
 		m.Env.Notef("The worktree has only now been made ready. This brings back what you did in it meanwhile:\n"+
 			"  git diff-tree -p --binary %s | git apply --3way", m.from.Strays)
 	}
-	if err := m.q.Remember(m.Role.Name, placementMemo, placement{hop: m.to, Start: target.Start}); err != nil {
+	if err := m.memos().Remember(placementMemo, placement{hop: m.to, Start: target.Start}); err != nil {
 		return err
 	}
-	return m.q.Remember(m.Role.Name, m.to.memo(), nil)
+	return m.memos().Remember(m.to.memo(), nil)
 }
 
 // target returns the hop's unfinished work, if that was put down, or else the commit where the
 // hop begins.
 func (m *move) target() (t putDown, err error) {
-	if err := m.q.Recall(m.Role.Name, m.to.memo(), &t); err != nil {
+	if err := m.memos().Recall(m.to.memo(), &t); err != nil {
 		return t, err
 	}
 	if _, err := m.repo().Commit(t.Commit()); !errors.Is(err, gitcli.ErrMissing) {
@@ -176,7 +179,7 @@ func (m *move) leave(contents gitcli.Contents, target putDown, leaving hop) (err
 	onItsWay.hop = m.to
 	onItsWay.Leaving = &leaving
 	onItsWay.Sent = saved.Head // which is safe by now
-	if err := m.q.Remember(m.Role.Name, placementMemo, onItsWay); err != nil {
+	if err := m.memos().Remember(placementMemo, onItsWay); err != nil {
 		return err
 	}
 	if err := m.shelve(leaving, contents.Nested); err != nil {
@@ -219,18 +222,18 @@ func (m *move) putDown(saved gitcli.Snapshot) error {
 	case from.hop == (hop{}) || from.Leaving != nil:
 		return nil
 	case safe || sent != "":
-		return m.q.Remember(m.Role.Name, from.memo(), nil)
+		return m.memos().Remember(from.memo(), nil)
 	case from.Missed != "" && from.Missed != saved.Head && m.strayed:
 		saved = gitcli.Snapshot{Head: from.Missed} // the rest is another task's
 	}
-	return m.q.Remember(m.Role.Name, from.memo(), putDown{saved, from.Start})
+	return m.memos().Remember(from.memo(), putDown{saved, from.Start})
 }
 
 func (m *move) backUp(commit string) error {
 	ref := m.Role.BackupRef(commit)
 	shared, err := m.tree.Keep(ref, commit)
 	if err == nil && !shared {
-		err = cmp.Or(m.q.Dir.Touch(path.Join(queue.BackupsDir, commit)), m.q.Dir.Sync(queue.BackupsDir))
+		err = cmp.Or(m.q.Dir.Touch(path.Join(rolestate.BackupsDir, commit)), m.q.Dir.Sync(rolestate.BackupsDir))
 	}
 	if err == nil {
 		m.Env.Notef("What the worktree held is saved as %s.", ref)

@@ -7,6 +7,7 @@ import (
 
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
+	"swarmbox/protocol/rolestate"
 )
 
 // Under `land`, a role's worktree holds one task's commits and nothing else. This
@@ -41,7 +42,7 @@ func (p placement) holds(h hop) bool {
 }
 
 func (a *Agent) placement(q *queue.Queue) (p placement, err error) {
-	err = q.Recall(a.Role.Name, placementMemo, &p)
+	err = rolestate.Of(q, a.Role.Name).Recall(placementMemo, &p)
 	return p, err
 }
 
@@ -156,7 +157,7 @@ func (h *handover) queue(handsOn *queue.Work) error {
 		return err
 	}
 	p.hop = hop{Task: d.Task}
-	if err := q.Remember(h.Role.Name, placementMemo, p); err != nil {
+	if err := rolestate.Of(q, h.Role.Name).Remember(placementMemo, p); err != nil {
 		return err
 	}
 	if err := h.outbox.Send(h.Role.Name, d, handsOn, h.Env.Now()); err != nil {

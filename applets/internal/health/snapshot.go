@@ -18,6 +18,7 @@ import (
 	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
+	"swarmbox/protocol/rolestate"
 	"swarmbox/protocol/task"
 	"swarmbox/tmuxcli"
 )
@@ -183,12 +184,12 @@ func (o *Snapshot) read(worktree string) queueState {
 		}
 		fact.fill(h.state, counts)
 		fact.heldBack = max(0, fact.Waiting-takeable(q, h.state, fact.Role))
-		fact.setback = q.Setbacks(fact.Role).Outage
+		fact.setback = rolestate.Of(q, fact.Role).Setbacks().Outage
 		fact.served = h.service.Alive
-		fact.hadWorker = q.HadWorker(fact.Role)
+		fact.hadWorker = rolestate.Of(q, fact.Role).HadWorker()
 		fact.blocked.Cause, fact.blocked.Since = q.Blocked(fact.Role)
 		if h.service.Alive {
-			fact.Wake = q.WakeReport(fact.Role)
+			fact.Wake = rolestate.Of(q, fact.Role).WakeReport()
 		}
 		if h.service.Remote {
 			fact.Agent = remote

@@ -1,4 +1,5 @@
-package queue
+// Package worklog keeps the output and the cost of headless work, in the worker's own queue.
+package worklog
 
 import (
 	"cmp"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"swarmbox/protocol"
+	"swarmbox/protocol/queue"
 )
 
 const (
@@ -47,10 +49,9 @@ func logFile(id, extension string) string {
 	return path.Join(logsDir, id+extension)
 }
 
-// Receipt returns the receipt for a handoff's id. Without one, Log is "".
-func (q *Queue) Receipt(id string) (r Receipt) {
-	data, _, _ := q.Dir.Read(logFile(id, ".json"), protocol.MaxConfig)
-	if json.Unmarshal(data, &r) != nil {
+// ReceiptOf returns the receipt for a handoff's id. Without one, Log is "".
+func ReceiptOf(q *queue.Queue, id string) (r Receipt) {
+	if _, err := q.Dir.ReadJSON(logFile(id, ".json"), protocol.MaxConfig, &r); err != nil {
 		return Receipt{}
 	}
 	r.Log = q.Dir.Path(path.Join(logsDir, path.Base(r.Log)))
@@ -59,7 +60,7 @@ func (q *Queue) Receipt(id string) (r Receipt) {
 
 // A Log takes the output of the commands that do one piece of work.
 type Log struct {
-	q    *Queue
+	q    *queue.Queue
 	name string
 	id   string
 
@@ -69,8 +70,8 @@ type Log struct {
 	err   error
 }
 
-// OpenLog goes on with the log of some work, or starts it.
-func (q *Queue) OpenLog(w *Work) (*Log, error) {
+// Open goes on with the log of some work, or starts it.
+func Open(q *queue.Queue, w *queue.Work) (*Log, error) {
 	l := &Log{q: q, id: w.Items[0].Get(protocol.ID)}
 	l.name = logFile(l.id, ".log")
 	for _, item := range w.Items {
@@ -82,7 +83,7 @@ func (q *Queue) OpenLog(w *Work) (*Log, error) {
 }
 
 func (l *Log) charge(id string, usage Usage) error {
-	r := l.q.Receipt(id)
+	r := ReceiptOf(l.q, id)
 	r.Log = path.Base(l.name)
 	r.Add(usage)
 	data, _ := json.Marshal(r) // plain fields
@@ -121,12 +122,12 @@ func (l *Log) Close(usage Usage) error {
 	return errors.Join(err, l.charge(l.id, usage))
 }
 
-// OldLogs returns the logs that were last written before some time, but for those
+// Old returns the logs that were last written before some time, but for those
 // of some handoffs. Receipts stay, as the tasks' records do.
-func (q *Queue) OldLogs(before time.Time, keep []string) (files []string, err error) {
+func Old(q *queue.Queue, before time.Time, keep []string) (files []string, err error) {
 	wanted := map[string]bool{}
 	for _, id := range keep {
-		wanted[q.Receipt(id).Log] = true
+		wanted[ReceiptOf(q, id).Log] = true
 	}
 	names, err := q.Dir.List(logsDir)
 	for _, name := range names {

@@ -1,10 +1,11 @@
-package queue
+package rolestate
 
 import (
 	"bytes"
 	"encoding/json"
 
 	"swarmbox/protocol"
+	"swarmbox/protocol/queue"
 )
 
 const (
@@ -13,24 +14,24 @@ const (
 )
 
 // Setbacks returns what the headless workers of a role have noted in this queue.
-func (q *Queue) Setbacks(role string) (s protocol.Setbacks) {
-	_, _ = q.Dir.ReadJSON(roleFile(role, setbacksFile), MaxCopy, &s) // without it, some work only gets more tries
+func (f Files) Setbacks() (s protocol.Setbacks) {
+	_, _ = f.dir.ReadJSON(f.file(setbacksFile), queue.MaxCopy, &s) // without it, some work only gets more tries
 	return s
 }
 
 // ChangeSetbacks updates them, under a lock that the role's workers share.
-func (q *Queue) ChangeSetbacks(role string, change func(*protocol.Setbacks)) error {
-	lock, err := q.Dir.Lock(roleFile(role, setbacksLockFile))
+func (f Files) ChangeSetbacks(change func(*protocol.Setbacks)) error {
+	lock, err := f.dir.Lock(f.file(setbacksLockFile))
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	s := q.Setbacks(role)
+	s := f.Setbacks()
 	before, _ := json.Marshal(s) // plain fields
 	change(&s)
 	after, _ := json.Marshal(s)
 	if bytes.Equal(before, after) {
 		return nil
 	}
-	return q.Dir.Replace(roleFile(role, setbacksFile), after)
+	return f.dir.Replace(f.file(setbacksFile), after)
 }

@@ -1,4 +1,4 @@
-package queue
+package rolestate
 
 import (
 	"encoding/json"
@@ -13,26 +13,26 @@ import (
 // helper could not put among the repository's shared refs.
 const BackupsDir = "backups"
 
-const maxMemo = 256 << 20 // one may hold a copy of git's index
+const memosDir = "worktree"
 
-func memoFile(role, name string) string { return roleFile(role, path.Join("worktree", name)) }
+const maxMemo = 256 << 20 // one may hold a copy of git's index
 
 // Remember durably stores something about a role's worktree, or for nil forgets it.
 // Callers take turns.
-func (q *Queue) Remember(role, name string, memo any) error {
-	file := memoFile(role, name)
+func (f Files) Remember(name string, memo any) error {
+	file := f.file(path.Join(memosDir, name))
 	if memo == nil {
-		return q.Dir.Remove(file)
+		return f.dir.Remove(file)
 	}
-	if err := q.Dir.ReplaceJSON(file, memo); err != nil {
+	if err := f.dir.ReplaceJSON(file, memo); err != nil {
 		return err
 	}
-	return q.Dir.Sync(path.Dir(file))
+	return f.dir.Sync(path.Dir(file))
 }
 
 // Recall reads what Remember stored. If there is nothing sound, memo stays as it is.
-func (q *Queue) Recall(role, name string, memo any) error {
-	data, _, err := q.Dir.Read(memoFile(role, name), maxMemo)
+func (f Files) Recall(name string, memo any) error {
+	data, _, err := f.dir.Read(f.file(path.Join(memosDir, name)), maxMemo)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
