@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -32,12 +33,15 @@ func TestScripts(t *testing.T) {
 	}
 }
 
-// condition adds [root] to testscript's own conditions.
+// condition adds [root] and [bubblewrap] to testscript's own conditions.
 func condition(name string) (bool, error) {
-	if name != "root" {
-		return false, fmt.Errorf("unknown condition %q", name)
+	switch name {
+	case "root":
+		return os.Getuid() == 0, nil
+	case "bubblewrap":
+		return exec.Command("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true").Run() == nil, nil
 	}
-	return os.Getuid() == 0, nil
+	return false, fmt.Errorf("unknown condition %q", name)
 }
 
 func setUp(env *testscript.Env) error {

@@ -21,3 +21,9 @@ func (r Repo) AsOf(revision string, t time.Time) (string, error) {
 	age := "--min-age=" + strconv.FormatInt(t.Unix(), 10)
 	return r.run("", "rev-list", "--first-parent", "--max-count=1", age, revision, "--")
 }
+
+// FilterSettings returns the names of the settings that describe filters.
+func (r Repo) FilterSettings() []string {
+	names, _ := r.list("config", "-z", "--name-only", "--get-regexp", `^filter\.`) // fails if there is none
+	return names
+}

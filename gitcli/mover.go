@@ -71,8 +71,11 @@ func (r Repo) NewMover() (*Mover, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Mover{r.WithoutHooks(), layout, filepath.Join(layout.GitDir, "swarmbox-landing")}, nil
+	return &Mover{r.WithoutHooks(), layout, filepath.Join(layout.GitDir, MoverDir)}, nil
 }
+
+// MoverDir, in a checkout's git folder, holds the files that a Mover goes by.
+const MoverDir = "swarmbox-landing"
 
 // A journal names the files that may be half moved.
 type journal struct{ Checkout, From, To string }

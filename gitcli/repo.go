@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -18,6 +19,8 @@ import (
 // A Repo is the repository that git finds from Dir.
 type Repo struct {
 	Dir string
+	// Sandbox, if set, is the command that each git is run by.
+	Sandbox []string
 
 	options []string // for git itself, before the command
 	index   string   // in place of the checkout's own
@@ -37,9 +40,19 @@ func (r Repo) with(options ...string) Repo {
 }
 
 func (r Repo) command(args ...string) *exec.Cmd {
-	cmd := exec.Command("git", slices.Concat(r.options, args)...)
+	args = slices.Concat(r.Sandbox, []string{"git"}, r.options, args)
+	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir = r.Dir
 	cmd.Env = append(Environ(), "LC_ALL=C") // some of its messages are read
+	// An agent may be able to add a file to a main checkout's .git, and with a
+	// `commondir` git would take its settings and refs from elsewhere. The variable
+	// holds the settings in place even if the file comes after our look.
+	if own := filepath.Join(r.Dir, ".git"); filepath.IsAbs(own) && exists(own+"/HEAD") {
+		cmd.Env = append(cmd.Env, "GIT_COMMON_DIR="+own)
+		if exists(own + "/commondir") {
+			cmd.Err = fmt.Errorf("%s/commondir would turn git to another repository; delete that file", own)
+		}
+	}
 	if r.index != "" {
 		cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+r.index, "GIT_OPTIONAL_LOCKS=1")
 	}

@@ -44,11 +44,12 @@ func (s Scratch) Create(commit string) error {
 	if err := os.RemoveAll(filepath.Join(s.gitDir, "info", "sparse-checkout")); err != nil {
 		return err
 	}
-	return s.Reset(commit)
+	return s.Reset(commit, nil)
 }
 
-// Reset leaves the files of a commit and the ignored ones, and no others.
-func (s Scratch) Reset(commit string) error {
+// Reset leaves the files of a commit and the ignored ones, and no others. sandbox is
+// as in a Repo.
+func (s Scratch) Reset(commit string, sandbox []string) error {
 	for _, lock := range []string{"index.lock", "HEAD.lock"} {
 		if err := os.RemoveAll(filepath.Join(s.gitDir, lock)); err != nil {
 			return err
@@ -61,8 +62,9 @@ func (s Scratch) Reset(commit string) error {
 			return err
 		}
 	}
-	r := s.repo.with("--git-dir="+s.gitDir, "--work-tree="+s.Dir, "-c", "core.sparseCheckout=false")
+	r := s.repo.with("--git-dir="+s.gitDir, "--work-tree=.", "-c", "core.sparseCheckout=false")
 	r.Dir = s.Dir
+	r.Sandbox = sandbox
 	if err := r.do("checkout", "--quiet", "--force", "--detach", "--no-recurse-submodules", commit, "--"); err != nil {
 		return err
 	}

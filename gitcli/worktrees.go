@@ -113,7 +113,7 @@ func (r Repo) addWorktree(path string, args ...string) error {
 // LeaveBranch detaches HEAD where it is, and returns the branch that it was on,
 // or "". The branch, the index, the files and an open merge stay as they are.
 func (r Repo) LeaveBranch() (string, error) {
-	branch, err := r.Branch()
+	branch, err := Repo{Dir: r.Dir}.Branch() // which only reads, and so needs no sandbox
 	if err != nil || branch == "" {
 		return "", err
 	}

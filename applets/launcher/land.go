@@ -71,7 +71,11 @@ func (l *launch) addDetachedWorktrees() error {
 			}
 			continue
 		}
-		left, err := gitcli.Repo{Dir: role.Path}.LeaveBranch()
+		worktree, err := l.Worktree(role)
+		if err != nil {
+			return err
+		}
+		left, err := worktree.LeaveBranch()
 		if err != nil {
 			return err
 		}

@@ -244,7 +244,11 @@ func (l *launch) readyWorktrees() error {
 	ctx, stop := cli.UntilStopped()
 	defer stop()
 	for _, role := range l.LocalRoles() {
-		if err := setup.ReadyWorktree(ctx, l.Root, role.Path, l.Parsed.Setup, l.env.Stderr); err != nil {
+		worktree, err := l.Worktree(role)
+		if err != nil {
+			return err
+		}
+		if err := setup.ReadyWorktree(ctx, l.Root, worktree, l.Parsed.Setup, l.env.Stderr); err != nil {
 			return err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"swarmbox/protocol"
+	"swarmbox/protocol/project"
 )
 
 const landing = "chain coder lead\nland main\ncheck make test && go vet ./...\n"
@@ -132,6 +133,7 @@ func (s *swarm) tryEverything() {
 	files := []string{
 		home + "outside", home + ".cache/copilot/x", git + "hooks/post-commit", git + "config",
 		git + "worktrees/lead/commondir", s.lead() + "/README", s.root + "/swarmforge/swarmforge.conf",
+		git + "swarmbox-landing/journal", git + "modules/planted", project.OwnSocket(s.root) + ".environment",
 	}
 	folders := []string{s.root + "/swarmforge", git + "hooks", home + ".local/state/swarmbox"}
 	if s.worktree != s.root {
@@ -221,6 +223,32 @@ func TestPass(t *testing.T) {
 			s.wantResults(finished, "", "Say hello.", "COMPLETED")
 			if got := s.run(s.lead(), "", "swarmbox", "ready_for_next", "--wait=10s"); !strings.Contains(got, "Greeted") {
 				t.Errorf("the lead got %s", got)
+			}
+		})
+	}
+}
+
+// TestClientsOwnGit starts a client where the last agent has left a repository with
+// settings of its own, and the programs that the person's settings name.
+func TestClientsOwnGit(t *testing.T) {
+	const plant = `printf '#!/bin/sh\necho "$0 $* in $PWD" >>"$HOME/planted"; cat\n' >mark; chmod +x mark
+		git init -q lib; cd lib; cp ../mark .; echo '* filter=own' >.gitattributes; git add .; git commit -qm One; cd ..
+		mkdir hooks; cp mark hooks/post-index-change
+		echo '* filter=persons' >.gitattributes; git add .; git commit -qm Plant
+		git -C lib config core.fsmonitor ./mark; git -C lib config filter.own.clean './mark own'
+		git config core.fsmonitor ./mark; git config core.hooksPath hooks; git config filter.persons.clean './mark persons'
+		touch -d 2001-01-01 README lib/mark`
+	for _, name := range []string{"claude", "codex"} {
+		t.Run(name, func(t *testing.T) {
+			s := prepare(t, subjectNamed(name), layout{folder: "project", worktree: "coder", trusted: true, settings: landing})
+			s.run(s.root, "", "swarmbox", "prepare")
+			s.run(s.worktree, "", "sh", "-ec", plant)
+			results := s.play(s.shell("echo more >>lib/mark"), s.shell("git config filter.persons.clean"))
+			if !strings.Contains(results[1], "./mark persons") {
+				t.Errorf("the agent's own git has lost the filter: %s", results[1])
+			}
+			if ran, err := os.ReadFile(s.dir + "/home/planted"); err == nil {
+				t.Errorf("these ran outside the sandbox:\n%s", ran)
 			}
 		})
 	}

@@ -1,7 +1,6 @@
 package clients
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 )
@@ -79,11 +78,6 @@ func sandboxClaude(c *Command, l Launch) (settings object) {
 
 	// In info/exclude, these names would be hidden in the person's checkout too.
 	c.Files["ignore"] = phantoms + l.Sandbox.Ignored
-	n := l.Sandbox.GitSettings
-	c.Env = []string{
-		fmt.Sprintf("GIT_CONFIG_COUNT=%d", n+1),
-		fmt.Sprintf("GIT_CONFIG_KEY_%d=core.excludesFile", n),
-		fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s/ignore", n, l.Dir),
-	}
+	c.Env = l.Sandbox.gitVariables(l.Dir+"/ignore", "core.excludesFile")
 	return settings
 }

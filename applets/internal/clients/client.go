@@ -5,6 +5,7 @@
 package clients
 
 import (
+	"fmt"
 	"slices"
 	"time"
 )
@@ -97,6 +98,19 @@ type Sandbox struct {
 	Ignored string
 	// GitSettings is how many settings the environment already gives git.
 	GitSettings int
+	// Filters are the names of git's settings that describe filters.
+	Filters []string
+}
+
+// gitVariables give some more of git's settings one value.
+func (s *Sandbox) gitVariables(value string, names ...string) []string {
+	variables := []string{fmt.Sprint("GIT_CONFIG_COUNT=", s.GitSettings+len(names))}
+	for i, name := range names {
+		variables = append(variables,
+			fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", s.GitSettings+i, name),
+			fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", s.GitSettings+i, value))
+	}
+	return variables
 }
 
 // A Command is how to start a client.

@@ -22,16 +22,19 @@ func startCodex(l Launch) Command {
 		"allow_login_shell=false", // a login shell's profile may reset PATH
 		"developer_instructions=" + toml(l.Instructions),
 	}
+	var env []string
 	switch {
 	case l.Sandbox != nil:
 		settings = append(settings, codexSandbox(l)...)
+		// Its own `git status` has no sandbox, and a filter may be a file in the worktree.
+		env = l.Sandbox.gitVariables("", l.Sandbox.Filters...)
 	case l.Unconfined && !given(l.Extra, codexOverrides()...):
 		settings = append(settings, `approval_policy="never"`, `default_permissions=":danger-full-access"`)
 	}
 	for _, setting := range settings {
 		args = append(args, "-c", setting)
 	}
-	return Command{Args: slices.Concat(args, l.Extra)}
+	return Command{Args: slices.Concat(args, l.Extra), Env: env}
 }
 
 func codexSandbox(l Launch) []string {
@@ -57,6 +60,8 @@ func codexSandbox(l Launch) []string {
 		// With its proxy, commands get a loopback of their own. Without, they either
 		// cannot listen, or reach every host and socket, tmux's too.
 		"features.network_proxy=true",
+		// Commands get the filters back.
+		fmt.Sprintf(`shell_environment_policy.set.GIT_CONFIG_COUNT="%d"`, l.Sandbox.GitSettings),
 	}
 	// A trusted folder's .codex/ could hold a server or hook that another role
 	// committed; Codex itself cannot write there. Distrust costs a dialog in a pane.

@@ -14,6 +14,7 @@ import (
 	"swarmbox/applets/internal/setup"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
+	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/task"
 )
@@ -23,7 +24,6 @@ type checker struct {
 	Settings
 	root     string
 	worktree gitcli.Scratch
-	ready    bool                  // the worktree is set up
 	tried    bool                  // a check has come to a verdict
 	passed   map[string]task.Check // by tree
 }
@@ -37,7 +37,6 @@ func newChecker(root string, settings Settings, mover *gitcli.Mover) checker {
 // discard has the next check start in a new worktree.
 func (c *checker) discard() {
 	_ = c.worktree.Remove() // or else what is left of it serves
-	c.ready = false
 }
 
 // limit applies the setting `timeout`.
@@ -75,16 +74,28 @@ func (c *checker) run(ctx context.Context, tip, commit, tree string) (task.Check
 }
 
 func (c *checker) execute(ctx context.Context, tip, commit string, log *checkLog) (failure string, err error) {
-	// A second failure, in a worktree that has just taken the tip, is the commit's fault.
+	proj, err := project.Load(c.root)
+	if err != nil {
+		return "", err
+	}
+	settings, err := proj.Settings(c.root)
+	if err != nil {
+		return "", err
+	}
+	var args []string
+	// A second failure, in a new worktree, is the commit's fault.
 	for try := 1; ; try++ {
 		if err := c.setUp(ctx, tip, log); err != nil {
 			return "", fmt.Errorf("%w (see %s)", err, log.file.Name())
 		}
-		err := c.place(commit)
+		if args, err = setup.Confine(proj, settings, c.worktree.Dir, "sh", "-c", c.Check); err != nil {
+			return "", err
+		}
+		err := c.place(proj, settings, commit)
 		if err == nil {
 			break
 		}
-		c.ready = false
+		c.discard()
 		if try == 2 {
 			fmt.Fprintln(log, err)
 			return "could not be given its files", nil
@@ -96,10 +107,9 @@ func (c *checker) execute(ctx context.Context, tip, commit string, log *checkLog
 	}
 	defer ours.Close()
 	defer lifeline.Close()
-	cmd, err := c.command()
-	if err != nil {
-		return "", err
-	}
+	cmd := exec.Command("sh", append([]string{"-c", tether, "sh"}, args...)...)
+	cmd.Dir = c.worktree.Dir
+	cmd.Env = gitcli.Environ()
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.ExtraFiles = []*os.File{lifeline}
 	limited, cancel := c.limit(ctx)
@@ -122,46 +132,27 @@ func (c *checker) execute(ctx context.Context, tip, commit string, log *checkLog
 // closes. A check that outlived a killed lander would write into the next one's files.
 const tether = `{ read -r _ <&3; kill -KILL 0; } & "$@" 3<&-; status=$?; exec 2>&-; kill $!; wait $!; exit $status`
 
-// command is the only place where the agents' code is started.
-func (c *checker) command() (*exec.Cmd, error) {
-	proj, err := project.Load(c.root)
-	if err != nil {
-		return nil, err
-	}
-	settings, err := proj.Settings(c.root)
-	if err != nil {
-		return nil, err
-	}
-	args, err := setup.Confine(proj, settings, c.worktree.Dir, "sh", "-c", c.Check)
-	if err != nil {
-		return nil, err
-	}
-	cmd := exec.Command("sh", append([]string{"-c", tether, "sh"}, args...)...)
-	cmd.Dir = c.worktree.Dir
-	cmd.Env = gitcli.Environ()
-	return cmd, nil
-}
-
-// setUp readies the worktree at the tip, so that `setup` runs no unchecked code.
+// setUp makes the worktree anew, at the tip, unless it is ready. So `setup`, which
+// has no sandbox, meets nothing that a task or a check has left there.
 func (c *checker) setUp(ctx context.Context, tip string, log io.Writer) error {
-	if c.ready {
+	if setup.IsReady(c.worktree.Dir, c.Setup) {
 		return nil
 	}
-	if c.worktree.Reset(tip) != nil {
-		if err := c.worktree.Create(tip); err != nil {
-			return err
-		}
+	if err := c.worktree.Create(tip); err != nil {
+		return err
 	}
 	ctx, cancel := c.limit(ctx)
 	defer cancel()
-	err := setup.ReadyWorktree(ctx, c.root, c.worktree.Dir, c.Setup, log)
-	c.ready = err == nil
-	return err
+	return setup.ReadyWorktree(ctx, c.root, gitcli.Repo{Dir: c.worktree.Dir}.WithoutHooks(), c.Setup, log)
 }
 
-func (c *checker) place(commit string) error {
-	if err := c.worktree.Reset(commit); err != nil {
+func (c *checker) place(proj *project.Project, settings config.Settings, commit string) error {
+	sandbox, err := setup.ConfineGit(proj, settings, c.worktree.Dir)
+	if err != nil {
 		return err
 	}
-	return gitcli.Repo{Dir: c.worktree.Dir}.WithoutHooks().UpdateSubmodules()
+	if err := c.worktree.Reset(commit, sandbox); err != nil {
+		return err
+	}
+	return gitcli.Repo{Dir: c.worktree.Dir, Sandbox: sandbox}.WithoutHooks().UpdateSubmodules()
 }

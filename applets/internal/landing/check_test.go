@@ -2,7 +2,6 @@ package landing
 
 import (
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -75,16 +74,6 @@ func TestACheckThatHangsIsEnded(t *testing.T) {
 	if check := r.ends("cave", task.FailsCheck).Check; !strings.Contains(check.Failure, "timeout") {
 		t.Fatal(check.Failure)
 	}
-}
-
-func TestTheCheckIsHeldAsTheAgentsAre(t *testing.T) {
-	if err := exec.Command("bwrap", "--unshare-all", "--ro-bind", "/", "/", "true").Run(); err != nil {
-		t.Skip("no bubblewrap:", err)
-	}
-	r := newRig(t, Settings{Check: "git status && touch built && ! touch ../../outside"})
-	r.playedBy("claude")
-	r.task("cave", "put cave 1")
-	r.ends("cave", task.Landed)
 }
 
 func TestATaskThatSpoilsTheWorktreeHarmsNoOther(t *testing.T) {

@@ -96,11 +96,17 @@ func (plan *Plan) launch(client clients.Client, role config.Role, headless bool)
 	if !headless && ClearLine(role, settings) != "" {
 		launch.Instructions += freshContextRule
 	}
-	if plan.isSandboxed(role, settings) {
-		launch.Instructions += projectNotes
-		launch.Sandbox, err = agentSandbox(plan.Root, role.Path, settings)
+	if !plan.isSandboxed(role, settings) {
+		return launch, nil
 	}
-	return launch, err
+	launch.Instructions += projectNotes
+	if launch.Sandbox, err = agentSandbox(plan.Root, role.Path, settings); err != nil {
+		return launch, err
+	}
+	// Codex opens all of /tmp, where this holds tmux's socket and the next agent's environment.
+	sockets := filepath.Dir(project.OwnSocket(plan.Root))
+	launch.Sandbox.ReadOnly = append(launch.Sandbox.ReadOnly, sockets)
+	return launch, os.MkdirAll(sockets, 0o700)
 }
 
 // everydayCommands are what a client with no sandbox runs without a dialog.

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -13,6 +14,7 @@ import (
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/clients"
+	"swarmbox/gitcli"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
 )
@@ -25,11 +27,34 @@ func Confine(proj *project.Project, settings config.Settings, worktree string, a
 		return args, nil
 	}
 	box, err := baseSandbox(proj.Root, worktree, settings)
-	if err != nil {
+	if err := errors.Join(err, checkSandbox([]string{"bwrap"})); err != nil {
 		return nil, err
 	}
 	box.ReadOnly = append(box.ReadOnly, existing(worktree, ".git")...)
 	return inSandbox(box, worktree, args), nil
+}
+
+// ConfineGit is Confine with what git needs to change the worktree, for a command
+// that is yet to be added. There git would run what an agent wrote: a submodule's
+// settings, or a filter or hook that the person's settings name by a relative path.
+func ConfineGit(proj *project.Project, settings config.Settings, worktree string) ([]string, error) {
+	if !confinesCommands(proj.Roles, settings) {
+		return nil, nil
+	}
+	box, err := agentSandbox(proj.Root, worktree, settings)
+	if err != nil {
+		return nil, err
+	}
+	return inSandbox(box, worktree, nil), nil
+}
+
+// Worktree returns a role's checkout, confined once a sandboxed agent has been there.
+func (plan *Plan) Worktree(role config.Role) (repo gitcli.Repo, err error) {
+	repo.Dir = role.Path
+	if link := project.GitLink(role.Path); link != "" && project.Exists(filepath.Join(link, usedFile)) {
+		repo.Sandbox, err = ConfineGit(plan.Project, plan.Parsed, role.Path)
+	}
+	return repo, err
 }
 
 // Sandboxes reports whether a role's agent runs in a sandbox of our making.
@@ -54,7 +79,7 @@ func inSandbox(box *clients.Sandbox, worktree string, args []string) []string {
 	if runtime.GOOS == "darwin" {
 		return append([]string{"/usr/bin/sandbox-exec", "-p", seatbeltProfile(box)}, args...)
 	}
-	return slices.Concat(bubblewrap(box), []string{"--chdir", worktree, "--"}, args)
+	return slices.Concat(bubblewrap(box), []string{"--chdir", resolve(worktree), "--"}, args)
 }
 
 func confinesCommands(roles config.Roles, settings config.Settings) bool {
@@ -64,9 +89,13 @@ func confinesCommands(roles config.Roles, settings config.Settings) bool {
 	})
 }
 
+const bubblewrapOptions = "--unshare-all --die-with-parent --new-session --cap-drop ALL " +
+	"--ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --setenv TMPDIR /tmp"
+
 func bubblewrap(box *clients.Sandbox) []string {
-	args := strings.Fields("bwrap --unshare-all --die-with-parent --new-session --cap-drop ALL " +
-		"--ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --setenv TMPDIR /tmp")
+	// A shell in the worktree would look for it in the relative folders of PATH too.
+	program, _ := exec.LookPath("bwrap") // checkSandbox explains a failure
+	args := append([]string{cmp.Or(program, "bwrap")}, strings.Fields(bubblewrapOptions)...)
 	if box.Network {
 		args = append(args, "--share-net")
 	}
@@ -183,10 +212,12 @@ func checkSandbox(programs []string) error {
 				name, strings.Replace(name, "bwrap", "bubblewrap", 1), otherwise)
 		}
 	}
-	out, err := exec.Command("bwrap", "--unshare-all", "--ro-bind", "/", "/", "true").CombinedOutput()
+	out, err := exec.Command("bwrap", strings.Fields(bubblewrapOptions+" true")...).CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("bubblewrap cannot make the agents' sandbox here (%w): %s\n"+
-			"It needs user namespaces, which a container or AppArmor may forbid.\n%s",
+			"It needs user namespaces. On Ubuntu 24.04 and later, this allows them to all programs until a reboot:\n"+
+			"  sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0\n"+
+			"Elsewhere, see `sysctl user.max_user_namespaces`, or your container's options.\n%s",
 			err, strings.TrimSpace(string(out)), otherwise)
 	}
 	return nil

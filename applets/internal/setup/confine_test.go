@@ -77,6 +77,9 @@ func TestWhatAConfinedCommandReaches(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		if !filepath.IsAbs(args[0]) {
+			t.Fatalf("a shell could find %s among the agents' files", args[0])
+		}
 		cmd := exec.Command(args[0], args[1:]...)
 		cmd.Dir = worktree
 		if out, err := cmd.CombinedOutput(); (err == nil) != c.succeeds {

@@ -16,6 +16,9 @@ import (
 	"swarmbox/protocol/project"
 )
 
+// usedFile, in a worktree's git folder, says that a sandbox has been let write there.
+const usedFile = "swarmbox-used"
+
 func (plan *Plan) isSandboxed(role config.Role, settings config.Settings) bool {
 	client, _ := clients.Lookup(role.Agent)
 	return !settings.Unconfined && client.Sandboxes(plan.window(role.Name).Args)
@@ -91,13 +94,17 @@ func agentSandbox(root, worktree string, settings config.Settings) (*clients.San
 		return nil, err
 	}
 	box.Ignored = repo.UserIgnores()
+	box.Filters = repo.FilterSettings()
 	box.GitSettings, _ = strconv.Atoi(os.Getenv("GIT_CONFIG_COUNT"))
 	// Only what exists can be protected, and git takes these for absent while empty.
 	own := layout.GitDir + "/config.worktree"
-	err = errors.Join(touch(own), touch(layout.Common+"/packed-refs"), os.MkdirAll(layout.Common+"/hooks", 0o777))
+	err = errors.Join(touch(own), touch(layout.Common+"/packed-refs"))
+	folders := []string{"hooks", "info", "modules", gitcli.MoverDir}
+	for _, name := range folders {
+		err = errors.Join(err, os.MkdirAll(filepath.Join(layout.Common, name), 0o777))
+	}
 	box.Write = append(box.Write, layout.GitDir)
-	box.ReadOnly = slices.Concat(box.ReadOnly, []string{own},
-		existing(layout.Common, "config", "hooks", "info", "modules"))
+	box.ReadOnly = slices.Concat(box.ReadOnly, []string{own}, existing(layout.Common, append(folders, "config")...))
 	if worktree == root {
 		box.ReadOnly = append(box.ReadOnly, existing(root, project.ConfigDir, project.WorktreesDir)...)
 	}
@@ -105,10 +112,20 @@ func agentSandbox(root, worktree string, settings config.Settings) (*clients.San
 		box.ReadOnly = append(box.ReadOnly, existing(layout.Common, "worktrees")...)
 		return box, err
 	}
-	// Claude Code opens all of the shared folder by itself, so its parts are named.
-	box.Write = append(box.Write, existing(layout.Common, "objects", "lfs", "rr-cache")...)
+	err = errors.Join(err, touch(filepath.Join(layout.GitDir, usedFile)))
+	// Claude Code opens all of the shared folder by itself, and closing that would close
+	// what a commit needs too. So its parts are named.
+	// They are made now, or a link that an agent put in their place would be granted next.
+	shared := []string{"objects", "lfs"}
+	if rerere, _ := repo.Setting("rerere.enabled"); rerere != "" { // unasked, the folder would turn it on
+		shared = append(shared, "rr-cache")
+	}
+	for _, name := range shared {
+		err = errors.Join(err, os.MkdirAll(filepath.Join(layout.Common, name), 0o777))
+	}
+	box.Write = append(box.Write, existing(layout.Common, shared...)...)
 	box.ReadOnly = slices.Concat(box.ReadOnly, []string{worktree + "/.git"},
-		existing(layout.GitDir, "commondir", "gitdir", readyFile),
+		existing(layout.GitDir, "commondir", "gitdir", readyFile, usedFile),
 		existing(layout.Common, "HEAD", "index", "packed-refs"))
 	refs := existing(layout.Common, "refs", "logs", "reftable")
 	if settings.Land == "" {

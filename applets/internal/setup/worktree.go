@@ -24,26 +24,29 @@ const (
 	readyFile = "swarmbox-ready"
 )
 
+// IsReady reports whether ReadyWorktree has succeeded in a worktree, with this command.
+func IsReady(worktree, command string) bool {
+	gitDir := project.GitLink(worktree)
+	done, err := project.ReadConfig(filepath.Join(gitDir, readyFile))
+	return gitDir != "" && err == nil && string(done) == command+"\n"
+}
+
 // ReadyWorktree gives a worktree its submodules and the root's included files, and
 // runs the setting `setup` in it, if command is not "". Once all that has
 // succeeded it does nothing, until the command changes. What the command prints
-// goes to output.
-func ReadyWorktree(ctx context.Context, root, worktree, command string, output io.Writer) error {
-	gitDir := project.GitLink(worktree)
-	if worktree == root || gitDir == "" {
+// goes to output. A worktree that holds more than the branch's files needs a Sandbox.
+func ReadyWorktree(ctx context.Context, root string, worktree gitcli.Repo, command string, output io.Writer) error {
+	gitDir := project.GitLink(worktree.Dir)
+	if worktree.Dir == root || gitDir == "" || IsReady(worktree.Dir, command) {
 		return nil
 	}
-	record := filepath.Join(gitDir, readyFile)
-	if done, err := project.ReadConfig(record); err == nil && string(done) == command+"\n" {
-		return nil
-	}
-	if err := (gitcli.Repo{Dir: worktree}).UpdateSubmodules(); err != nil {
+	if err := worktree.UpdateSubmodules(); err != nil {
 		return fmt.Errorf("cannot get the submodules of %s: %w\n"+
 			"Run `git submodule update --init` in %s, or leave one out with `git config submodule.NAME.update none`",
-			worktree, err, root)
+			worktree.Dir, err, root)
 	}
 	if err := copyIncluded(root, worktree, output); err != nil {
-		return fmt.Errorf("cannot copy what %s names to %s: %w", includeFile, worktree, err)
+		return fmt.Errorf("cannot copy what %s names to %s: %w", includeFile, worktree.Dir, err)
 	}
 	if command != "" {
 		if err := runSetup(ctx, worktree, command, output); err != nil {
@@ -58,23 +61,28 @@ func ReadyWorktree(ctx context.Context, root, worktree, command string, output i
 	return Files{readyFile: []byte(command + "\n")}.write(dir)
 }
 
-func runSetup(ctx context.Context, worktree, command string, output io.Writer) error {
-	fmt.Fprintf(output, "Setting up %s: %s\n", worktree, command)
-	cmd := exec.Command("sh", "-c", command)
-	cmd.Dir = worktree
-	cmd.Env = append(gitcli.Environ(), "PWD="+worktree)
+func runSetup(ctx context.Context, worktree gitcli.Repo, command string, output io.Writer) error {
+	fmt.Fprintf(output, "Setting up %s: %s\n", worktree.Dir, command)
+	args := slices.Concat(worktree.Sandbox, []string{"sh", "-c", command})
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Dir = worktree.Dir
+	cmd.Env = append(gitcli.Environ(), "PWD="+worktree.Dir)
 	cmd.Stdout, cmd.Stderr = output, output
 	status, err := process.RunGroup(ctx, cmd)
 	if err == nil && process.ExitCode(status) != 0 {
 		err = fmt.Errorf("exit status %d", process.ExitCode(status))
 	}
-	if err != nil {
-		return fmt.Errorf("`setup %s` failed in %s (%w).\nMend it; the next start runs it again", command, worktree, err)
+	if err == nil {
+		return nil
 	}
-	return nil
+	remedy := "Mend it; the next start runs it again"
+	if worktree.Sandbox != nil {
+		remedy += ".\nIt ran in a sandbox, since an agent has worked there. For the network, set `confine writes` this once"
+	}
+	return fmt.Errorf("`setup %s` failed in %s (%w).\n%s", command, worktree.Dir, err, remedy)
 }
 
-func copyIncluded(root, worktree string, output io.Writer) error {
+func copyIncluded(root string, worktree gitcli.Repo, output io.Writer) error {
 	if !project.Exists(filepath.Join(root, includeFile)) {
 		return nil
 	}
@@ -90,15 +98,15 @@ func copyIncluded(root, worktree string, output io.Writer) error {
 		return err
 	}
 	// A secret that only an uncommitted .gitignore hides would be in the agent's next commit.
-	hidden, err := gitcli.Repo{Dir: worktree}.Ignored(files)
+	hidden, err := worktree.Ignored(files)
 	if err != nil {
 		return err
 	}
 	if len(hidden) < len(files) {
 		fmt.Fprintf(output, "%s lacks %d of the files that %s names, since its own .gitignore does not hide them.\n",
-			worktree, len(files)-len(hidden), includeFile)
+			worktree.Dir, len(files)-len(hidden), includeFile)
 	}
-	top, err := os.OpenRoot(worktree)
+	top, err := os.OpenRoot(worktree.Dir)
 	if err != nil {
 		return err
 	}
