@@ -113,7 +113,8 @@ func newRunner(env *cli.Env, proj *project.Project, role config.Role, given []st
 		// The agent that `up` runs may itself be this `work`.
 		_, running := process.Agent(proj, role.Name)
 		if running && env.Getenv(cli.RoleVariable) != protocol.RoleOf(role.Name) {
-			return nil, cli.Failf("`swarmbox up` already runs an agent for %s. Two would do each task twice.", role.Name)
+			return nil, cli.Failf("`swarmbox up` already runs an agent for %s. Two would do each task twice.",
+				role.Name)
 		}
 	}
 	// Made now, so that a slip in its name is told at once.

@@ -54,7 +54,8 @@ func (r *runner) command() (c command, err error) {
 		from = root
 		err = r.useAgent(&c)
 	} else {
-		c.Env, err = setup.AgentEnvironment(role.Name, setup.Links{Root: root, Worktree: role.Path, Owner: "work " + role.Name})
+		links := setup.Links{Root: root, Worktree: role.Path, Owner: "work " + role.Name}
+		c.Env, err = setup.AgentEnvironment(role.Name, links)
 	}
 	if err == nil && c.reader == nil {
 		c.prompt, err = setup.HeadlessPrompt(root, role)

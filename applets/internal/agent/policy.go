@@ -54,10 +54,12 @@ const (
 // Only failures outside an outage count against work. So a program that fails on
 // everything costs at most the two tasks that came before the third.
 func judge(s *protocol.Setbacks, ids []string, result Result, began, now time.Time) Verdict {
-	maps.DeleteFunc(s.Strikes, func(_ string, strike protocol.Strike) bool { return now.Sub(strike.At) > forgetAfter })
+	isOld := func(_ string, strike protocol.Strike) bool { return now.Sub(strike.At) > forgetAfter }
+	maps.DeleteFunc(s.Strikes, isOld)
 	// Another worker may have met the outage while this run was under way.
 	informed := !began.Before(s.Outage.Met)
-	if informed && (!s.Outage.Lasts(began) || result.Kind == Succeeded || result.Kind == Crashed && !s.Outage.Inferred) {
+	disproved := result.Kind == Succeeded || result.Kind == Crashed && !s.Outage.Inferred
+	if informed && (disproved || !s.Outage.Lasts(began)) {
 		s.Outage = protocol.Outage{}
 	}
 	switch result.Kind {

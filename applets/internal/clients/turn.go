@@ -56,7 +56,8 @@ func claudeReset(message string, now time.Time) time.Time {
 		return time.Time{}
 	}
 	day := cmp.Or(match[1], now.Format("Jan 2")) + now.Format(" 2006 ")
-	reset, err := time.ParseInLocation("Jan 2 2006 3:04pm", day+match[2]+cmp.Or(match[3], ":00")+match[4], now.Location())
+	clock := match[2] + cmp.Or(match[3], ":00") + match[4]
+	reset, err := time.ParseInLocation("Jan 2 2006 3:04pm", day+clock, now.Location())
 	switch {
 	case err != nil || now.Sub(reset) < time.Hour:
 		return reset
@@ -80,7 +81,9 @@ func lastCodexTurn(_, worktree string) (t Turn) {
 		if e.Payload.Type == "task_complete" {
 			message := e.Payload.Error.Message
 			t.Ended = e.Timestamp
-			t.Report = Report{LastWords: message, Outage: codexOutage(message), Reset: codexReset(message, t.Ended.Local())}
+			t.LastWords = message
+			t.Outage = codexOutage(message)
+			t.Reset = codexReset(message, t.Ended.Local())
 		}
 	}
 	return t

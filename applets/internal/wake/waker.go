@@ -123,7 +123,8 @@ func (w *Waker) run(ctx context.Context) {
 		var alarm <-chan time.Time
 		at := w.step(ctx)
 		// Nothing tells the daemon when a client meets an outage.
-		if soon := time.Now().Add(recheck); w.role.LastTurn != nil && w.schedule.open() && (at.IsZero() || at.After(soon)) {
+		soon := time.Now().Add(recheck)
+		if w.role.LastTurn != nil && w.schedule.open() && (at.IsZero() || at.After(soon)) {
 			at = soon
 		}
 		if !at.IsZero() {
