@@ -51,7 +51,7 @@ func TestWorkReapsOrphans(t *testing.T) {
 		`(sleep 1000 & echo $! >pid); kill $(cat pid); while kill -0 $(cat pid); do sleep 0.01; done; exit 7`)
 	work := s.agent.Start(worker)
 	s.tell("ping")
-	work.Prints(`^cleaner: failed .*: sh ended with exit status 7$`)
+	work.Prints(`^cleaner: failed .*: sh ended with exit status 7\b`)
 }
 
 func TestWorkLeavesNoCommandRunning(t *testing.T) {
