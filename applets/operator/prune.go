@@ -41,11 +41,7 @@ func Prune(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	logs, err := pruneWorkLogs(proj, job.Before, *dryRun)
-	if err != nil {
-		return err
-	}
-	logs += len(old.logs)
+	logs := old.countLogs()
 	released := len(old.refs) + logs
 	if released > 0 && !*asJSON {
 		verb := "Deleted"
