@@ -24,7 +24,8 @@ func Main(version string, args []string) int {
 	if err != nil {
 		dir = "/"
 	}
-	env := &cli.Env{Dir: dir, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv, Now: time.Now, Version: strings.TrimSpace(version)}
+	env := &cli.Env{Dir: dir, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv,
+		Now: time.Now, Version: strings.TrimSpace(version)}
 	if len(args) == 0 {
 		args = []string{program}
 	}
@@ -44,7 +45,8 @@ func Main(version string, args []string) int {
 	}
 	applet, ok := lookup(args[0])
 	if !ok {
-		env.Notef("%s: unknown command %s; did you mean `%s`?\n`%[1]s` alone lists the commands.", program, protocol.Quote(args[0]), protocol.Nearest(args[0], listedNames()))
+		env.Notef("%s: unknown command %s; did you mean `%s`?\n`%[1]s` alone lists the commands.",
+			program, protocol.Quote(args[0]), protocol.Nearest(args[0], listedNames()))
 		return 1
 	}
 	env.Name, env.Args = program+" "+applet.Name, args[1:]

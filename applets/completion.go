@@ -92,8 +92,11 @@ func choices(env *cli.Env, before []string, word string) []string {
 	case slices.Contains(before, "--"):
 		return nil
 	case strings.HasPrefix(word, "-"):
-		options := strings.FieldsFunc(applet.Args+" --help", func(r rune) bool { return strings.ContainsRune(" []()|=", r) })
-		return slices.DeleteFunc(options, func(option string) bool { return !strings.HasPrefix(option, "--") || option == "--" })
+		separates := func(r rune) bool { return strings.ContainsRune(" []()|=", r) }
+		options := strings.FieldsFunc(applet.Args+" --help", separates)
+		return slices.DeleteFunc(options, func(option string) bool {
+			return !strings.HasPrefix(option, "--") || option == "--"
+		})
 	case previous == "--agent":
 		return clients.Names()
 	case previous == "init":

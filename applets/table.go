@@ -46,7 +46,8 @@ func groups() [5]group {
 	return [...]group{{"Run a swarm", 10, []cli.Applet{
 		{Name: "demo", Run: demo.Run, Summary: "Watch three scripted agents take four tasks to their ends",
 			Details: "Runs in a temporary repository, with no account or network, and cleans up."},
-		{Name: "init", Run: launcher.Init, Args: "PACK [--agent NAME] [--check COMMAND | --shared]", Summary: "Write swarmforge/ for a pack of roles",
+		{Name: "init", Run: launcher.Init, Args: "PACK [--agent NAME] [--check COMMAND | --shared]",
+			Summary: "Write swarmforge/ for a pack of roles",
 			Details: `Overwrites nothing. The packs:
 
   solo       coder
@@ -58,7 +59,8 @@ func groups() [5]group {
   --agent NAME     a client or any program; by default the first client on PATH
   --check COMMAND  what a task must pass to land; by default the project's tests
   --shared         no landing: the first role works in your own checkout`},
-		{Name: "up", Run: launcher.Up, Args: "[--headless] [--keep | --fresh] [--roles A,B]", Summary: "Start the agents and handoffd, or whatever of them is down",
+		{Name: "up", Run: launcher.Up, Args: "[--headless] [--keep | --fresh] [--roles A,B]",
+			Summary: "Start the agents and handoffd, or whatever of them is down",
 			Details: `With --headless, every role runs as under work, with no tmux, until down.
 
 Without the setting land, when nothing runs and no mail is open, the roles'
@@ -71,9 +73,11 @@ branches are fast-forwarded to HEAD. If one has commits that HEAD lacks, choose:
 			Details: "By default the first role's. The status line says how to switch and to leave."},
 		{Name: "down", Run: launcher.Down, Args: "[--roles A,B]", Summary: "Stop handoffd and the agents",
 			Details: "Queues, worktrees and branches stay.\n\n" + rolesOption},
-		{Name: "prepare", Run: launcher.Prepare, Args: "[--roles A,B]", Summary: "Make the worktrees, runtime files and links, without tmux",
+		{Name: "prepare", Run: launcher.Prepare, Args: "[--roles A,B]",
+			Summary: "Make the worktrees, runtime files and links, without tmux",
 			Details: rolesOption},
-		{Name: "work", Run: launcher.Work, Args: "ROLE [-- COMMAND...]", Summary: "Be a role without tmux: run a command for each piece of its work",
+		{Name: "work", Run: launcher.Work, Args: "ROLE [-- COMMAND...]",
+			Summary: "Be a role without tmux: run a command for each piece of its work",
 			Details: `The command, by default the role's agent, runs in each worker's worktree, with
 the prompts and the work on stdin. The work is completed when it exits with 0
 and any task has been handed on. Exit 75 is an outage, which pauses the role.
@@ -101,21 +105,30 @@ TERM leaves the work for the next start.`},
 		{Name: "wait", Run: inspect.Wait, Args: "[TASK] [--timeout DURATION] [--json]",
 			Summary: "Wait until a task has ended, or nothing can move by itself",
 			Details: "Prints the commit. Exits 0 finished, 3 failed or cancelled, 4 needs a person,\n5 timed out."},
-		{Name: "status", Run: inspect.Status, Args: "[--watch] [--json]", Summary: "Show each role, what is stuck, and how to mend it",
-			Details: "Exits 1 if anything needs a person.\n\n  --watch  a screen to leave open: what needs you, and the tasks as they move"},
-		{Name: "trace", Run: inspect.Trace, Args: "[TASK-OR-ID] [--mermaid | --json]", Summary: "Draw how long work waited and took at each role",
+		{Name: "status", Run: inspect.Status, Args: "[--watch] [--json]",
+			Summary: "Show each role, what is stuck, and how to mend it",
+			Details: "Exits 1 if anything needs a person.\n\n" +
+				"  --watch  a screen to leave open: what needs you, and the tasks as they move"},
+		{Name: "trace", Run: inspect.Trace, Args: "[TASK-OR-ID] [--mermaid | --json]",
+			Summary: "Draw how long work waited and took at each role",
 			Details: "Without an argument, the latest 20 hops.\n\n  --mermaid  print a sequence diagram"},
-		{Name: "answer", Run: operator.Answer, Args: "TASK (TEXT | --file PATH)", Summary: "Send a held task back to work, with your words",
+		{Name: "answer", Run: operator.Answer, Args: "TASK (TEXT | --file PATH)",
+			Summary: "Send a held task back to work, with your words",
 			Details: "Answers a question, or asks for rework. At most 4,000 characters; - is stdin."},
 		{Name: "approve", Run: operator.Approve, Args: "TASK", Summary: "Let a held task go on as it is"},
 		{Name: "retry", Run: operator.Retry, Args: "TASK-OR-ID | --all", Summary: "Let a failed task or handoff go on",
 			Details: "A task goes on from the role where it stopped."},
-		{Name: "cancel", Run: operator.Cancel, Args: "TASK-OR-ID", Summary: "Cancel a task or a handoff, or dismiss a failure",
+		{Name: "cancel", Run: operator.Cancel, Args: "TASK-OR-ID",
+			Summary: "Cancel a task or a handoff, or dismiss a failure",
 			Details: "Its files are kept. An agent that is working on it is not interrupted."},
-		{Name: "doctor", Run: operator.Doctor, Args: "[--fix] [--json]", Summary: "Check the tools, configuration, links and queues",
-			Details: "Exits 1 while a fault remains.\n\n  --fix  make the repairs that it names; no handoff is deleted"},
-		{Name: "prune", Run: operator.Prune, Args: "--older-than DURATION [--dry-run] [--json]", Summary: "Move old history into an archive",
-			Details: "Sent and completed files go into a .tar.gz in .swarmforge/archive/. The refs and\nlogs of finished and cancelled tasks are deleted. A duration is like 12h or 7d."},
+		{Name: "doctor", Run: operator.Doctor, Args: "[--fix] [--json]",
+			Summary: "Check the tools, configuration, links and queues",
+			Details: "Exits 1 while a fault remains.\n\n" +
+				"  --fix  make the repairs that it names; no handoff is deleted"},
+		{Name: "prune", Run: operator.Prune, Args: "--older-than DURATION [--dry-run] [--json]",
+			Summary: "Move old history into an archive",
+			Details: "Sent and completed files go into a .tar.gz in .swarmforge/archive/. The refs and\n" +
+				"logs of finished and cancelled tasks are deleted. A duration is like 12h or 7d."},
 	}}, {"Helpers, which agents run under these names", 22, []cli.Applet{
 		{Name: "swarm_handoff.sh", Run: helpers.Send, Args: "DRAFT [--json]", Summary: "Check a draft and queue it",
 			Details: `Prints HANDOFF QUEUED and deletes the draft; - reads it from stdin. A draft is
@@ -128,29 +141,43 @@ one of these:
   commit: 10 hex digits
 
 By default the commit is HEAD, and the priority is the current work's, or 50.`},
-		{Name: "ready_for_next.sh", Run: helpers.Ready(""), Args: readyArgs, Summary: "Accept or resume work", Details: readyDetails},
-		{Name: "ready_for_next_task.sh", Run: helpers.Ready(config.TaskMode), Args: readyArgs, Summary: "Accept or resume one task", Details: readyDetails},
-		{Name: "ready_for_next_batch.sh", Run: helpers.Ready(config.BatchMode), Args: readyArgs, Summary: "Accept or resume a batch", Details: readyDetails},
-		{Name: "done_with_current.sh", Run: helpers.Done(""), Args: doneArgs, Summary: "Complete the current work, and accept the next", Details: doneDetails},
-		{Name: "done_with_current_task.sh", Run: helpers.Done(config.TaskMode), Args: doneArgs, Summary: "Complete the current task", Details: doneDetails},
-		{Name: "done_with_current_batch.sh", Run: helpers.Done(config.BatchMode), Args: doneArgs, Summary: "Complete the current batch", Details: doneDetails},
-		{Name: "merge_and_process", Run: helpers.Merge, Args: "SENDER COMMIT", Summary: "Merge a commit into the role's worktree",
+		{Name: "ready_for_next.sh", Run: helpers.Ready(""), Args: readyArgs, Summary: "Accept or resume work",
+			Details: readyDetails},
+		{Name: "ready_for_next_task.sh", Run: helpers.Ready(config.TaskMode), Args: readyArgs,
+			Summary: "Accept or resume one task", Details: readyDetails},
+		{Name: "ready_for_next_batch.sh", Run: helpers.Ready(config.BatchMode), Args: readyArgs,
+			Summary: "Accept or resume a batch", Details: readyDetails},
+		{Name: "done_with_current.sh", Run: helpers.Done(""), Args: doneArgs,
+			Summary: "Complete the current work, and accept the next", Details: doneDetails},
+		{Name: "done_with_current_task.sh", Run: helpers.Done(config.TaskMode), Args: doneArgs,
+			Summary: "Complete the current task", Details: doneDetails},
+		{Name: "done_with_current_batch.sh", Run: helpers.Done(config.BatchMode), Args: doneArgs,
+			Summary: "Complete the current batch", Details: doneDetails},
+		{Name: "merge_and_process", Run: helpers.Merge, Args: "SENDER COMMIT",
+			Summary: "Merge a commit into the role's worktree",
 			Details: "Prints MERGED. On a conflict it exits 1, lists the files and leaves the merge open."},
 	}}, {"Set-up", 22, []cli.Applet{
-		{Name: "handoffd", Run: daemon.Run, Args: "[ROOT] [--roles A,B]", Summary: "Deliver mail and wake agents, in the foreground",
-			Details: "It also lands tasks. It stops on TERM, INT, HUP or its stop file. Its log is in\n.swarmforge/daemon/.\n\n" + rolesOption},
-		{Name: "stop_handoff_daemon.sh", Run: daemon.Stop, Args: "[ROOT] [--roles A,B]", Summary: "Stop handoffd, and return once it is gone", Details: rolesOption},
+		{Name: "handoffd", Run: daemon.Run, Args: "[ROOT] [--roles A,B]",
+			Summary: "Deliver mail and wake agents, in the foreground",
+			Details: "It also lands tasks. It stops on TERM, INT, HUP or its stop file. Its log is in\n" +
+				".swarmforge/daemon/.\n\n" + rolesOption},
+		{Name: "stop_handoff_daemon.sh", Run: daemon.Stop, Args: "[ROOT] [--roles A,B]",
+			Summary: "Stop handoffd, and return once it is gone", Details: rolesOption},
 		{Name: "install", Run: launcher.Install, Args: "DIR [--force]", Summary: "Link the helpers' names in a folder",
 			Details: "  --force  replace other files of those names, and SwarmForge's handoffd.bb"},
 		{Name: "completion", Run: completion, Args: "bash|zsh", Summary: "Print shell completions",
 			Details: `In your shell's start-up file: eval "$(swarmbox completion bash)"`},
 		{Name: "version", Run: version, Summary: "Print the version"},
 	}}, {"", 0, []cli.Applet{
-		{Name: launcher.SuperviseAgentName, Run: launcher.SuperviseAgent, Args: "ROLE ROOT SOCKET ENVIRONMENT-FILE", Summary: "Run an agent in its pane, for `swarmbox up`"},
-		{Name: launcher.SuperviseDaemonName, Run: launcher.SuperviseDaemon, Args: "ROOT [--roles A,B]", Summary: "Keep handoffd running, for `swarmbox up`"},
-		{Name: launcher.SuperviseWorkerName, Run: launcher.SuperviseWorker, Args: "WORKER ROOT", Summary: "Keep a headless worker running, for `swarmbox up`"},
+		{Name: launcher.SuperviseAgentName, Run: launcher.SuperviseAgent, Args: "ROLE ROOT SOCKET ENVIRONMENT-FILE",
+			Summary: "Run an agent in its pane, for `swarmbox up`"},
+		{Name: launcher.SuperviseDaemonName, Run: launcher.SuperviseDaemon, Args: "ROOT [--roles A,B]",
+			Summary: "Keep handoffd running, for `swarmbox up`"},
+		{Name: launcher.SuperviseWorkerName, Run: launcher.SuperviseWorker, Args: "WORKER ROOT",
+			Summary: "Keep a headless worker running, for `swarmbox up`"},
 		{Name: launcher.MoveWorktreeName, Run: launcher.MoveWorktree, Args: "[--done]",
 			Summary: "Move a worktree inside a sandbox, for `swarmbox work`"},
-		{Name: "complete-word", Run: completeWord, Args: "-- WORD...", Summary: "Complete a command line, for `swarmbox completion`"},
+		{Name: "complete-word", Run: completeWord, Args: "-- WORD...",
+			Summary: "Complete a command line, for `swarmbox completion`"},
 	}}}
 }

@@ -206,7 +206,8 @@ func (d *Draft) Refuse(path string, faults Faults) *Refusal {
 	for _, kind := range []string{GitHandoff, Note} {
 		if d.Type == kind || d.Type == "" {
 			example := Draft{Type: kind, To: []string{"<role>[,<role>...]"}, Priority: DefaultPriority,
-				Task: "<short-stable-task-name>", Commit: "<commit-abbrev>", Message: "<one line of up to 80 characters>"}
+				Task: "<short-stable-task-name>", Commit: "<commit-abbrev>",
+				Message: "<one line of up to 80 characters>"}
 			repair += "\nExpected " + kind + " format:\n\n" + example.String()
 		}
 	}

@@ -18,7 +18,8 @@ func Lines(data []byte, faults *Faults) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
 		if !utf8.Valid(data) {
 			valid := strings.IndexRune(string(data), utf8.RuneError)
-			faults.Add(1+strings.Count(string(data[:valid]), "\n"), "the bytes here are not UTF-8; save the file as UTF-8.")
+			faults.Add(1+strings.Count(string(data[:valid]), "\n"),
+				"the bytes here are not UTF-8; save the file as UTF-8.")
 			return
 		}
 		number := 0

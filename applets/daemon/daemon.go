@@ -171,6 +171,7 @@ func (d *daemon) shutDown() {
 func (d *daemon) loop(ctx context.Context) {
 	timer := time.NewTimer(0)
 	var nextLook, nextBeat time.Time
+	mustPause := func() bool { return len(d.rung) > 0 || ctx.Err() != nil || time.Now().After(nextLook) }
 	for ctx.Err() == nil && !d.lock.StopAsked() {
 		// Before every delivery, so that mail for a role just added is not refused.
 		if d.runtime.Changed() {
@@ -188,7 +189,7 @@ func (d *daemon) loop(ctx context.Context) {
 			d.look(beat)
 			nextLook = now.Add(d.interval())
 		}
-		more := d.courier.Deliver(func() bool { return len(d.rung) > 0 || ctx.Err() != nil || time.Now().After(nextLook) })
+		more := d.courier.Deliver(mustPause)
 		if d.dispatch() {
 			timer.Reset(lockedRetry)
 		} else {

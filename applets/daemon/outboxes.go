@@ -74,7 +74,8 @@ func (d *daemon) lease(o *outbox) error {
 	if o.Held() {
 		return nil
 	}
-	err := o.Take(d.proj, delivery.Heartbeat{Daemon: d.name, Host: delivery.Host(), PID: os.Getpid(), Version: d.env.Version}, d.rung)
+	me := delivery.Heartbeat{Daemon: d.name, Host: delivery.Host(), PID: os.Getpid(), Version: d.env.Version}
+	err := o.Take(d.proj, me, d.rung)
 	d.complain("not serving "+o.Worktree, err)
 	if err == nil {
 		d.courier.Serve(o.Worktree)

@@ -51,6 +51,7 @@ func (d *daemon) availableAmong(workers config.Roles) func(*queue.Queue) bool {
 	anyAgent := sync.OnceValue(func() bool { return slices.ContainsFunc(workers, hasAgent) })
 	return func(q *queue.Queue) bool {
 		worker, _ := workers.Find(q.Residents[0])
-		return !d.settings.IsRetired(worker.Name) && !rolestate.Of(q, worker.Name).Running() && (hasAgent(worker) || !anyAgent())
+		return !d.settings.IsRetired(worker.Name) && !rolestate.Of(q, worker.Name).Running() &&
+			(hasAgent(worker) || !anyAgent())
 	}
 }

@@ -52,7 +52,8 @@ func (r *report) end(status, text string) error {
 }
 
 func (r *report) print(text string) error {
-	if strings.ContainsFunc(text, func(c rune) bool { return c < ' ' && c != '\n' || c > '~' }) && cli.IsTerminal(r.env.Stdout) {
+	isSpecial := func(c rune) bool { return c < ' ' && c != '\n' || c > '~' }
+	if strings.ContainsFunc(text, isSpecial) && cli.IsTerminal(r.env.Stdout) {
 		text = cli.PrintableLines(text)
 	}
 	_, err := io.WriteString(r.env.Stdout, text)
@@ -94,14 +95,17 @@ func (r *report) AuditRequired(draft *protocol.Draft, head string, uncommitted [
 	r.Uncommitted = uncommitted
 	text := fmt.Sprintf("AUDIT_REQUIRED\nHANDOFF_NOT_QUEUED\nReview commit %s for task %s before it goes to %s:\n",
 		draft.Commit, draft.Task, strings.Join(draft.To, ","))
-	text += "- Does it do all that the task and your role ask for, and nothing else?\n- Do the project's tests pass on it?\n"
+	text += "- Does it do all that the task and your role ask for, and nothing else?\n" +
+		"- Do the project's tests pass on it?\n"
 	if head != "" && head != draft.Head {
-		text += "- HEAD is " + protocol.Short(head) + ", and the draft names another commit. To send HEAD, leave that line out.\n"
+		text += "- HEAD is " + protocol.Short(head) +
+			", and the draft names another commit. To send HEAD, leave that line out.\n"
 	}
 	if len(uncommitted) > 0 {
 		text += "- These files are uncommitted, and will not be handed on:\n" + agent.ListFiles(uncommitted) + "\n"
 	}
-	return r.end("AUDIT_REQUIRED", text+"If it is right, run the same command again. If not, mend it, commit, and hand on the new commit.\n")
+	return r.end("AUDIT_REQUIRED", text+"If it is right, run the same command again. If not, mend it, commit, "+
+		"and hand on the new commit.\n")
 }
 
 func (r *report) Completed(work *queue.Work) error {

@@ -16,7 +16,8 @@ import (
 // Status is `swarmbox status`.
 func Status(env *cli.Env) error {
 	flags := env.Flags()
-	asJSON, watch := flags.Bool("json", false, ""), flags.Bool("watch", false, "")
+	asJSON := flags.Bool("json", false, "")
+	watch := flags.Bool("watch", false, "")
 	if err := flags.None(); err != nil {
 		return err
 	}
@@ -108,7 +109,8 @@ func statusLines(o *health.Snapshot, now time.Time, room int, painter cli.Painte
 	}
 	if o.Healthy {
 		return append(lines, painter.Paint(cli.Green, "Nothing is stuck."))
-	} else if len(notes) > 0 {
+	}
+	if len(notes) > 0 {
 		lines = append(lines, "")
 	}
 	lines = append(lines, painter.Paint(cli.Red, cli.Count(len(o.Stalls), "stall")+":"))

@@ -44,7 +44,8 @@ func (t *trail) timeline(room int, painter cli.Painter) []string {
 			tab.Add(cli.Cell{Text: lane, Colour: cli.Bold}, cli.Cell{Text: hop.From},
 				cli.Cell{Text: hop.label()}, cli.Cell{},
 				cli.Cell{Text: cli.Age(hop.waited.length())}, cli.Cell{Text: worked})
-			rows, lane = append(rows, hop), ""
+			rows = append(rows, hop)
+			lane = ""
 		}
 	}
 	_, spare := tab.Fit(room)
@@ -118,7 +119,8 @@ func (t *trail) slowest() (role string, worked time.Duration) {
 		counted := map[int64]bool{}
 		for _, hop := range t.Hops {
 			if began := hop.worked.from.UnixMilli(); hop.To == lane && !counted[began] {
-				total, counted[began] = total+hop.worked.length(), true
+				total += hop.worked.length()
+				counted[began] = true
 			}
 		}
 		if total > worked {

@@ -59,11 +59,13 @@ type trail struct {
 // Trace is `swarmbox trace`.
 func Trace(env *cli.Env) error {
 	flags := env.Flags()
-	asJSON, mermaid := flags.Bool("json", false, ""), flags.Bool("mermaid", false, "")
+	asJSON := flags.Bool("json", false, "")
+	mermaid := flags.Bool("mermaid", false, "")
 	ref, err := flags.Optional()
 	if err != nil {
 		return err
-	} else if *asJSON && *mermaid {
+	}
+	if *asJSON && *mermaid {
 		return cli.Usagef("choose one of --json and --mermaid")
 	}
 	proj, err := env.Project("")

@@ -28,7 +28,8 @@ func (w *waiter) look() (seen progress, err error) {
 	if seen, err = look(); seen.end == nil || err != nil {
 		return seen, err
 	}
-	if seen, err = look(); seen.end != nil && seen.end.Result == finished && w.ref == "" {
+	seen, err = look()
+	if seen.end != nil && seen.end.Result == finished && w.ref == "" {
 		seen.end.Commit, err = w.lastCommit()
 	}
 	return seen, err

@@ -77,9 +77,11 @@ func untouched(proj *project.Project, ref string, cancelling bool) error {
 	case err != nil:
 		return err
 	case len(hops) == 0:
-		return cli.Failf("%s\n`swarmbox tasks` shows the tasks, and `swarmbox trace` the ids.", cli.UnknownTask(proj, ref))
+		return cli.Failf("%s\n`swarmbox tasks` shows the tasks, and `swarmbox trace` the ids.",
+			cli.UnknownTask(proj, ref))
 	case !slices.ContainsFunc(hops, func(hop history.Hop) bool { return hop.Is(ref) }):
-		return cli.Failf("%s went down no chain. Give the id of one of its handoffs; the latest is %s.", protocol.Quote(ref), hops[len(hops)-1].Get(protocol.ID))
+		return cli.Failf("%s went down no chain. Give the id of one of its handoffs; the latest is %s.",
+			protocol.Quote(ref), hops[len(hops)-1].Get(protocol.ID))
 	case hops[0].Stage == history.Queued && cancelling:
 		return cli.Failf("%s is being delivered.\nTry again in a moment.", protocol.Quote(ref))
 	}

@@ -12,7 +12,8 @@ import (
 // Doctor is `swarmbox doctor`.
 func Doctor(env *cli.Env) error {
 	flags := env.Flags()
-	fix, asJSON := flags.Bool("fix", false, ""), flags.Bool("json", false, "")
+	fix := flags.Bool("fix", false, "")
+	asJSON := flags.Bool("json", false, "")
 	if err := flags.None(); err != nil {
 		return err
 	}
@@ -51,7 +52,8 @@ func mend(env *cli.Env, findings []health.Finding) (report []health.Finding) {
 	left := examine(env)
 	for i, f := range left {
 		if refusal, ok := refusals[f.Cause]; ok {
-			left[i].Fix, left[i].Remedy = "", refusal
+			left[i].Fix = ""
+			left[i].Remedy = refusal
 		}
 	}
 	return append(report, left...)
@@ -91,7 +93,8 @@ func printFindingsJSON(env *cli.Env, healthy bool, findings []health.Finding) er
 	}
 	var rows []row
 	for _, f := range findings {
-		rows = append(rows, row{Subject: f.Kind, Verdict: f.Level.String(), Detail: f.Text(), Fix: f.Fix, Advice: f.Remedy})
+		rows = append(rows, row{Subject: f.Kind, Verdict: f.Level.String(), Detail: f.Text(),
+			Fix: f.Fix, Advice: f.Remedy})
 	}
 	return env.PrintJSON(struct {
 		Healthy  bool  `json:"healthy"`

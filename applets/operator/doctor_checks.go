@@ -34,7 +34,8 @@ func (e *examination) add(f health.Finding) { e.findings = append(e.findings, f)
 // group runs some checks, and says that all is well if they find nothing.
 func (e *examination) group(subject health.Kind, well string, check func(subject health.Kind)) {
 	before := len(e.findings)
-	if check(subject); len(e.findings) == before {
+	check(subject)
+	if len(e.findings) == before {
 		e.add(health.Finding{Kind: subject, Level: health.Sound, Cause: well})
 	}
 }
@@ -42,17 +43,20 @@ func (e *examination) group(subject health.Kind, well string, check func(subject
 func examine(env *cli.Env) []health.Finding {
 	e := &examination{env: env}
 	e.checkTool("git", gitcli.Version, 2, 22, health.Fault, "Install git 2.22 or later.")
-	e.checkTool("tmux", tmuxcli.Version, 3, 1, health.Note, "`swarmbox up` needs tmux 3.1 or later; headless agents need none.")
+	e.checkTool("tmux", tmuxcli.Version, 3, 1, health.Note,
+		"`swarmbox up` needs tmux 3.1 or later; headless agents need none.")
 	var noProject error
 	e.proj, noProject = env.Project("")
 	root, noConfig := setup.FindRoot(env)
 	if _, unprepared := errors.AsType[*cli.Failure](noProject); unprepared && noConfig == nil {
-		e.add(health.Finding{Kind: "runtime files", Level: health.Note, Cause: "there are none yet", Remedy: "`swarmbox up` or `swarmbox prepare` writes them."})
+		e.add(health.Finding{Kind: "runtime files", Level: health.Note, Cause: "there are none yet",
+			Remedy: "`swarmbox up` or `swarmbox prepare` writes them."})
 	} else if noProject != nil {
 		e.add(health.Finding{Kind: "project", Cause: noProject.Error()})
 	}
 	if noConfig == nil {
-		e.group("configuration", "swarmforge.conf and handoff.conf are sound", func(subject health.Kind) { e.checkConfiguration(subject, root) })
+		check := func(subject health.Kind) { e.checkConfiguration(subject, root) }
+		e.group("configuration", "swarmforge.conf and handoff.conf are sound", check)
 	}
 	if noProject == nil {
 		e.group("worktrees", "all are there, and their links work", e.checkWorktrees)
@@ -62,7 +66,8 @@ func examine(env *cli.Env) []health.Finding {
 	return e.findings
 }
 
-func (e *examination) checkTool(name health.Kind, version func() (string, error), major, minor int, lacking health.Level, advice string) {
+func (e *examination) checkTool(name health.Kind, version func() (
+	string, error), major, minor int, lacking health.Level, advice string) {
 	text, err := version()
 	var have [2]int
 	// A development build's version may have no number at all.
@@ -82,11 +87,14 @@ func (e *examination) checkConfiguration(subject health.Kind, root string) {
 	if err != nil {
 		e.add(health.Finding{Kind: subject, Cause: err.Error()})
 		return
-	} else if e.proj == nil {
+	}
+	if e.proj == nil {
 		return
 	}
-	if !slices.EqualFunc(plan.Roles, e.proj.Roles, func(a, b config.Role) bool { return a.Name == b.Name && a.Mode == b.Mode }) {
-		e.add(health.Finding{Kind: subject, Level: health.Note, Cause: "swarmforge.conf has changed since the launch", Remedy: "`swarmbox down` and `swarmbox up` apply it."})
+	same := func(a, b config.Role) bool { return a.Name == b.Name && a.Mode == b.Mode }
+	if !slices.EqualFunc(plan.Roles, e.proj.Roles, same) {
+		e.add(health.Finding{Kind: subject, Level: health.Note, Cause: "swarmforge.conf has changed since the launch",
+			Remedy: "`swarmbox down` and `swarmbox up` apply it."})
 		return
 	}
 	if e.proj.Lands() || plan.Parsed.Land != "" {
@@ -99,8 +107,10 @@ func (e *examination) checkConfiguration(subject health.Kind, root string) {
 	}
 	for _, worktree := range e.proj.Worktrees() {
 		file := filepath.Join(worktree, project.RuntimeDir, project.SettingsFile)
-		if published, _ := project.ReadConfig(file); !bytes.Equal(published, plan.Settings) && project.Exists(filepath.Dir(file)) {
-			e.add(health.Finding{Kind: subject, Cause: file + " is not what swarmforge/handoff.conf says", Fix: "publish the settings there",
+		published, _ := project.ReadConfig(file)
+		if !bytes.Equal(published, plan.Settings) && project.Exists(filepath.Dir(file)) {
+			e.add(health.Finding{Kind: subject, Cause: file + " is not what swarmforge/handoff.conf says",
+				Fix:  "publish the settings there",
 				Mend: func() error { return e.proj.PublishSettings(worktree, plan.Settings) }})
 		}
 	}
@@ -110,19 +120,23 @@ func (e *examination) checkWorktrees(subject health.Kind) {
 	for _, worktree := range e.proj.Worktrees() {
 		if !project.Exists(worktree) {
 			e.add(health.Finding{Kind: subject, Cause: worktree + " is missing",
-				Remedy: "Mount it or move it back. If it is gone for good, `swarmbox up` makes it again from its branch."})
+				Remedy: "Mount it or move it back. If it is gone for good, " +
+					"`swarmbox up` makes it again from its branch."})
 			continue
 		}
 		if err := e.proj.CheckLink(worktree); err != nil && e.proj.Relinkable(worktree) {
-			e.add(health.Finding{Kind: subject, Cause: worktree + " is not linked to this project's repository, as after a move or a copy",
-				Fix: "link it", Mend: func() error { return e.proj.Relink(worktree) }})
+			e.add(health.Finding{Kind: subject,
+				Cause: worktree + " is not linked to this project's repository, as after a move or a copy",
+				Fix:   "link it", Mend: func() error { return e.proj.Relink(worktree) }})
 		} else if err != nil {
 			e.add(health.Finding{Kind: subject, Cause: err.Error()})
 		}
 		links := setup.Links{Root: e.proj.Root, Worktree: worktree}
-		if broken := links.Broken(); len(broken) > 0 && e.proj.Root != "" && !delivery.ServiceOf(e.proj, worktree).Remote {
-			e.add(health.Finding{Kind: subject, Cause: fmt.Sprintf("links that lead nowhere for %s: %s", worktree, strings.Join(broken, ", ")),
-				Fix: "point them at this binary", Mend: func() error {
+		broken := links.Broken()
+		if len(broken) > 0 && e.proj.Root != "" && !delivery.ServiceOf(e.proj, worktree).Remote {
+			e.add(health.Finding{Kind: subject,
+				Cause: fmt.Sprintf("links that lead nowhere for %s: %s", worktree, strings.Join(broken, ", ")),
+				Fix:   "point them at this binary", Mend: func() error {
 					_, err := links.Make()
 					return err
 				}})

@@ -13,7 +13,9 @@ import (
 // Prune is `swarmbox prune`.
 func Prune(env *cli.Env) error {
 	flags := env.Flags()
-	olderThan, dryRun, asJSON := flags.Period("older-than"), flags.Bool("dry-run", false, ""), flags.Bool("json", false, "")
+	olderThan := flags.Period("older-than")
+	dryRun := flags.Bool("dry-run", false, "")
+	asJSON := flags.Bool("json", false, "")
 	if err := flags.None(); err != nil {
 		return err
 	}
@@ -48,7 +50,8 @@ func Prune(env *cli.Env) error {
 		if *dryRun {
 			verb = "Would delete"
 		}
-		env.Sayf("%s %s and %s of tasks that have ended.", verb, cli.Count(len(old.refs), "ref"), cli.Count(logs, "log"))
+		env.Sayf("%s %s and %s of tasks that have ended.", verb, cli.Count(len(old.refs), "ref"),
+			cli.Count(logs, "log"))
 	}
 	var shown time.Time
 	if cli.IsTerminal(env.Stderr) {

@@ -34,7 +34,8 @@ func Send(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	sources := slices.DeleteFunc([]string{"message", "file", "commit"}, func(name string) bool { return !flags.Given(name) })
+	isMissing := func(name string) bool { return !flags.Given(name) }
+	sources := slices.DeleteFunc([]string{"message", "file", "commit"}, isMissing)
 	switch {
 	case len(sources)+min(len(files), 1) != 1:
 		return cli.Usagef("give files of tasks, or one of --message, --file and --commit")
@@ -82,7 +83,8 @@ func (s *sender) drafts(files []string) (drafts []*protocol.Draft, err error) {
 	if len(files) > 0 {
 		drafts, err = s.taskFiles(files, common)
 	} else {
-		drafts, err = []*protocol.Draft{&common}, s.fill(&common)
+		drafts = []*protocol.Draft{&common}
+		err = s.fill(&common)
 	}
 	if s.flags.Given("after") && (common.After == nil || len(files) == 0 && common.Task == "") {
 		s.problems = append(s.problems, "--after takes the names of tasks, and needs a --task of its own.")
@@ -108,7 +110,8 @@ func (s *sender) fill(draft *protocol.Draft) error {
 		return describe(draft, protocol.UnixLines(message), "the message")
 	default:
 		before := len(s.problems)
-		if s.set(draft, protocol.Message, message); len(s.problems) > before {
+		s.set(draft, protocol.Message, message)
+		if len(s.problems) > before {
 			s.problems[before] += " For a longer text, use --file."
 		}
 	}

@@ -37,7 +37,8 @@ func readText(env *cli.Env, path string) (string, error) {
 	case err != nil:
 		return "", err
 	case len(data) > protocol.MaxHandoff:
-		return "", fmt.Errorf("%s is larger than the limit of 1 MiB; commit it, and send a short text that names it", path)
+		return "", fmt.Errorf("%s is larger than the limit of 1 MiB; "+
+			"commit it, and send a short text that names it", path)
 	case !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0:
 		return "", fmt.Errorf("%s is not UTF-8 text; save it as UTF-8", path)
 	}

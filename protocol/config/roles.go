@@ -60,7 +60,8 @@ func (r Role) ReceiveMode() (Mode, error) {
 		return "", &protocol.Refusal{
 			Token:   protocol.InvalidReceiveMode,
 			Problem: protocol.Quote(string(r.Mode)) + " for role " + r.Name,
-			Repair:  "The last column of .swarmforge/roles.tsv must be `task` or `batch`; `swarmbox prepare` writes the file anew.",
+			Repair: "The last column of .swarmforge/roles.tsv must be `task` or `batch`; " +
+				"`swarmbox prepare` writes the file anew.",
 		}
 	}
 	return r.Mode, nil
@@ -85,7 +86,8 @@ func ParseRoles(data []byte) (roles Roles, faults protocol.Faults) {
 		_, repeated := roles.Find(name)
 		switch {
 		case !filepath.IsAbs(path):
-			faults.Add(number, "expected the role, the worktree's name and its absolute path, separated by tabs; got %s.", protocol.Quote(line))
+			faults.Add(number, "expected the role, the worktree's name and its absolute path, separated by tabs; "+
+				"got %s.", protocol.Quote(line))
 		case len(name) > protocol.MaxRoleName:
 			faults.Add(number, "the role's name is longer than the limit of %d bytes.", protocol.MaxRoleName)
 		case strings.ContainsAny(name, "/, \"") || strings.HasPrefix(name, ".") || name == protocol.Operator:

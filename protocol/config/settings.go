@@ -149,7 +149,8 @@ func (s *Settings) set(name string, values, roles []string) (err error) {
 	case "wake":
 		err = s.setWake(values, roles)
 	case "chain":
-		s.Chain.Roles, err = values, checkChain(values, roles)
+		s.Chain.Roles = values
+		err = checkChain(values, roles)
 	case "approve", "protect":
 		err = s.addTo(name, values)
 	case "workers":
@@ -214,7 +215,8 @@ func (s *Settings) setWake(values, roles []string) error {
 			return err
 		}
 	}
-	how, err := choose("wake", values, string(protocol.WakeType), string(protocol.WakeMessage), string(protocol.WakeBell), string(protocol.WakeOff))
+	how, err := choose("wake", values, string(protocol.WakeType), string(protocol.WakeMessage),
+		string(protocol.WakeBell), string(protocol.WakeOff))
 	if s.wake == nil {
 		s.wake = map[string]protocol.WakeMode{}
 	}
@@ -231,7 +233,8 @@ func checkChain(chain, roles []string) error {
 			return err
 		}
 		if slices.Contains(chain[:i], role) {
-			return fmt.Errorf("role %s is in the chain twice; the last role hands back to the first without that", protocol.Quote(role))
+			return fmt.Errorf("role %s is in the chain twice; the last role hands back to the first without that",
+				protocol.Quote(role))
 		}
 	}
 	return nil

@@ -73,7 +73,8 @@ func readWindow(words []string) (Window, error) {
 			directive)
 	}
 	if directive != "window" && directive != "window-invisible" {
-		return Window{}, fmt.Errorf("unknown directive %s; did you mean `window`? The form is %s", protocol.Quote(words[0]), windowForm)
+		return Window{}, fmt.Errorf("unknown directive %s; did you mean `window`? The form is %s",
+			protocol.Quote(words[0]), windowForm)
 	}
 	if len(words) < 4 || slices.Contains(words[:4], "") {
 		return Window{}, fmt.Errorf("a role, an agent and a worktree are needed; the form is %s", windowForm)
@@ -86,7 +87,8 @@ func readWindow(words []string) (Window, error) {
 		case slips == 0:
 			w.Mode, w.Args = Mode(mode), w.Args[1:]
 		case slips == 1 && !strings.HasPrefix(word, "-"):
-			return w, fmt.Errorf("unknown receive mode %s; did you mean `%s`? If it is an argument for the agent, put `task` before it", protocol.Quote(word), mode)
+			return w, fmt.Errorf("unknown receive mode %s; did you mean `%s`? If it is an argument for the agent, "+
+				"put `task` before it", protocol.Quote(word), mode)
 		}
 	}
 	w.Later = directive == "window-invisible"
@@ -109,7 +111,8 @@ func checkRoleName(name string) error {
 	case len(name) > protocol.MaxRoleName:
 		return fmt.Errorf("the role's name has %d bytes; the limit is %d", len(name), protocol.MaxRoleName)
 	case strings.Contains(name, "_"):
-		return fmt.Errorf("role %s has an underscore, which separates the parts of file names; write %s", protocol.Quote(name), protocol.Quote(strings.ReplaceAll(name, "_", "-")))
+		return fmt.Errorf("role %s has an underscore, which separates the parts of file names; write %s",
+			protocol.Quote(name), protocol.Quote(strings.ReplaceAll(name, "_", "-")))
 	case !spelledWith(name, "-"):
 		return fmt.Errorf("role %s may have only letters, digits and `-`", protocol.Quote(name))
 	case strings.EqualFold(name, protocol.Operator):
@@ -121,8 +124,10 @@ func checkRoleName(name string) error {
 func checkWorktreeName(name string) error {
 	switch {
 	case strings.ContainsAny(name, `/\`) || strings.HasPrefix(name, ".") || strings.Contains(name, ".."):
-		return fmt.Errorf("worktree %s is a path; give a plain name, or `master` for the project root", protocol.Quote(name))
-	case len(name) > 200 || !spelledWith(name, "-_.+@") || strings.HasSuffix(name, ".") || strings.HasSuffix(name, ".lock"):
+		return fmt.Errorf("worktree %s is a path; give a plain name, or `master` for the project root",
+			protocol.Quote(name))
+	case len(name) > 200 || !spelledWith(name, "-_.+@") || strings.HasSuffix(name, ".") ||
+		strings.HasSuffix(name, ".lock"):
 		return fmt.Errorf("worktree %s cannot name a branch; use letters, digits and `-`", protocol.Quote(name))
 	}
 	return nil
@@ -130,14 +135,16 @@ func checkWorktreeName(name string) error {
 
 func spelledWith(name, punctuation string) bool {
 	return !strings.ContainsFunc(name, func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsMark(r) && !unicode.IsDigit(r) && !strings.ContainsRune(punctuation, r)
+		return !unicode.IsLetter(r) && !unicode.IsMark(r) && !unicode.IsDigit(r) &&
+			!strings.ContainsRune(punctuation, r)
 	})
 }
 
 func (w Window) clash(earlier []Window) error {
 	for _, other := range earlier {
 		if other.Role == w.Role {
-			return fmt.Errorf("role %s is repeated from line %d; each role needs its own name", protocol.Quote(w.Role), other.Line)
+			return fmt.Errorf("role %s is repeated from line %d; each role needs its own name",
+				protocol.Quote(w.Role), other.Line)
 		}
 		for _, pair := range [][2]string{{other.Role, w.Role}, {other.Worktree, w.Worktree}} {
 			if pair[0] != pair[1] && strings.EqualFold(pair[0], pair[1]) {
@@ -146,7 +153,8 @@ func (w Window) clash(earlier []Window) error {
 			}
 		}
 		if other.Worktree == w.Worktree && !w.InRoot() {
-			return fmt.Errorf("worktree %s is repeated from line %d; only `master` can be shared", protocol.Quote(w.Worktree), other.Line)
+			return fmt.Errorf("worktree %s is repeated from line %d; only `master` can be shared",
+				protocol.Quote(w.Worktree), other.Line)
 		}
 	}
 	return nil

@@ -16,7 +16,8 @@ func choose(name string, values []string, choices ...string) (string, error) {
 	}
 	value := strings.ToLower(values[0])
 	if !slices.Contains(choices, value) {
-		return "", fmt.Errorf("%s is no value of `%s`; %s", protocol.Quote(values[0]), name, protocol.Suggest(value, choices))
+		return "", fmt.Errorf("%s is no value of `%s`; %s", protocol.Quote(values[0]), name,
+			protocol.Suggest(value, choices))
 	}
 	return value, nil
 }

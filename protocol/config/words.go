@@ -47,13 +47,15 @@ func splitWordsAt(line, home string) ([]string, error) {
 			word.WriteRune(r)
 			inWord = true
 		case inWord:
-			words, inWord = append(words, word.String()), false
+			words = append(words, word.String())
+			inWord = false
 			word.Reset()
 		}
 	}
 	if quote != 0 {
 		return nil, fmt.Errorf("a quote (%c) is never closed", quote)
-	} else if inWord {
+	}
+	if inWord {
 		return nil, fmt.Errorf("the line ends in a backslash; keep each entry on one line")
 	}
 	return words, nil

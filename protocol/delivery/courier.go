@@ -146,7 +146,8 @@ func (c *Courier) Deliver(stop func() bool) (more bool) {
 	// Files that were tried before go last. Otherwise, many blocked files could
 	// take up every round and keep new mail waiting.
 	slices.SortFunc(due, func(a, b *outboxFile) int {
-		return cmp.Or(a.due.Compare(b.due), strings.Compare(a.name, b.name), strings.Compare(a.outbox.worktree, b.outbox.worktree))
+		return cmp.Or(a.due.Compare(b.due), strings.Compare(a.name, b.name),
+			strings.Compare(a.outbox.worktree, b.outbox.worktree))
 	})
 	for len(due) > 0 {
 		due = c.deliverRound(due)

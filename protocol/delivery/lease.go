@@ -25,7 +25,8 @@ type RivalError struct {
 
 func (e *RivalError) Error() string {
 	if e.Undecided {
-		return fmt.Sprintf("waiting up to %v to see whether the handoffd on %s still serves %s", expiry, e.Rival.Host, e.Worktree)
+		return fmt.Sprintf("waiting up to %v to see whether the handoffd on %s still serves %s",
+			expiry, e.Rival.Host, e.Worktree)
 	}
 	if e.Rival.Host == "" {
 		return "another handoffd already serves " + e.Worktree
@@ -74,7 +75,8 @@ func (l *Lease) Take(p *project.Project, me Heartbeat, rung chan<- struct{}) err
 		}
 		return err
 	}
-	l.me, l.watchedSince = me, time.Time{}
+	l.me = me
+	l.watchedSince = time.Time{}
 	// On a full disk, or in a queue with a broken folder, the lock still says
 	// who serves it; the steps that need the rest will report the fault.
 	_ = q.MakeDirs()
@@ -102,7 +104,8 @@ func (l *Lease) createHeartbeat(q *queue.Queue) error {
 	if safedir.IsUnreachable(err) {
 		return err
 	}
-	if info, err := q.Dir.Stat(heartbeatFile); safedir.IsUnreachable(err) || err == nil && isFresh(q, Heartbeat{at: info.ModTime()}) {
+	info, err := q.Dir.Stat(heartbeatFile)
+	if safedir.IsUnreachable(err) || err == nil && isFresh(q, Heartbeat{at: info.ModTime()}) {
 		return fmt.Errorf("another handoffd may be taking %s just now", l.Worktree)
 	}
 	_ = q.Dir.WriteUnsynced(heartbeatFile, l.record()) // over a dead one's damaged file
@@ -222,7 +225,9 @@ func (l *Lease) Release(p *project.Project) {
 	}
 	if q, err := queue.Open(p, l.Worktree); err == nil {
 		if beat, _ := readHeartbeat(q); beat.Host == l.me.Host && l.lock.Intact() {
-			_, _ = q.Dir.Remove(heartbeatFile), q.Dir.Remove(queue.DaemonBell) // neither blocks a start here
+			// If either stays, it blocks no start on this machine.
+			_ = q.Dir.Remove(heartbeatFile)
+			_ = q.Dir.Remove(queue.DaemonBell)
 		}
 		q.Close()
 	}

@@ -91,7 +91,9 @@ func (r *round) close() {
 
 // at returns the copies that are in a state and have met no fault.
 func (r *round) at(state copyState) []*inboxCopy {
-	return slices.DeleteFunc(slices.Clone(r.copies), func(c *inboxCopy) bool { return c.state != state || c.err != nil })
+	return slices.DeleteFunc(slices.Clone(r.copies), func(c *inboxCopy) bool {
+		return c.state != state || c.err != nil
+	})
 }
 
 // syncEach syncs one folder in each of the copies' queues, once for them all.

@@ -31,7 +31,8 @@ func (c *Courier) search(q *queue.Queue, id copyID) (bool, error) {
 	found := map[copyID]bool{}
 	// In the order that copies travel, so that one on its way is still found, and
 	// then again for one that was sent back to the start meanwhile.
-	for _, dir := range []string{queue.NewDir, queue.InProcessDir, queue.CompletedDir, queue.NewDir, queue.InProcessDir} {
+	dirs := []string{queue.NewDir, queue.InProcessDir, queue.CompletedDir, queue.NewDir, queue.InProcessDir}
+	for _, dir := range dirs {
 		if err := gather(q, dir, wanted, found); err != nil {
 			return false, err
 		}

@@ -48,5 +48,6 @@ func transfer(in *queue.Inbox, name string, to *queue.Queue) (moved bool, err er
 }
 
 func memoOf(item *queue.Item) string {
-	return rolestate.PutDownMemo(item.Get(protocol.Task), item.Get(protocol.Run), item.Get(protocol.Head), item.Get(protocol.Base))
+	return rolestate.PutDownMemo(item.Get(protocol.Task), item.Get(protocol.Run), item.Get(protocol.Head),
+		item.Get(protocol.Base))
 }

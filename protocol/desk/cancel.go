@@ -27,12 +27,14 @@ func (d *Desk) Cancel(name string) error {
 	}
 	switch {
 	case s.State == task.Finished:
-		return fmt.Errorf("task %s has finished, at %s", protocol.Quote(name), cmp.Or(protocol.Short(s.Commit), "no commit"))
+		return fmt.Errorf("task %s has finished, at %s", protocol.Quote(name),
+			cmp.Or(protocol.Short(s.Commit), "no commit"))
 	case d.remote:
 		// Cancel the mail that is here. The daemon that keeps the records then sees that.
 		paths, _, err := d.withdraw(r, m)
 		if len(paths) == 0 && err == nil {
-			err = fmt.Errorf("the tasks are kept by %s; run this there", delivery.ServiceOf(d.project, d.project.Root).Host)
+			err = fmt.Errorf("the tasks are kept by %s; run this there",
+				delivery.ServiceOf(d.project, d.project.Root).Host)
 		}
 		return err
 	case !r.EndedAs(task.Cancelled):

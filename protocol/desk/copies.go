@@ -19,11 +19,13 @@ func (d *Desk) copies(h *protocol.Handoff, moves []move) (copies []delivery.Copy
 	moves = slices.DeleteFunc(moves, func(m move) bool { return m.Steps[m.at].Parked != "" })
 	if len(moves) > 0 {
 		step := moves[0].Steps[moves[0].at]
-		holders, parked = step.To, false
+		holders = step.To
+		parked = false
 		content := d.compose(h, moves)
 		cameBack := step.Meaning == protocol.Rework || step.Action == protocol.Answer
 		for _, role := range holders {
-			copies = append(copies, delivery.Copy{Role: d.workerFor(role, moves[0]), Handoff: content, Rework: cameBack})
+			copies = append(copies, delivery.Copy{Role: d.workerFor(role, moves[0]), Handoff: content,
+				Rework: cameBack})
 		}
 	}
 	for _, c := range PlainCopies(h) {

@@ -19,7 +19,9 @@ func (d *Desk) start(old *task.Record, name string, step task.Step, h *protocol.
 	if len(to) == 0 {
 		return nil, nil
 	}
-	step.Action, step.Meaning, step.To = protocol.Start, protocol.On, to[:1]
+	step.Action = protocol.Start
+	step.Meaning = protocol.On
+	step.To = to[:1]
 	if h.Get(protocol.Type) == protocol.GitHandoff {
 		if step.Commit, err = d.resolve(h); err != nil {
 			return nil, err

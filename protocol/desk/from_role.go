@@ -19,7 +19,9 @@ func (d *Desk) fromRole(r *task.Record, name string, step task.Step, h *protocol
 	chain := d.Settings.Chain
 	switch {
 	case step.Action == protocol.Ask && chain.Has(step.From):
-		step.Meaning, step.To, step.Parked = protocol.On, []string{protocol.RoleOf(step.From)}, task.Question
+		step.To = []string{protocol.RoleOf(step.From)}
+		step.Meaning = protocol.On
+		step.Parked = task.Question
 	case h.Get(protocol.Type) != protocol.GitHandoff:
 		return nil, nil
 	case !chain.Has(step.From):
@@ -78,7 +80,8 @@ func (d *Desk) parkFinal(step *task.Step) {
 // received finds the step that gave the sender the task, and refuses a sender that does not
 // have it. If a person gave the role the task directly, there is no such step, and the record
 // is that of a new run.
-func (d *Desk) received(r *task.Record, name string, step task.Step, h *protocol.Handoff) (*task.Record, task.Step, error) {
+func (d *Desk) received(r *task.Record, name string, step task.Step, h *protocol.Handoff) (
+	*task.Record, task.Step, error) {
 	if r == nil || len(r.Steps) == 0 && !r.IsOver() {
 		return task.NewRecord(name, h), task.Step{}, nil
 	}
@@ -102,7 +105,8 @@ func (d *Desk) received(r *task.Record, name string, step task.Step, h *protocol
 	}
 	// Without `land`, a role may amend its handoff until the next role has acted.
 	since := r.Steps[at+1:]
-	amends := d.Settings.Land == "" && !slices.ContainsFunc(since, func(s task.Step) bool { return s.From != step.From })
+	byAnother := func(s task.Step) bool { return s.From != step.From }
+	amends := d.Settings.Land == "" && !slices.ContainsFunc(since, byAnother)
 	switch {
 	case r.IsOver():
 	case at >= 0 && (len(since) == 0 || amends):
@@ -110,7 +114,8 @@ func (d *Desk) received(r *task.Record, name string, step task.Step, h *protocol
 	case amends:
 		return r, task.Step{}, nil
 	case at >= 0 && slices.ContainsFunc(since, gave):
-		return nil, task.Step{}, fmt.Errorf("%w: %s has newer mail for %s", delivery.ErrUnwanted, step.From, protocol.Quote(name))
+		return nil, task.Step{}, fmt.Errorf("%w: %s has newer mail for %s", delivery.ErrUnwanted,
+			step.From, protocol.Quote(name))
 	}
 	return nil, task.Step{}, refuse("task %s is not with %s", protocol.Quote(name), step.From)
 }
@@ -119,7 +124,8 @@ func (d *Desk) received(r *task.Record, name string, step task.Step, h *protocol
 func (d *Desk) resolve(h *protocol.Handoff) (string, error) {
 	written := strings.ToLower(cmp.Or(h.Get(protocol.Head), h.Get(protocol.Commit)))
 	object, err := d.git().ByPrefix(written)
-	unknown := errors.Is(err, gitcli.ErrMissing) || errors.Is(err, gitcli.ErrAmbiguous) || errors.Is(err, gitcli.ErrOnlyRef)
+	unknown := errors.Is(err, gitcli.ErrMissing) || errors.Is(err, gitcli.ErrAmbiguous) ||
+		errors.Is(err, gitcli.ErrOnlyRef)
 	if unknown || err == nil && (object.Type != "commit" || !strings.HasPrefix(object.ID, written)) {
 		return "", refuse("%s is no commit of this repository", protocol.Quote(written))
 	}
@@ -134,7 +140,8 @@ func (d *Desk) checkCommit(step *task.Step, received task.Step, h *protocol.Hand
 	}
 	// Only the role that began the work can say from where. Landing judges the
 	// result, so a false base can lose nothing but that role's own commits.
-	if claimed := h.Get(protocol.Base); received.Commit == "" && d.Settings.Land != "" && protocol.IsCommitID(claimed) {
+	claimed := h.Get(protocol.Base)
+	if received.Commit == "" && d.Settings.Land != "" && protocol.IsCommitID(claimed) {
 		step.Base = claimed
 	}
 	for _, required := range []string{received.Commit, step.Base} {

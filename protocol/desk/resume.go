@@ -36,7 +36,8 @@ func (d *Desk) Approve(name string) error {
 		return err
 	}
 	if s.Last().Parked == task.Question {
-		return fmt.Errorf("task %s needs an answer: %s\nRun: swarmbox answer %s TEXT", protocol.Quote(name), s.Cause, config.ShellWord(name))
+		return fmt.Errorf("task %s needs an answer: %s\nRun: swarmbox answer %s TEXT",
+			protocol.Quote(name), s.Cause, config.ShellWord(name))
 	}
 	return d.moveOn(s.Record, protocol.Draft{Action: protocol.Approve})
 }

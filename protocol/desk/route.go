@@ -104,8 +104,13 @@ func (d *Desk) decide(name string, h *protocol.Handoff) (m move, err error) {
 			return move{Record: r, at: at}, nil
 		}
 	}
-	step := task.Step{ID: h.Get(protocol.ID), At: cmp.Or(h.Time(protocol.CreatedAt), d.now()), From: h.Get(protocol.From),
-		Action: protocol.Action(h.Get(protocol.ActionHeader)), Note: h.Note()}
+	step := task.Step{
+		ID:     h.Get(protocol.ID),
+		At:     cmp.Or(h.Time(protocol.CreatedAt), d.now()),
+		From:   h.Get(protocol.From),
+		Action: protocol.Action(h.Get(protocol.ActionHeader)),
+		Note:   h.Note(),
+	}
 	if step.From == protocol.Operator {
 		r, err = d.fromOperator(r, name, step, h)
 	} else {
@@ -118,7 +123,8 @@ func (d *Desk) decide(name string, h *protocol.Handoff) (m move, err error) {
 }
 
 func errCancelled(name string) error {
-	return fmt.Errorf("%w: %s: task %s was cancelled", delivery.ErrUnwanted, protocol.TaskCancelled, protocol.Quote(name))
+	return fmt.Errorf("%w: %s: task %s was cancelled", delivery.ErrUnwanted, protocol.TaskCancelled,
+		protocol.Quote(name))
 }
 
 // apply saves a new step. It first sets the mark and the ref that the step relies on, so that
@@ -133,7 +139,9 @@ func (d *Desk) apply(m move) error {
 	step := m.Last()
 	// When the person sends the task back to its holder, the mark stays until the holder accepts
 	// that mail. Otherwise it could take another task first.
-	if holder := m.Holder(); holder != "" && (step.From != protocol.Operator || !slices.Equal(step.To, []string{holder})) {
+	holder := m.Holder()
+	sentBack := step.From == protocol.Operator && slices.Equal(step.To, []string{holder})
+	if holder != "" && !sentBack {
 		if err := d.markHeld(m.Name, holder, step.Parked.IsHold()); err != nil {
 			return err
 		}

@@ -84,14 +84,15 @@ func Hops(p *project.Project, query Query) (hops []Hop, damaged []*safedir.Damag
 func hopsOf(q *queue.Queue, item *queue.Item, stage Stage) (hops []Hop) {
 	if stage == Queued || !inInbox(item) && item.Get(protocol.Recipient) == "" {
 		for _, role := range item.Recipients() {
-			hops = append(hops, Hop{item, role, stage, q.Worktree})
+			hops = append(hops, Hop{Item: item, Role: role, Stage: stage, Worktree: q.Worktree})
 		}
 		return hops
 	}
 	if stage == Completed {
 		stage = StageOfCompleted(item)
 	}
-	return []Hop{{item, cmp.Or(q.Owner(item.Handoff), item.Get(protocol.Recipient)), stage, q.Worktree}}
+	role := cmp.Or(q.Owner(item.Handoff), item.Get(protocol.Recipient))
+	return []Hop{{Item: item, Role: role, Stage: stage, Worktree: q.Worktree}}
 }
 
 // StageOfCompleted tells from its stamps how a file in inbox/completed got there.

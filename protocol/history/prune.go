@@ -87,7 +87,8 @@ func writeArchive(p *project.Project, job *Pruning, dir safedir.Dir, now time.Ti
 			data := item.Bytes()
 			// Relative to the root, so that unpacking it there puts everything back.
 			name := strings.TrimPrefix(strings.TrimPrefix(item.Path, p.Root+"/"), "/")
-			err := archive.WriteHeader(&tar.Header{Name: name, Size: int64(len(data)), Mode: int64(item.Mode), ModTime: item.Modified})
+			err := archive.WriteHeader(&tar.Header{Name: name, Size: int64(len(data)),
+				Mode: int64(item.Mode), ModTime: item.Modified})
 			if err == nil {
 				_, err = archive.Write(data)
 			}
@@ -101,9 +102,11 @@ func writeArchive(p *project.Project, job *Pruning, dir safedir.Dir, now time.Ti
 	stem := "handoffs-" + now.UTC().Format("20060102T150405Z")
 	name := stem + ".tar.gz"
 	for n := 2; ; n++ {
-		if taken, err := dir.Exists(name); err != nil {
+		taken, err := dir.Exists(name)
+		if err != nil {
 			return err
-		} else if !taken {
+		}
+		if !taken {
 			break
 		}
 		name = stem + "-" + strconv.Itoa(n) + ".tar.gz"

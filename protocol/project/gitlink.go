@@ -17,7 +17,8 @@ func pointer(file, prefix string) string {
 	target, ok := strings.CutPrefix(strings.TrimRight(string(data), "\r\n"), prefix)
 	if err != nil || !ok || target == "" {
 		return ""
-	} else if filepath.IsAbs(target) {
+	}
+	if filepath.IsAbs(target) {
 		return filepath.Clean(target)
 	}
 	return filepath.Join(filepath.Dir(file), target)
@@ -57,9 +58,12 @@ func (p *Project) CheckLink(worktree string) error {
 	link := GitLink(worktree)
 	if worktree == p.Root {
 		return nil
-	} else if link == "" {
-		if p.Relinkable(worktree) && Exists(filepath.Join(worktree, RuntimeDir)) && !Exists(filepath.Join(worktree, ".git")) {
-			return fmt.Errorf("%s has lost its .git file, and git would act on the project root.\nRun `swarmbox doctor --fix` to relink it", worktree)
+	}
+	if link == "" {
+		if p.Relinkable(worktree) && Exists(filepath.Join(worktree, RuntimeDir)) &&
+			!Exists(filepath.Join(worktree, ".git")) {
+			return fmt.Errorf("%s has lost its .git file, and git would act on the project root.\n"+
+				"Run `swarmbox doctor --fix` to relink it", worktree)
 		}
 		return nil
 	}
@@ -72,10 +76,12 @@ func (p *Project) CheckLink(worktree string) error {
 			"Run `swarmbox doctor --fix` to relink it: unlike `git worktree repair`, that leaves the original alone.\n"+
 			"If the project is only mounted here, mount it at its own path instead", worktree, link)
 	case missing != nil:
-		return fmt.Errorf("the git repository of %s is not here.\nMount %s at that same path", worktree, filepath.Dir(filepath.Dir(link)))
+		return fmt.Errorf("the git repository of %s is not here.\nMount %s at that same path",
+			worktree, filepath.Dir(filepath.Dir(link)))
 	case abandoned == nil && !SameFile(backLink(link), filepath.Join(worktree, ".git")):
 		return fmt.Errorf("%s is a copy of the worktree %s, and git would change the original's branch.\n"+
-			"Work in the original, or make a worktree here with `git worktree add`", worktree, filepath.Dir(backLink(link)))
+			"Work in the original, or make a worktree here with `git worktree add`", worktree,
+			filepath.Dir(backLink(link)))
 	}
 	return nil
 }

@@ -67,7 +67,8 @@ func projectAt(dir string) (*Project, error) {
 	}
 	link := GitLink(dir)
 	for _, role := range roles {
-		if inPlace := SameFile(role.Path, dir); !role.InRoot() && (inPlace && launched != "" || !inPlace && isLinkOf(link, role)) {
+		inPlace := SameFile(role.Path, dir)
+		if !role.InRoot() && (inPlace && launched != "" || !inPlace && isLinkOf(link, role)) {
 			return withoutRoot(dir, role.Worktree, roles), nil
 		}
 	}
@@ -133,7 +134,8 @@ func recordedRoot(roles config.Roles) string {
 		return roles[at].Path
 	}
 	for _, role := range roles {
-		if root := filepath.Dir(filepath.Dir(role.Path)); filepath.Base(filepath.Dir(role.Path)) == WorktreesDir && (hasRoles(root) || !Exists(role.Path)) {
+		root := filepath.Dir(filepath.Dir(role.Path))
+		if filepath.Base(filepath.Dir(role.Path)) == WorktreesDir && (hasRoles(root) || !Exists(role.Path)) {
 			return root
 		}
 	}

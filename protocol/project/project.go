@@ -102,7 +102,8 @@ func (p *Project) ParseShare(list string) (names []string, err error) {
 		choices := append(p.Roles.Addresses(), protocol.Operator)
 		name, ok := protocol.MatchName(word, choices)
 		if !ok {
-			return nil, fmt.Errorf("unknown role %s in --roles; %s", protocol.Quote(word), protocol.Suggest(word, choices))
+			return nil, fmt.Errorf("unknown role %s in --roles; %s", protocol.Quote(word),
+				protocol.Suggest(word, choices))
 		}
 		names = append(names, name)
 	}

@@ -84,7 +84,8 @@ func (p *Project) Mirror(worktree string) error {
 	for _, name := range []string{SettingsFile, rolesFile} {
 		data, err := ReadConfig(RuntimeFile(p.Root, name))
 		// In a folder of a hand-made layout, a new roles.tsv could be taken for the root's.
-		known := name != rolesFile || hasRoles(worktree) || filepath.Dir(worktree) == filepath.Join(p.Root, WorktreesDir)
+		known := name != rolesFile || hasRoles(worktree) ||
+			filepath.Dir(worktree) == filepath.Join(p.Root, WorktreesDir)
 		if err == nil && known && worktree != p.Root {
 			err = p.publish(worktree, name, data)
 		}
@@ -140,7 +141,8 @@ func store(runtime safedir.Dir, name string, data []byte) (changed bool, err err
 
 // WatchRuntime watches the root's roles and settings.
 func (p *Project) WatchRuntime() *safedir.Watch {
-	return safedir.NewWatch(filepath.Join(p.Root, RuntimeDir, rolesFile), filepath.Join(p.Root, RuntimeDir, SettingsFile))
+	return safedir.NewWatch(filepath.Join(p.Root, RuntimeDir, rolesFile),
+		filepath.Join(p.Root, RuntimeDir, SettingsFile))
 }
 
 // Socket returns the socket of the project's tmux server on this machine, or ""

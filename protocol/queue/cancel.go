@@ -33,7 +33,8 @@ func (in *Inbox) Cancel(ref string, now time.Time) (paths []string, err error) {
 		paths = append(paths, item.Path)
 	}
 	for _, item := range m.GivenUp {
-		if err := in.restamp([]*Item{item}, func(h *protocol.Handoff) { h.Stamp(protocol.CancelledAt, now) }); err != nil {
+		dismiss := func(h *protocol.Handoff) { h.Stamp(protocol.CancelledAt, now) }
+		if err := in.restamp([]*Item{item}, dismiss); err != nil {
 			return paths, err
 		}
 		if err := in.Dir.Sync(path.Dir(item.File)); err != nil {

@@ -55,7 +55,8 @@ func (q *Queue) recount(effort int) Counts {
 	// Only a file's header says that it was cancelled, and reading many is beyond a small effort.
 	readAll := len(names) <= effort/(2*openCost+1)
 	for _, name := range names {
-		if effort--; effort < 0 {
+		effort--
+		if effort < 0 {
 			t.AtLeast = true
 			break
 		}

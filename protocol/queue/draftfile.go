@@ -33,7 +33,8 @@ func ReadDraft(path string) (*DraftFile, error) {
 	draft, err := DraftFrom(path, file)
 	// Not by its inode, which a network file system may number anew at any time.
 	if err == nil && info.Mode().IsRegular() && !namesDescriptor(path) {
-		draft.key = protocol.Digest(string(draft.Data), filepath.Base(path), strconv.FormatInt(info.ModTime().UnixNano(), 10))
+		draft.key = protocol.Digest(string(draft.Data), filepath.Base(path),
+			strconv.FormatInt(info.ModTime().UnixNano(), 10))
 	}
 	return draft, err
 }

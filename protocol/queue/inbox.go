@@ -37,13 +37,15 @@ func (q *Queue) lockInbox(take func(string) (*safedir.Lock, error)) (*Inbox, err
 // Unlock releases the inbox. The queue stays open.
 func (in *Inbox) Unlock() { in.lock.Close() }
 
-const seeDoctor = "Do not move queue files by hand. `swarmbox doctor` shows the repair, and `swarmbox doctor --fix` makes it."
+const seeDoctor = "Do not move queue files by hand. `swarmbox doctor` shows the repair, " +
+	"and `swarmbox doctor --fix` makes it."
 
 // Current returns a role's work in process, or nil. It refuses a state that no
 // helper could have left.
 func (in *Inbox) Current(role string) (*Work, error) {
 	all, err := in.inProcess(func(_ string, d *safedir.Damage) error {
-		return &protocol.Refusal{Token: protocol.AmbiguousTaskState, Problem: "a file in process is damaged: " + d.Error(), Repair: seeDoctor}
+		return &protocol.Refusal{Token: protocol.AmbiguousTaskState,
+			Problem: "a file in process is damaged: " + d.Error(), Repair: seeDoctor}
 	})
 	if err != nil {
 		return nil, err

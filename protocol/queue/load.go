@@ -39,7 +39,8 @@ func (q *Queue) Load(file string) (*Item, error) {
 	if err != nil {
 		return nil, &safedir.Damage{Path: q.Dir.Path(file), Cause: err}
 	}
-	return &Item{Handoff: h, Path: q.Dir.Path(file), Modified: info.ModTime(), File: file, Mode: info.Mode().Perm()}, nil
+	return &Item{Handoff: h, Path: q.Dir.Path(file), Modified: info.ModTime(), File: file, Mode: info.Mode().Perm()},
+		nil
 }
 
 // LoadSound is Load, but returns nil for a file that is damaged or has moved

@@ -19,7 +19,8 @@ func (q *Queue) Owner(h *protocol.Handoff) string {
 	} else if len(candidates) == 0 {
 		candidates = q.Residents
 	}
-	if at := slices.IndexFunc(candidates, func(role string) bool { return slices.Contains(q.Residents, role) }); at >= 0 {
+	worksHere := func(role string) bool { return slices.Contains(q.Residents, role) }
+	if at := slices.IndexFunc(candidates, worksHere); at >= 0 {
 		return candidates[at]
 	}
 	return ""

@@ -26,8 +26,12 @@ type Repair struct {
 // Repairs lists what must be mended in a state of this queue.
 func (q *Queue) Repairs(s *State, roles config.Roles) (repairs []Repair) {
 	setAside := func(problem, name string, cause error) {
-		repairs = append(repairs, Repair{Problem: fmt.Sprintf("%s: %s (%v)", problem, q.Dir.Path(name), cause), Action: "move it to failed/",
-			Since: q.modified(name), mend: func(in *Inbox) error { return in.MoveAside(name, &safedir.Damage{Cause: cause}) }})
+		repairs = append(repairs, Repair{
+			Problem: fmt.Sprintf("%s: %s (%v)", problem, q.Dir.Path(name), cause),
+			Action:  "move it to failed/",
+			Since:   q.modified(name),
+			mend:    func(in *Inbox) error { return in.MoveAside(name, &safedir.Damage{Cause: cause}) },
+		})
 	}
 	for _, file := range slices.Sorted(maps.Keys(s.damagedInProcess)) {
 		setAside("a file in process is damaged", file, s.damagedInProcess[file].Cause)
@@ -53,13 +57,15 @@ func surplus(role config.Role, works []*Work) (repairs []Repair) {
 	fits := func(w *Work) bool { return w.Batch == (role.Mode == config.BatchMode) }
 	kept := slices.IndexFunc(works, fits)
 	for i, w := range works {
-		problem := fmt.Sprintf("%s: more than one piece of work is in process, among them %s", protocol.AmbiguousTaskState, w.Name())
+		problem := fmt.Sprintf("%s: more than one piece of work is in process, among them %s",
+			protocol.AmbiguousTaskState, w.Name())
 		switch {
 		case fits(w):
 		case w.Batch:
 			problem = fmt.Sprintf("%s: %s is in process, and the role takes tasks", protocol.InProcessIsBatch, w.Name())
 		default:
-			problem = fmt.Sprintf("%s: %s is in process, and the role takes batches", protocol.InProcessIsSingle, w.Name())
+			problem = fmt.Sprintf("%s: %s is in process, and the role takes batches",
+				protocol.InProcessIsSingle, w.Name())
 		}
 		if i != kept {
 			repairs = append(repairs, Repair{Role: role.Name, Problem: problem, Action: "return it to inbox/new/",

@@ -90,7 +90,8 @@ func (in *Inbox) Retry(ref string) (paths []string, err error) {
 
 func (in *Inbox) retryRejected(r Rejected) error {
 	if r.Item == nil {
-		return fmt.Errorf("%s is not a whole handoff (%s).\nMend the file and retry, or dismiss it with `swarmbox cancel`",
+		return fmt.Errorf("%s is not a whole handoff (%s).\n"+
+			"Mend the file and retry, or dismiss it with `swarmbox cancel`",
 			r.Path, r.Cause)
 	}
 	if !slices.Contains(in.Residents, r.Item.Get(protocol.Recipient)) {

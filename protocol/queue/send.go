@@ -96,7 +96,8 @@ const sendTmp = outboxTmpDir + "/send" + protocol.Extension + safedir.TmpExtensi
 // nothing of our lock, is given an hour to finish writing one.
 func (out *Outbox) abandoned(file string) bool {
 	info, err := out.Dir.Stat(file)
-	return file == sendTmp || err == nil && strings.HasSuffix(file, safedir.TmpExtension) && time.Since(info.ModTime()) > time.Hour
+	return file == sendTmp || err == nil && strings.HasSuffix(file, safedir.TmpExtension) &&
+		time.Since(info.ModTime()) > time.Hour
 }
 
 // outlived reports whether a receipt's draft is gone or has been written anew.
@@ -121,7 +122,8 @@ func (out *Outbox) Send(sender string, draft *protocol.Draft, handsOn *Work, now
 	}
 	data := h.Bytes()
 	if len(data) > protocol.MaxHandoff {
-		return fmt.Errorf("the handoff would have %d bytes, and the limit is 1 MiB; put the text in a file in the repository and refer to that", len(data))
+		return fmt.Errorf("the handoff would have %d bytes, and the limit is 1 MiB; "+
+			"put the text in a file in the repository and refer to that", len(data))
 	}
 	err = out.Dir.Write(sendTmp, data, 0)
 	if err == nil {
@@ -141,7 +143,8 @@ func (out *Outbox) Send(sender string, draft *protocol.Draft, handsOn *Work, now
 	}
 	out.Served = out.Dir.Ring(DaemonBell)
 	if err := out.Dir.Sync(OutboxDir); err != nil {
-		return fmt.Errorf("%w\nThe handoff is in the outbox, but may not survive a power cut. Sending the same draft file again is safe", err)
+		return fmt.Errorf("%w\nThe handoff is in the outbox, but may not survive a power cut. "+
+			"Sending the same draft file again is safe", err)
 	}
 	return nil
 }

@@ -10,7 +10,8 @@ import (
 
 // compose makes the handoff with the next unused number. The counter is not
 // synced, since what was sent can always tell it again.
-func (out *Outbox) compose(sender string, draft *protocol.Draft, now time.Time) (name string, h *protocol.Handoff, seq protocol.Sequence, err error) {
+func (out *Outbox) compose(sender string, draft *protocol.Draft, now time.Time) (
+	name string, h *protocol.Handoff, seq protocol.Sequence, err error) {
 	data, _, _ := out.Dir.Read(sequenceFile, MaxCopy) // unreadable is lost
 	last, trusted := protocol.ParseSequence(strings.TrimSpace(string(data)))
 	if trusted {

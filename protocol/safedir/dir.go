@@ -183,5 +183,6 @@ func (d Dir) ReadJSON(name string, limit int64, value any) (fs.FileInfo, error) 
 // that its server cannot be reached for now.
 func IsUnreachable(err error) bool {
 	errno, _ := errors.AsType[syscall.Errno](err)
-	return slices.Contains([]syscall.Errno{syscall.EIO, syscall.ETIMEDOUT, syscall.EHOSTDOWN, syscall.EHOSTUNREACH}, errno)
+	return slices.Contains([]syscall.Errno{syscall.EIO, syscall.ETIMEDOUT, syscall.EHOSTDOWN, syscall.EHOSTUNREACH},
+		errno)
 }

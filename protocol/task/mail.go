@@ -177,7 +177,8 @@ func (m *Mail) Unrouted(r *Record) *queue.Item {
 	for _, item := range m.Queued[r.Name] {
 		action := protocol.Action(item.Get(protocol.ActionHeader))
 		// For a run that is over, only a new start counts.
-		if r.IndexOf(item.Get(protocol.ID)) < 0 && action != protocol.Remark && (!r.IsOver() || action == protocol.Start) {
+		if r.IndexOf(item.Get(protocol.ID)) < 0 && action != protocol.Remark &&
+			(!r.IsOver() || action == protocol.Start) {
 			return item
 		}
 	}

@@ -95,7 +95,9 @@ func (s *Status) judgeMail(m *Mail) {
 	for _, role := range last.To {
 		found, err := m.locate(last.ID, role)
 		if err != nil {
-			s.Role, s.Cause, s.Stuck = role, "its mail cannot be read: "+err.Error(), true
+			s.Role = role
+			s.Cause = "its mail cannot be read: " + err.Error()
+			s.Stuck = true
 			return
 		}
 		if found.stage == history.Completed && !strings.HasPrefix(last.Commit, found.commit) {
@@ -122,15 +124,19 @@ func (s *Status) judgeMail(m *Mail) {
 	case worst.stage == history.Cancelled:
 		s.State = Cancelled
 	case worst.stage == "":
-		s.Cause, s.doubtful = "its mail for "+s.Role+" has vanished", true
+		s.Cause = "its mail for " + s.Role + " has vanished"
+		s.doubtful = true
 	case last.Meaning != protocol.Final:
-		s.Cause, s.doubtful = "it ended with "+s.Role+", which did not hand it on", true
+		s.Cause = "it ended with " + s.Role + ", which did not hand it on"
+		s.doubtful = true
 		if rejected := m.Rejected[s.Name]; len(rejected) > 0 {
 			s.Cause = "the handoff of " + s.Role + " was refused: " + m.peek(rejected[0].Get(protocol.ID), "").cause
 		}
 	case len(s.Steps) > 1 && m.isOpen(s.Steps[len(s.Steps)-2]):
 		// The last role may yet amend what it sent.
-		s.State, s.Role, s.Stage = Working, last.From, history.Working
+		s.State = Working
+		s.Role = last.From
+		s.Stage = history.Working
 	default:
 		s.State, s.Role = Finished, ""
 	}
@@ -144,7 +150,8 @@ func holdText(r *Record) string {
 	case Question:
 		text = last.Author() + " asks: " + text
 	case Approval:
-		text = fmt.Sprintf("the pass of %s, at %s, needs your approval: %s", last.Author(), protocol.Short(last.Commit), text)
+		text = fmt.Sprintf("the pass of %s, at %s, needs your approval: %s", last.Author(),
+			protocol.Short(last.Commit), text)
 	case Rounds:
 		text = fmt.Sprintf("it has come back more often than `rounds` allows, now from %s: %s", last.Author(), text)
 	}

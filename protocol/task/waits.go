@@ -24,9 +24,7 @@ func (rd *Reader) explainHeldBack(s *Status) (err error) {
 		rd.heldAt[s.Role] = held
 	}
 	if held != "" && held != s.Name {
-		s.Cause = "it waits behind " + protocol.Quote(held) + ", which is held"
-		s.Stuck = true
-		s.Behind = held
+		s.stickBehind(held, "it waits behind %s, which is held")
 	}
 	return nil
 }
@@ -66,8 +64,7 @@ func (rd *Reader) explainBlocked(s *Status) error {
 		case err != nil:
 			return err
 		case before == nil:
-			s.Cause, s.Stuck = "it waits for "+protocol.Quote(name)+", which is unknown", true
-			s.Behind = name
+			s.stickBehind(name, "it waits for %s, which is unknown")
 			return nil
 		case before.State == Finished:
 			continue
@@ -76,12 +73,18 @@ func (rd *Reader) explainBlocked(s *Status) error {
 			if before.State == Working {
 				state = "stuck"
 			}
-			s.Cause, s.Stuck = fmt.Sprintf("it waits for %s, which is %s", protocol.Quote(name), state), true
-			s.Behind = name
+			s.stickBehind(name, "it waits for %s, which is "+state)
 			return nil
 		}
 		cause = cmp.Or(cause, "it waits for "+protocol.Quote(name))
 	}
 	s.Cause = cause
 	return nil
+}
+
+// stickBehind marks a task as stuck behind another, whose name goes into the cause.
+func (s *Status) stickBehind(other, cause string) {
+	s.Stuck = true
+	s.Behind = other
+	s.Cause = fmt.Sprintf(cause, protocol.Quote(other))
 }

@@ -30,7 +30,8 @@ type Agent struct {
 // New acts for a role that is already known.
 func New(env *cli.Env, proj *project.Project, role config.Role) (*Agent, error) {
 	if role.Path == "" {
-		return nil, cli.Failf("The worktree of %s cannot be reached from here.\nSet %s to the role that works in this one.", role.Name, cli.RoleVariable)
+		return nil, cli.Failf("The worktree of %s cannot be reached from here.\n"+
+			"Set %s to the role that works in this one.", role.Name, cli.RoleVariable)
 	}
 	settings, err := proj.Settings(role.Path)
 	return &Agent{Env: env, Project: proj, Role: role, Settings: settings}, err
@@ -53,10 +54,12 @@ func Identify(env *cli.Env, unknown string) (*Agent, error) {
 			return nil, err
 		}
 		if inOwn && role.Path != "" && here.Path != role.Path {
-			env.Warnf("this is the worktree of %s. Acting for %s, whose worktree is %s.", here.Name, role.Name, role.Path)
+			env.Warnf("this is the worktree of %s. Acting for %s, whose worktree is %s.", here.Name,
+				role.Name, role.Path)
 		}
 	} else if !inOwn || len(proj.Residents(role.Path)) > 1 {
-		return nil, cli.Failf("Set %s.\nThis folder is no role's own worktree. Roles: %s.", cli.RoleVariable, strings.Join(proj.Roles.Names(), ", "))
+		return nil, cli.Failf("Set %s.\nThis folder is no role's own worktree. Roles: %s.",
+			cli.RoleVariable, strings.Join(proj.Roles.Names(), ", "))
 	}
 	return New(env, proj, role)
 }

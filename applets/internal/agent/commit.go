@@ -25,11 +25,13 @@ func CheckCommit(repo gitcli.Repo, written string) (id, problem string, err erro
 	object, err := repo.ByPrefix(strings.ToLower(written))
 	switch {
 	case errors.Is(err, gitcli.ErrMissing):
-		return "", fmt.Sprintf("commit %s is unknown to this repository. Commit your work first; %s", quoted, headHint), nil
+		return "", "commit " + quoted + " is unknown to this repository. Commit your work first; " + headHint, nil
 	case errors.Is(err, gitcli.ErrAmbiguous):
-		return "", fmt.Sprintf("commit %s is ambiguous: more than one object starts with it. `git commit --allow-empty -m handoff` makes one that is not.", quoted), nil
+		return "", fmt.Sprintf("commit %s is ambiguous: more than one object starts with it. "+
+			"`git commit --allow-empty -m handoff` makes one that is not.", quoted), nil
 	case errors.Is(err, gitcli.ErrOnlyRef):
-		return "", fmt.Sprintf("%s is only the name of a ref (a branch or tag), not a commit's id. What it points to is:\n  commit: %s",
+		return "", fmt.Sprintf("%s is only the name of a ref (a branch or tag), not a commit's id. "+
+			"What it points to is:\n  commit: %s",
 			quoted, object.ID[:protocol.AbbreviationLength]), nil
 	case err == nil && object.Type != "commit":
 		return "", fmt.Sprintf("%s is a %s, not a commit; %s", quoted, object.Type, headHint), nil

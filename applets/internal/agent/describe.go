@@ -34,7 +34,8 @@ func (a *Agent) describe(q *queue.Queue, work *queue.Work) Job {
 	job := Job{Work: work}
 	for _, item := range work.Items {
 		fact := Item{
-			Path: item.Path, ID: item.Get(protocol.ID), From: protocol.RoleOf(item.Get(protocol.From)), Type: item.Get(protocol.Type),
+			Path: item.Path, ID: item.Get(protocol.ID), From: protocol.RoleOf(item.Get(protocol.From)),
+			Type:     item.Get(protocol.Type),
 			Priority: item.Priority(), Task: item.Get(protocol.Task), Commit: item.Get(protocol.Commit),
 			MergeOnly: a.meaning(item) == protocol.Final,
 		}
@@ -76,13 +77,16 @@ func (a *Agent) endings() string {
 // Resumption tells an agent that has seen this work before how far it got.
 func (job Job) Resumption() string {
 	if id := job.ForwardedAs(); id != "" {
-		return "This work is resumed, and you already forwarded it as " + id + ". Do not send it again; if it is finished, run done_with_current.sh."
+		return "This work is resumed, and you already forwarded it as " + id +
+			". Do not send it again; if it is finished, run done_with_current.sh."
 	}
 	if len(job.settled) > 0 {
-		return "This work is resumed. Handed on or cancelled already: " + strings.Join(job.settled, ", ") + ". End the rest."
+		return "This work is resumed. Handed on or cancelled already: " + strings.Join(job.settled, ", ") +
+			". End the rest."
 	}
 	if job.Resumed {
-		return "This work is resumed: it was already in process. Finish it and run done_with_current.sh before taking any other."
+		return "This work is resumed: it was already in process. " +
+			"Finish it and run done_with_current.sh before taking any other."
 	}
 	return ""
 }

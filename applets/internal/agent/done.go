@@ -123,7 +123,8 @@ func (r *Receiver) nothingCurrent(problem string) error {
 	if r.batch {
 		token = protocol.NoCurrentBatch
 	}
-	return &protocol.Refusal{Token: token, Problem: problem, Repair: "Run ready_for_next.sh to see your current or next work."}
+	return &protocol.Refusal{Token: token, Problem: problem,
+		Repair: "Run ready_for_next.sh to see your current or next work."}
 }
 
 // A ForwardError is FORWARD_REQUIRED, with the draft that it asks for.
@@ -146,6 +147,7 @@ func (a *Agent) forwardRequired(task string, work *queue.Work) error {
 	return &ForwardError{Draft: draft.String(), Refusal: &protocol.Refusal{Token: protocol.ForwardRequired,
 		Problem: fmt.Sprintf("task %s has not been handed on to %s, which is due even if you changed nothing.",
 			protocol.Quote(task), strings.Join(draft.To, ",")),
-		Repair: a.endings() + "In place of --pass, swarm_handoff.sh takes this draft:\n\n" + strings.TrimSuffix(draft.String(), "\n"),
+		Repair: a.endings() + "In place of --pass, swarm_handoff.sh takes this draft:\n\n" +
+			strings.TrimSuffix(draft.String(), "\n"),
 	}}
 }

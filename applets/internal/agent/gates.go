@@ -54,8 +54,9 @@ func (a *Agent) checkMerged(commit string, items []*queue.Item) error {
 	// In the root, a merge that is not of the role's mail may be the person's.
 	gitDir := cmp.Or(project.GitLink(a.Role.Path), filepath.Join(a.Role.Path, ".git"))
 	if a.Role.Path != a.Project.Root && project.Exists(filepath.Join(gitDir, "MERGE_HEAD")) {
-		return &protocol.Refusal{Token: protocol.MergeRequired, Problem: "a merge is still open in " + a.Role.Path + ".",
-			Repair: "Mend any conflict, `git add` those files and `git commit --no-edit`. Then try again."}
+		return &protocol.Refusal{Token: protocol.MergeRequired,
+			Problem: "a merge is still open in " + a.Role.Path + ".",
+			Repair:  "Mend any conflict, `git add` those files and `git commit --no-edit`. Then try again."}
 	}
 	return nil
 }
@@ -65,8 +66,10 @@ func (a *Agent) checkContains(commit, given, sender string) error {
 	files, err := a.repo().UnresolvedFiles(commit, given)
 	if errors.Is(err, gitcli.ErrNoAncestor) {
 		refusal := &protocol.Refusal{Token: protocol.MergeRequired,
-			Problem: fmt.Sprintf("commit %s lacks %s, which you were given.", protocol.Short(commit), protocol.Short(given)),
-			Repair:  "Run this and do as it says, then try again:\n" + protocol.MergeLine(config.ShellWord(sender), given)}
+			Problem: fmt.Sprintf("commit %s lacks %s, which you were given.", protocol.Short(commit),
+				protocol.Short(given)),
+			Repair: "Run this and do as it says, then try again:\n" +
+				protocol.MergeLine(config.ShellWord(sender), given)}
 		if inHead, _ := a.repo().Contains("HEAD", given); inHead {
 			refusal.Repair = "HEAD has it. Leave the `commit` line out of the draft, to send HEAD."
 		}
@@ -116,7 +119,8 @@ func (h *handover) review() (passed bool, err error) {
 	}
 	return false, cmp.Or(q.Ask(role, queue.Uncommitted, left), error(&protocol.Refusal{Token: protocol.UncommittedWork,
 		Problem: "these files are not in the commit, and would not be handed on:\n" + ListFiles(files),
-		Repair:  "`git add` and `git commit` those that are your work for this task. Leave any others as they are. Then try again."}))
+		Repair: "`git add` and `git commit` those that are your work for this task. Leave any others as they are. " +
+			"Then try again."}))
 }
 
 func (h *handover) uncommitted() []string {

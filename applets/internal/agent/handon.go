@@ -41,7 +41,8 @@ func (r *Receiver) handOn(in *queue.Inbox, work *queue.Work, end Ending) (whole 
 	defer outbox.Unlock()
 	for _, draft := range drafts {
 		outbox.Queued = ""
-		h := &handover{Agent: r.Agent, outbox: outbox, draft: draft, work: work, given: "--" + string(end.Action), out: r.out}
+		h := &handover{Agent: r.Agent, outbox: outbox, draft: draft, work: work,
+			given: "--" + string(end.Action), out: r.out}
 		if queued, err := h.send(); !queued {
 			return false, err
 		}

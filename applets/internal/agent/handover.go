@@ -96,13 +96,15 @@ func (h *handover) joinWork() error {
 	switch sent := h.work.SentFor(d.Task); {
 	case len(items) > 0 && !slices.ContainsFunc(items, func(item *queue.Item) bool { return !h.isFinal(item) }):
 		return h.invalid("task %s has been round the chain, and your current work is MERGE_ONLY: do not forward it. "+
-			"Merge it and run done_with_current.sh. Further changes need a task name of their own.", protocol.Quote(d.Task))
+			"Merge it and run done_with_current.sh. Further changes need a task name of their own.",
+			protocol.Quote(d.Task))
 	case sent != nil && sent.Get(protocol.Commit) == d.Commit && sent.Get(protocol.ActionHeader) == string(d.Action):
 		h.Env.Notef("Task %s was handed on at that commit before, and is not sent again.", protocol.Quote(d.Task))
 		h.outbox.Queued = sent.Path
 		return h.outbox.Dir.Sync(path.Dir(sent.File)) // the call that sent it may have died before its sync
 	case sent != nil && h.Settings.Land != "":
-		return h.invalid("task %s has been handed on already, and later commits stay out of it. Run done_with_current.sh.",
+		return h.invalid("task %s has been handed on already, and later commits stay out of it. "+
+			"Run done_with_current.sh.",
 			protocol.Quote(d.Task))
 	case len(owed) > 0 && owed[0] != d.Task && h.Settings.Land != "":
 		return h.invalid("your worktree holds task %s; write that name.", protocol.Quote(owed[0]))
@@ -127,11 +129,12 @@ func (h *handover) items() (items []*queue.Item) {
 		return nil
 	}
 	tasks := map[string]bool{h.draft.Task: true}
+	isSent := func(task string) bool { return tasks[task] }
 	for _, task := range h.draft.Covers {
 		tasks[task] = true
 	}
 	for _, item := range h.work.Items {
-		if h.meaning(item) != protocol.Side && slices.ContainsFunc(item.Tasks(), func(task string) bool { return tasks[task] }) {
+		if h.meaning(item) != protocol.Side && slices.ContainsFunc(item.Tasks(), isSent) {
 			items = append(items, item)
 		}
 	}

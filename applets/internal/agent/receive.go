@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"time"
 
@@ -141,8 +142,8 @@ func (r *Receiver) current(in *queue.Inbox, isBatch, isSingle protocol.Token) (*
 		token, mode = isBatch, config.BatchMode
 	}
 	return nil, &protocol.Refusal{Token: token, Problem: work.Path,
-		Repair: "Print it with ready_for_next_" + string(mode) + ".sh and complete it with done_with_current_" + string(mode) + ".sh. " +
-			"If neither is right, see `swarmbox doctor`."}
+		Repair: fmt.Sprintf("Print it with ready_for_next_%[1]s.sh and complete it with done_with_current_%[1]s.sh. "+
+			"If neither is right, see `swarmbox doctor`.", mode)}
 }
 
 // idle is called when there is no work. It looks again whenever mail comes, and prints NO_TASK

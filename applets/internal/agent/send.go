@@ -104,5 +104,6 @@ func (a *Agent) warnIfUnserved(outbox *queue.Outbox) {
 
 // WarnUnserved tells a sender that its mail will not move.
 func WarnUnserved(env *cli.Env) {
-	env.Warnf("no handoffd daemon serves this outbox. The handoff is safe, and waits until `swarmbox up` or `handoffd` starts one.")
+	env.Warnf("no handoffd daemon serves this outbox. The handoff is safe, " +
+		"and waits until `swarmbox up` or `handoffd` starts one.")
 }

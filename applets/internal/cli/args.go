@@ -38,9 +38,11 @@ func (env *Env) Flags() Flags {
 // of which there must be from least to most.
 func (f Flags) Operands(least, most int) (operands []string, err error) {
 	for args := f.args; len(args) > 0; {
-		if err := f.Parse(args); errors.Is(err, flag.ErrHelp) {
+		err := f.Parse(args)
+		if errors.Is(err, flag.ErrHelp) {
 			return nil, err
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, f.explain(err)
 		}
 		rest := f.Args()
@@ -48,7 +50,8 @@ func (f Flags) Operands(least, most int) (operands []string, err error) {
 			operands = append(operands, rest...)
 			break
 		}
-		operands, args = append(operands, rest[0]), rest[1:]
+		operands = append(operands, rest[0])
+		args = rest[1:]
 	}
 	switch {
 	case len(operands) < least:
@@ -77,7 +80,9 @@ func (f Flags) None() error {
 func (f Flags) explain(err error) error {
 	name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
 	if !unknown {
-		return usageError(strings.NewReplacer("boolean ", "", "flag -", "--", " for -", " for --", "flag needs an argument: -", "a value is needed for --").Replace(err.Error()))
+		reword := strings.NewReplacer("boolean ", "", "flag -", "--", " for -", " for --",
+			"flag needs an argument: -", "a value is needed for --")
+		return usageError(reword.Replace(err.Error()))
 	}
 	names := []string{"help"}
 	f.VisitAll(func(option *flag.Flag) { names = append(names, option.Name) })
@@ -105,7 +110,8 @@ func (f Flags) Period(name string) *time.Duration {
 func (f Flags) Roles() *string {
 	list := new(string)
 	f.Func("roles", "", func(text string) error {
-		if *list = text; text == "" {
+		*list = text
+		if text == "" {
 			return errors.New("name at least one")
 		}
 		return nil

@@ -96,5 +96,6 @@ func (env *Env) PrintJSON(value any) error {
 
 // UntilStopped returns a context that ends on TERM, INT, HUP or any of the other signals.
 func UntilStopped(others ...os.Signal) (context.Context, context.CancelFunc) {
-	return signal.NotifyContext(context.Background(), append(others, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)...)
+	return signal.NotifyContext(context.Background(),
+		append(others, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)...)
 }

@@ -53,7 +53,8 @@ func (env *Env) Project(named string) (*project.Project, error) {
 	proj, err := project.Find(dir)
 	if errors.Is(err, project.ErrNotFound) {
 		return nil, Failf("%v: there is no .swarmforge/roles.tsv in or above %s.\n"+
-			"Go to the project or set %s. In a new project, run `swarmbox init` and `swarmbox up` first.", err, dir, RootVariable)
+			"Go to the project or set %s. In a new project, run `swarmbox init` and `swarmbox up` first.",
+			err, dir, RootVariable)
 	}
 	return proj, err
 }
@@ -62,7 +63,8 @@ func (env *Env) Project(named string) (*project.Project, error) {
 func (env *Env) WholeProject(named string) (*project.Project, error) {
 	proj, err := env.Project(named)
 	if err == nil && proj.Root == "" {
-		return nil, Failf("%v: only one of its worktrees is here.\nRun `%s` where the whole project is.", project.ErrNotFound, env.Name)
+		return nil, Failf("%v: only one of its worktrees is here.\nRun `%s` where the whole project is.",
+			project.ErrNotFound, env.Name)
 	}
 	return proj, err
 }
@@ -71,7 +73,8 @@ func (env *Env) WholeProject(named string) (*project.Project, error) {
 func Role(proj *project.Project, name, unknown string) (config.Role, error) {
 	role, ok := proj.Roles.Match(name)
 	if !ok {
-		return role, Failf("%s: %s\nThere is no such role; %s", unknown, name, protocol.Suggest(name, proj.Roles.Names()))
+		return role, Failf("%s: %s\nThere is no such role; %s", unknown, name,
+			protocol.Suggest(name, proj.Roles.Names()))
 	}
 	return role, nil
 }

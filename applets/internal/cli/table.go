@@ -46,7 +46,8 @@ func (t *Table) Fit(room int) (widths []int, spare int) {
 		for _, row := range t.Rows {
 			width = max(width, Width(row[i].Text))
 		}
-		widths, spare = append(widths, width), spare-width-len(gutter)
+		widths = append(widths, width)
+		spare -= width + len(gutter)
 	}
 	for ; spare < 0; spare++ {
 		widest := -1
@@ -96,7 +97,8 @@ func Paragraph(first, text string, room int) (lines []string) {
 		lines = append(lines, wrap(line, room-len(indent))...)
 	}
 	for i := range lines {
-		lines[i], first = first+lines[i], indent
+		lines[i] = first + lines[i]
+		first = indent
 	}
 	return lines
 }

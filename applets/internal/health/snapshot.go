@@ -201,7 +201,8 @@ func (o *Snapshot) read(worktree string) queueState {
 }
 
 func (fact *Role) fill(state *queue.State, counts queue.Counts) {
-	fact.Waiting, fact.waitingSince = len(state.Waiting[fact.Role]), state.WaitingFrom[fact.Role]
+	fact.Waiting = len(state.Waiting[fact.Role])
+	fact.waitingSince = state.WaitingFrom[fact.Role]
 	fact.Done, fact.DoneAtLeast = counts.Done[fact.Role], counts.AtLeast
 	if works := state.WorkOf(fact.Role); len(works) > 0 {
 		w := works[0]
@@ -213,7 +214,8 @@ func (fact *Role) fill(state *queue.State, counts queue.Counts) {
 	}
 	for _, w := range state.GaveUp {
 		if w.Role == fact.Role {
-			fact.Failed, fact.Done = fact.Failed+len(w.Items), max(0, fact.Done-len(w.Items))
+			fact.Failed += len(w.Items)
+			fact.Done = max(0, fact.Done-len(w.Items))
 		}
 	}
 }
