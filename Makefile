@@ -41,8 +41,9 @@ dist:
 test-dist: tools dist
 	sh .ci/test-dist
 
-# BENCH picks rows by a regular expression; SWARMFORGE_GO and AMQ name the peers' binaries.
+# BENCH picks rows by a regular expression; RALPH_TUI is the path of the peer.
 bench: tools build
+	@sh .ci/need strace
 	go run ./applets/e2e/bench bin/swarmbox '$(BENCH)'
 
 test-full: tools

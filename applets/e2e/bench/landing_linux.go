@@ -10,8 +10,8 @@ import (
 
 func landingBenchmarks() []benchmark {
 	return []benchmark{
-		{"last pass to branch moved, 1,600 files", 31, goal{ofUsual: 2}, landing(1600)},
-		{"last pass to branch moved, 16,000 files", 15, goal{ofUsual: 2}, landing(16_000)},
+		{"last pass to branch moved, 1,600 files", 31, times(2, "plain git"), landing(1600)},
+		{"last pass to branch moved, 16,000 files", 7, times(2, "plain git"), landing(16_000)},
 	}
 }
 
@@ -48,10 +48,6 @@ func landing(files int) func() row {
 			return time.Since(began)
 		}}
 	}
-}
-
-func git(dir string, args ...string) string {
-	return strings.TrimSpace(string(must(command(dir, "git", args...).Output())))
 }
 
 func newLandingSwarm(files int) *swarm {

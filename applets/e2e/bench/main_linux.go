@@ -1,9 +1,9 @@
-// Bench times whole processes, called through their links, each in turn with the
-// floor program and with any peers that are named in the environment.
+// Bench times whole processes, called through their links, and prints each figure
+// beside its goal.
 //
 //	bench BINARY [REGEXP]
 //
-// SWARMFORGE_GO and AMQ are the paths of the peers' binaries.
+// RALPH_TUI is the path of the peer, which needs bun on PATH.
 package main
 
 import (
@@ -22,30 +22,45 @@ import (
 // A trial sets itself up, and returns how long the work itself took.
 type trial func() time.Duration
 
-// A row is one piece of work, as each program does it. Peers may lack a trial.
+// A row is one piece of work. Its trials take turns, and only ours is required.
 type row struct {
-	ours, port, amq trial
-	// usual is the same work in an empty project, where the goal is a ratio to that.
-	usual trial
+	ours, peer trial
+	usual      trial // what the goal is a multiple of, such as the same work with no history
 }
 
 type benchmark struct {
 	name  string
 	runs  int
-	goal  goal
+	goal  goal // nil for none
 	setUp func() row
 }
 
-// A goal is a limit in floors, in time, or as a multiple of the usual time.
-type goal struct {
-	floors, ofUsual float64
-	time            time.Duration
+// medians are those of one row, and of the floor program that ran in turn with it.
+type medians struct{ floor, ours, peer, usual time.Duration }
+
+// A goal gives the longest that a row may take, and says how it came to that.
+type goal func(medians) (limit time.Duration, reason string)
+
+func within(limit time.Duration) goal {
+	return func(medians) (time.Duration, string) { return limit, "" }
+}
+
+func floors(most float64) goal {
+	return func(m medians) (time.Duration, string) { return multiple(m.ours, m.floor, most, "floors") }
+}
+
+func times(most float64, usual string) goal {
+	return func(m medians) (time.Duration, string) { return multiple(m.ours, m.usual, most, "x "+usual) }
+}
+
+func multiple(ours, unit time.Duration, most float64, name string) (time.Duration, string) {
+	return time.Duration(most * float64(unit)),
+		fmt.Sprintf("%.2f of %v %s (%s)", float64(ours)/float64(unit), most, name, show(unit))
 }
 
 var (
 	scratch  string
-	port     = os.Getenv("SWARMFORGE_GO")
-	amq      = os.Getenv("AMQ")
+	only     *regexp.Regexp
 	cleanUps []func()
 )
 
@@ -71,7 +86,7 @@ func main() {
 	if len(os.Args) < 2 {
 		log.Fatal("usage: bench BINARY [REGEXP]")
 	}
-	only := regexp.MustCompile(append(os.Args, "")[2])
+	only = regexp.MustCompile(append(os.Args, "")[2])
 	scratch = must(os.MkdirTemp("", "bench"))
 	defer os.RemoveAll(scratch)
 	defer cleanUp()
@@ -82,39 +97,40 @@ func main() {
 		build := exec.Command("go", "build", "-ldflags=-s -w", "-o", scratch, "./applets/e2e/"+program)
 		build.Dir, build.Env, build.Stderr = rig.Checkout(), append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 		check(build.Run())
-		copyIn(filepath.Join(scratch, filepath.Base(program)), filepath.Base(program))
+		// Copied in as ours was. How a file was written decides how the kernel caches
+		// it, and with that a tenth of a millisecond of its start-up.
+		check(exec.Command("cp", filepath.Join(scratch, filepath.Base(program)), rig.Bin).Run())
 	}
-	port, amq = copyIn(port, "port"), copyIn(amq, "amq")
 
-	const format = "%-44s %9s %9s %8s %7s %10s %-6s %9s %9s\n"
-	fmt.Printf(format, "work", "median", "p99", "floor", "floors", "goal", "", "port", "amq")
-	for _, b := range slices.Concat(helperBenchmarks(), deliveryBenchmarks(), operatorBenchmarks(), landingBenchmarks()) {
-		if !only.MatchString(b.name) {
-			continue
-		}
-		r := b.setUp()
-		settle()
-		times := interleave(b.runs, floor(), r.ours, r.port, r.amq, r.usual)
-		floor, ours := quantile(times[0], 0.5), quantile(times[1], 0.5)
-		limit, verdict := b.goal.judge(ours, floor, quantile(times[4], 0.5))
-		fmt.Printf(format, b.name, ms(ours), ms(quantile(times[1], 0.99)), ms(floor),
-			fmt.Sprintf("%.2f", float64(ours)/float64(floor)),
-			limit, verdict, ms(quantile(times[2], 0.5)), ms(quantile(times[3], 0.5)))
-		cleanUp()
+	printRow("work", "median", "worst", "peer", "goal", "", "")
+	// Those that delete many files come last, since the disk is slower for a while after that.
+	for _, b := range slices.Concat(backlogBenchmarks(), landingBenchmarks(), helperBenchmarks()) {
+		b.run()
 	}
-	if only.MatchString("idle daemon and binary") {
-		footprint()
+	printCounts()
+	for _, b := range slices.Concat(taskBenchmarks(), operatorBenchmarks(), depthBenchmarks()) {
+		b.run()
 	}
 }
 
-// copyIn installs a program as ours was. How a file was written decides how the
-// kernel caches it, and with that a tenth of a millisecond of its start-up.
-func copyIn(program, name string) string {
-	if program == "" {
-		return ""
+func printRow(cells ...any) { fmt.Printf("%-52s %9s %9s %9s %9s %-6s %s\n", cells...) }
+
+func (b benchmark) run() {
+	if !only.MatchString(b.name) {
+		return
 	}
-	check(exec.Command("cp", program, filepath.Join(rig.Bin, name)).Run())
-	return filepath.Join(rig.Bin, name)
+	defer cleanUp()
+	r := b.setUp()
+	settle()
+	all := interleave(b.runs, floor(), r.ours, r.peer, r.usual)
+	m := medians{floor: median(all[0]), ours: median(all[1]), peer: median(all[2]), usual: median(all[3])}
+	var limit time.Duration
+	var verdict, reason string
+	if b.goal != nil {
+		limit, reason = b.goal(m)
+		verdict = met(m.ours <= limit)
+	}
+	printRow(b.name, show(m.ours), show(slices.Max(all[1])), show(m.peer), show(limit), verdict, reason)
 }
 
 func floor() trial {
@@ -127,52 +143,37 @@ func floor() trial {
 
 // interleave gives every program the same machine, by running them in turn.
 func interleave(runs int, trials ...trial) [][]time.Duration {
-	times := make([][]time.Duration, len(trials))
+	all := make([][]time.Duration, len(trials))
 	for run := range runs {
 		for i := range trials {
 			// Whoever follows a heavy trial pays for it, so that place rotates.
 			at := (i + run) % len(trials)
 			if trials[at] != nil {
-				times[at] = append(times[at], trials[at]())
+				all[at] = append(all[at], trials[at]())
 			}
 		}
-		// A slow piece of work has few runs, and its floor needs more.
-		for range 30 / runs {
-			times[0] = append(times[0], trials[0]())
-		}
 	}
-	return times
+	return all
 }
 
-func quantile(times []time.Duration, q float64) time.Duration {
-	if len(times) == 0 {
+func median(all []time.Duration) time.Duration {
+	if len(all) == 0 {
 		return 0
 	}
-	slices.Sort(times)
-	return times[int(q*float64(len(times)))]
+	slices.Sort(all)
+	return all[len(all)/2]
 }
 
-func ms(d time.Duration) string {
+func show(d time.Duration) string {
 	switch {
 	case d == 0:
 		return "-"
-	case d < 100*time.Millisecond:
+	case d < 10*time.Millisecond:
 		return fmt.Sprintf("%.2f ms", d.Seconds()*1000)
+	case d < time.Second:
+		return fmt.Sprintf("%d ms", d.Round(time.Millisecond).Milliseconds())
 	}
-	return fmt.Sprintf("%d ms", d.Milliseconds())
-}
-
-func (g goal) judge(ours, floor, usual time.Duration) (limit, verdict string) {
-	switch {
-	case g.floors > 0:
-		return fmt.Sprint(g.floors, " fl"), met(float64(ours) <= g.floors*float64(floor))
-	case g.ofUsual > 0:
-		ratio := float64(ours) / float64(usual)
-		return fmt.Sprintf("%.2f/%.2fx", ratio, g.ofUsual), met(ratio <= g.ofUsual)
-	case g.time > 0:
-		return fmt.Sprint(g.time), met(ours <= g.time)
-	}
-	return "-", ""
+	return fmt.Sprintf("%.2f s", d.Seconds())
 }
 
 func met(ok bool) string {

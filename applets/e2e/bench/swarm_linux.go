@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -20,7 +21,7 @@ func command(dir, program string, args ...string) *exec.Cmd {
 		program = filepath.Join(rig.Bin, program)
 	}
 	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Env = dir, append(rig.Environ(scratch), "AMQ_NO_UPDATE_CHECK=1")
+	cmd.Dir, cmd.Env = dir, rig.Environ(scratch)
 	return cmd
 }
 
@@ -65,12 +66,11 @@ func settle() {
 // A swarm is a project with the roles r0, r1 and so on, each in its own worktree.
 type swarm struct {
 	root    string
-	helpers string // the peer's binary, or "" for our links
 	planted int
 }
 
 type layout struct {
-	roles    int
+	roles    int    // by default 2
 	agent    string // by default cat
 	batch    bool   // for all but r0
 	settings string
@@ -78,9 +78,9 @@ type layout struct {
 }
 
 func newSwarm(l layout) *swarm {
-	s := &swarm{root: must(os.MkdirTemp(scratch, "project"))}
+	s := newRepository()
 	var windows string
-	for i := range max(l.roles, 2) {
+	for i := range cmp.Or(l.roles, 2) {
 		program, args, _ := strings.Cut(l.agent, " ")
 		if program == "" {
 			program = "cat"
@@ -90,11 +90,16 @@ func newSwarm(l layout) *swarm {
 	}
 	write(s.root+"/swarmforge/swarmforge.conf", windows)
 	write(s.root+"/swarmforge/handoff.conf", l.settings)
-	s.run("git", "init", "--quiet")
-	s.run("git", "commit", "--quiet", "--allow-empty", "-m", "Begin")
 	if !l.bare {
 		s.run("swarmbox", "prepare")
 	}
+	return s
+}
+
+func newRepository() *swarm {
+	s := &swarm{root: must(os.MkdirTemp(scratch, "project"))}
+	s.run("git", "init", "--quiet")
+	s.run("git", "commit", "--quiet", "--allow-empty", "-m", "Begin")
 	cleanUps = append(cleanUps, func() {
 		_ = command(s.root, "swarmbox", "down").Run() // there may be nothing to stop
 		os.RemoveAll(s.root)
@@ -102,15 +107,9 @@ func newSwarm(l layout) *swarm {
 	return s
 }
 
-// both makes a trial for us and, if it is there, for the port.
-func both(l layout, setUp func(*swarm) trial) row {
-	r := row{ours: setUp(newSwarm(l))}
-	if port != "" {
-		theirs := newSwarm(l)
-		theirs.helpers = port
-		r.port = setUp(theirs)
-	}
-	return r
+// alone makes a row of one trial in a new swarm.
+func alone(l layout, setUp func(*swarm) trial) func() row {
+	return func() row { return row{ours: setUp(newSwarm(l))} }
 }
 
 func write(path, text string) {
@@ -129,9 +128,6 @@ func (s *swarm) folder(role int, name string) string {
 }
 
 func (s *swarm) helper(role int, name string, args ...string) *exec.Cmd {
-	if s.helpers != "" {
-		name, args = s.helpers, append([]string{strings.TrimSuffix(name, ".sh")}, args...)
-	}
 	cmd := command(s.worktree(role), name, args...)
 	cmd.Env = append(cmd.Env, fmt.Sprint("SWARMFORGE_ROLE=r", role))
 	return cmd
@@ -151,7 +147,7 @@ func noteTo(to string) string {
 }
 
 func (s *swarm) commitDraft(to string) string {
-	head := must(command(s.root, "git", "rev-parse", "HEAD").Output())
+	head := git(s.root, "rev-parse", "HEAD")
 	return fmt.Sprintf("type: git_handoff\nto: %s\npriority: 50\ntask: cave\ncommit: %.10s\n", to, head)
 }
 
@@ -166,9 +162,10 @@ func (s *swarm) plant(folder string, n int, headers string) (id string) {
 	for range n {
 		s.planted++
 		id = fmt.Sprintf("20260615T140531Z_%06d_from_r0", s.planted)
-		write(fmt.Sprintf("%s/50_%s_to_r1.handoff", folder, id), fmt.Sprintf(
-			"id: %s\nfrom: r0\nto: r1\npriority: 50\ntype: note\nmessage: Note %d.\ncreated_at: 2026-06-15T14:05:31Z\n%s\nRe-read your role and constitution.\n\nNote %[2]d.\n",
-			id, s.planted, strings.ReplaceAll(headers, "#", fmt.Sprint(s.planted/5))))
+		const note = "id: %s\nfrom: r0\nto: r1\npriority: 50\ntype: note\nmessage: Note %d.\n" +
+			"created_at: 2026-06-15T14:05:31Z\n%s\nRe-read your role and constitution.\n\nNote %[2]d.\n"
+		write(fmt.Sprintf("%s/50_%s_to_r1.handoff", folder, id),
+			fmt.Sprintf(note, id, s.planted, strings.ReplaceAll(headers, "#", fmt.Sprint(s.planted/5))))
 	}
 	settle()
 	return id
@@ -191,29 +188,18 @@ func empty(folder string) {
 	}
 }
 
-// A mailbox is amq's root, with the agents a and b.
-type mailbox string
+func git(dir string, args ...string) string {
+	return strings.TrimSpace(string(must(command(dir, "git", args...).Output())))
+}
 
-func withAMQ(r row, setUp func(mailbox) trial) row {
-	if amq != "" {
-		m := mailbox(must(os.MkdirTemp(scratch, "amq")))
-		timed(m.command("init", "--agents", "a,b"))
-		cleanUps = append(cleanUps, func() { os.RemoveAll(string(m)) })
-		r.amq = setUp(m)
+// taskFiles writes so many new tasks, and returns the arguments that send them.
+func (s *swarm) taskFiles(n int, text func(i int) string) []string {
+	dir := must(os.MkdirTemp(scratch, "tasks"))
+	args := []string{"send"}
+	for i := range n {
+		s.planted++
+		args = append(args, fmt.Sprintf("%s/task-%04d.md", dir, s.planted))
+		write(args[i+1], text(i))
 	}
-	return r
+	return args
 }
-
-func (m mailbox) command(verb string, args ...string) *exec.Cmd {
-	return command(string(m), amq, append([]string{verb, "--root", string(m)}, args...)...)
-}
-
-func (m mailbox) sender() *exec.Cmd {
-	return m.command("send", "--me", "a", "--to", "b", "--subject", "s", "--body", "The build is green again.")
-}
-
-func (m mailbox) drain() time.Duration {
-	return timed(m.command("drain", "--me", "b", "--include-body", "--limit", "1"))
-}
-
-func (m mailbox) inbox() string { return string(m) + "/agents/b/inbox/new" }

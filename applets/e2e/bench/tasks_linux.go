@@ -2,37 +2,82 @@ package main
 
 import (
 	"fmt"
-	"os/exec"
+	"strings"
+	"sync"
 	"time"
 )
 
-func taskBenchmarks() []benchmark {
-	ended := func(tasks int, args ...string) func() row {
-		return func() row {
-			s := newSwarm(layout{agent: standIn, settings: "chain r0 r1\n"}).withEndedTasks(tasks)
-			s.withAgents()
-			return row{ours: func() time.Duration { return s.run("swarmbox", args...) }}
+func taskBenchmarks() (all []benchmark) {
+	// One project serves several rows, since it takes long to make.
+	ended := sync.OnceValue(func() *swarm {
+		s := newSwarm(layout{agent: standIn, settings: "chain r0 r1\n"}).withEndedTasks(10_000)
+		cleanUps = nil // it goes with the scratch folder
+		return s
+	})
+	for _, line := range []string{"tasks", "status", "wait", "tasks task-3000", "wait task-3000", "tasks --json"} {
+		goal := within(100 * time.Millisecond)
+		if strings.HasSuffix(line, "--json") {
+			goal = nil // it prints them all
 		}
+		all = append(all, benchmark{line + ", 10,000 ended tasks", 15, goal, func() row {
+			s := ended()
+			s.withAgents()
+			cleanUps = append(cleanUps, func() { s.run("swarmbox", "down") })
+			return row{ours: func() time.Duration { return s.run("swarmbox", strings.Fields(line)...) }}
+		}})
 	}
-	quick := goal{time: 100 * time.Millisecond}
-	return []benchmark{
-		{"tasks, 100 ended tasks", 20, quick, ended(100, "tasks")},
-		{"tasks, 10,000 ended tasks", 20, quick, ended(10_000, "tasks")},
-		{"tasks --json, 1,000 ended tasks", 10, goal{}, ended(1000, "tasks", "--json")},
-		{"tasks --json, 10,000 ended tasks", 10, goal{}, ended(10_000, "tasks", "--json")},
-		{"tasks TASK, 10,000 ended tasks", 20, quick, ended(10_000, "tasks", "task-3000")},
-		{"status, 10,000 ended tasks", 20, quick, ended(10_000, "status")},
-		{"wait, 10,000 ended tasks", 20, quick, ended(10_000, "wait")},
-		{"wait TASK, 10,000 ended tasks", 20, quick, ended(10_000, "wait", "task-3000")},
-		{"trace TASK, 10,000 ended tasks", 20, quick, ended(10_000, "trace", "task-3000")},
-		{"wait --timeout 1s, 100,000 waiting", 3, goal{time: 1300 * time.Millisecond}, timeOutOnDeepInbox},
+	for _, open := range []int{20, 2000} {
+		add := func(name string, runs int, setUp func(*swarm) trial) {
+			all = append(all, benchmark{fmt.Sprintf(name, open), runs, nil, alone(oneRole, func(s *swarm) trial {
+				s.daemon()
+				s.run("swarmbox", s.taskFiles(open, request)...)
+				until(func() bool { return count(s.folder(0, "inbox/new/*")) == open })
+				return setUp(s)
+			})})
+		}
+		add("tasks, %d open tasks", 9, func(s *swarm) trial {
+			return func() time.Duration { return s.run("swarmbox", "tasks") }
+		})
+		add("ask, answer, fail, retry and cancel, %d open tasks", 9, steer)
+		all = append(all, benchmark{fmt.Sprintf("send FILE..., %d files", open), 3, nil, func() row {
+			return row{ours: func() time.Duration {
+				s := newSwarm(oneRole)
+				return s.run("swarmbox", s.taskFiles(open, request)...)
+			}}
+		}})
+	}
+	return all
+}
+
+var oneRole = layout{settings: "chain r0\nland main\n" + quiet}
+
+func request(int) string { return "Dig a cave.\n" }
+
+// steer takes an urgent task through what a person can do to it, with the role's own calls.
+func steer(s *swarm) trial {
+	return func() time.Duration {
+		s.planted++
+		name := fmt.Sprint("urgent-", s.planted)
+		end := func(how string) {
+			until(func() bool { return count(s.folder(0, "inbox/new/00_*")) > 0 })
+			s.ready(0)
+			timed(s.helper(0, "done_with_current.sh", how, "Which shovel?"))
+		}
+		s.run("swarmbox", "send", "--task", name, "--priority", "00", "--message", "Dig.")
+		began := time.Now()
+		end("--ask")
+		s.run("swarmbox", "answer", name, "The big one.")
+		end("--fail")
+		s.run("swarmbox", "retry", name)
+		s.run("swarmbox", "cancel", name)
+		return time.Since(began)
 	}
 }
 
 // withEndedTasks plants the mail of finished tasks, from which the first use of the
 // desk makes their records.
 func (s *swarm) withEndedTasks(n int) *swarm {
-	head := must(command(s.root, "git", "rev-parse", "HEAD").Output())
+	head := git(s.root, "rev-parse", "HEAD")
 	const mail = "id: %s\nfrom: %s\nto: %s\npriority: 50\ntype: git_handoff\ntask: task-%d\ncommit: %.10s\n" +
 		"created_at: 2026-06-15T14:05:31Z\ndequeued_at: 2026-06-15T14:05:41Z\n" +
 		"completed_at: 2026-06-15T14:06:31Z\n\nMerge.\n"
@@ -47,17 +92,4 @@ func (s *swarm) withEndedTasks(n int) *swarm {
 	s.run("swarmbox", "send", "--task", "last", "--message", "Dig a cave.")
 	s.run("swarmbox", "cancel", "last")
 	return s
-}
-
-func timeOutOnDeepInbox() row {
-	s := newSwarm(layout{})
-	s.plant(s.folder(1, "inbox/new"), history, "")
-	return row{ours: func() time.Duration {
-		began := time.Now()
-		err := command(s.root, "swarmbox", "wait", "--timeout", "1s").Run()
-		if exit, ok := err.(*exec.ExitError); !ok || exit.ExitCode() != 5 {
-			panic(fmt.Sprint("wait did not time out: ", err))
-		}
-		return time.Since(began)
-	}}
 }
