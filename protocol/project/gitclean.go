@@ -63,7 +63,7 @@ func (p *Project) makeRuntime(worktree string) (safedir.Dir, error) {
 	}
 	// A .gitignore of our own outranks all of the project's.
 	if hidden, err := runtime.Exists(ignoreFile); !hidden && err == nil && !Cleaned(worktree) {
-		_, _ = store(runtime, ignoreFile, []byte(ignoreAll)) // or else the next call does
+		_, _ = store(runtime, ignoreFile, []byte(ignoreAll), true) // or else the next call does
 	}
 	return runtime, nil
 }
@@ -95,7 +95,7 @@ func (p *Project) Restore(worktree string) error {
 		return err
 	}
 	defer runtime.Close()
-	if _, err := store(runtime, ignoreFile, []byte(ignoreAll)); err != nil {
+	if _, err := store(runtime, ignoreFile, []byte(ignoreAll), true); err != nil {
 		return err
 	}
 	if worktree == p.Root {
@@ -107,7 +107,7 @@ func (p *Project) Restore(worktree string) error {
 	for _, name := range []string{socketFile, SettingsFile, rolesFile} {
 		data, _, err := runtime.Read(path.Join(spareDir, name), protocol.MaxConfig)
 		if err == nil {
-			_, err = store(runtime, name, data)
+			_, err = store(runtime, name, data, true)
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -127,7 +127,7 @@ func (p *Project) HideWorktrees() error {
 		return err
 	}
 	defer dir.Close()
-	_, err = store(dir, ignoreFile, []byte(ignoreAll))
+	_, err = store(dir, ignoreFile, []byte(ignoreAll), true)
 	return err
 }
 
@@ -164,7 +164,7 @@ func (p *Project) MakeDir(worktree, name string) (dir safedir.Dir, isNew bool, e
 		return dir, false, nil
 	}
 	// On a full disk the folder is still of use, and the next call tries again.
-	if errors.Join(dir.MakeDir(".git/objects"), dir.MakeDir(".git/refs")) == nil {
+	if dir.MakeDir(".git/objects", ".git/refs") == nil {
 		_ = dir.WriteUnsynced(head, []byte("ref: refs/heads/none\n"))
 	}
 	return dir, true, nil

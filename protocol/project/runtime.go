@@ -106,19 +106,21 @@ func (p *Project) publish(worktree, name string, data []byte) error {
 		return err
 	}
 	defer runtime.Close()
-	changed, err := store(runtime, name, data)
-	if err == nil && changed {
+	durable := name != socketFile // tmux does not outlast a power cut either
+	changed, err := store(runtime, name, data, durable)
+	if err == nil && changed && durable {
 		err = runtime.Sync(".")
 	}
 	if err != nil {
 		return err
 	}
-	_, err = store(runtime, path.Join(spareDir, name), data)
+	// Only the root's spare copy must last: the next daemon mirrors the others again.
+	_, err = store(runtime, path.Join(spareDir, name), data, durable && worktree == p.Root)
 	return err
 }
 
 // store gives a file its content, or removes it for nil, unless it is so already.
-func store(runtime safedir.Dir, name string, data []byte) (changed bool, err error) {
+func store(runtime safedir.Dir, name string, data []byte, durable bool) (changed bool, err error) {
 	if data == nil {
 		return false, runtime.Remove(name)
 	}
@@ -129,8 +131,12 @@ func store(runtime safedir.Dir, name string, data []byte) (changed bool, err err
 	if stored() {
 		return false, nil
 	}
+	replace := runtime.ReplaceUnsynced
+	if durable {
+		replace = runtime.Replace
+	}
 	// Another publisher may have come first, and swept our temporary file away.
-	if err := runtime.Replace(name, data); err != nil && !stored() {
+	if err := replace(name, data); err != nil && !stored() {
 		return false, err
 	}
 	runtime.Sweep(path.Dir(name), func(file string) bool {

@@ -125,15 +125,12 @@ func (q *Queue) Close() { q.Dir.Close() }
 // MakeDirs makes the folders that people and scripts expect to find. Our own
 // steps do not need it, since each makes the folder that it lacks.
 func (q *Queue) MakeDirs() error {
-	dirs := []string{outboxTmpDir, SentDir, FailedDir, NewDir, InProcessDir, CompletedDir, StagedDir, inboxTmpDir}
+	dirs := []string{OutboxDir, outboxTmpDir, SentDir, FailedDir, path.Dir(NewDir), NewDir, InProcessDir, CompletedDir,
+		StagedDir, inboxTmpDir}
 	for _, role := range q.Residents {
-		dirs = append(dirs, RoleFile(role, ""))
+		dirs = append(dirs, rolesDir, RoleFile(role, ""))
 	}
-	var errs []error
-	for _, dir := range dirs {
-		errs = append(errs, q.Dir.MakeDir(dir))
-	}
-	return errors.Join(errs...)
+	return q.Dir.MakeDir(dirs...)
 }
 
 // Path returns the absolute path of a name in a worktree's queue.

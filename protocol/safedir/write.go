@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -66,9 +67,16 @@ func (d Dir) WriteUnsynced(name string, data []byte) error {
 
 // Replace swaps a file's content in one step, for readers that take no lock.
 func (d Dir) Replace(name string, data []byte) error {
-	// Processes that share no lock may be replacing the same file.
-	return d.replace(name, name+"."+strconv.Itoa(os.Getpid())+TmpExtension, data)
+	return d.replace(name, ownTmp(name), data, true)
 }
+
+// ReplaceUnsynced is Replace for a file that a power cut may empty without harm.
+func (d Dir) ReplaceUnsynced(name string, data []byte) error {
+	return d.replace(name, ownTmp(name), data, false)
+}
+
+// ownTmp differs between processes, which may replace the same file with no lock.
+func ownTmp(name string) string { return name + "." + strconv.Itoa(os.Getpid()) + TmpExtension }
 
 // ReplaceJSON is Replace for a value whose writers take turns. They share one temporary
 // name, so crashes leave at most one such file.
@@ -77,11 +85,16 @@ func (d Dir) ReplaceJSON(name string, value any) error {
 	if err != nil {
 		return err
 	}
-	return d.replace(name, name+TmpExtension, append(data, '\n'))
+	return d.replace(name, name+TmpExtension, append(data, '\n'), true)
 }
 
-func (d Dir) replace(name, tmp string, data []byte) error {
-	if err := d.Write(tmp, data, 0); err != nil {
+func (d Dir) replace(name, tmp string, data []byte, synced bool) (err error) {
+	if synced {
+		err = d.Write(tmp, data, 0)
+	} else {
+		err = d.WriteUnsynced(tmp, data)
+	}
+	if err != nil {
 		return err
 	}
 	if err := d.Rename(tmp, name); err != nil {
@@ -105,16 +118,22 @@ func (d Dir) Touch(name string) error {
 	return d.explain("create", name, err)
 }
 
-// MakeDir makes a folder and its parents, durably, unless it is there.
-func (d Dir) MakeDir(dir string) error {
-	err := d.withParent(dir, func() error { return d.root.Mkdir(dir, 0o777) })
-	if errors.Is(err, fs.ErrExist) {
-		return nil
+// MakeDir makes those of some folders that are missing, and their parents, durably.
+func (d Dir) MakeDir(dirs ...string) (failed error) {
+	var parents []string
+	for _, dir := range dirs {
+		err := d.withParent(dir, func() error { return d.root.Mkdir(dir, 0o777) })
+		if err == nil && !slices.Contains(parents, path.Dir(dir)) {
+			parents = append(parents, path.Dir(dir))
+		}
+		if !errors.Is(err, fs.ErrExist) {
+			failed = errors.Join(failed, d.explain("make", dir, err))
+		}
 	}
-	if err != nil {
-		return d.explain("make", dir, err)
+	for _, parent := range parents {
+		failed = errors.Join(failed, d.Sync(parent))
 	}
-	return d.Sync(path.Dir(dir))
+	return failed
 }
 
 // withParent runs a step that creates name, making its folder if that is missing.
