@@ -152,9 +152,9 @@ func (s *swarm) commitDraft(to string) string {
 }
 
 func (s *swarm) daemon() *os.Process {
-	cmd := s.helper(0, "handoffd", s.root)
-	defer until(func() bool { return count(s.root+"/.swarmforge/daemon/*.pid") > 0 })
-	return background(cmd)
+	process := background(command(s.root, "handoffd", s.root))
+	until(func() bool { return count(s.root+"/.swarmforge/daemon/*.pid") > 0 })
+	return process
 }
 
 // plant writes notes from r0 to r1 into a folder, and returns the last one's id.
