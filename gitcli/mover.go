@@ -80,11 +80,17 @@ const MoverDir = "swarmbox-landing"
 // A journal names the files that may be half moved.
 type journal struct{ Checkout, From, To string }
 
-// Move sets a branch to a commit, if it still stands at from. Otherwise, or if the
+// Move sets a branch to a commit, durably, if it still stands at from. Otherwise, or if the
 // error is an InTheWayError, an UnfinishedError or a LockedError, all is as it was.
 func (m *Mover) Move(branch string, from Tip, to string) error {
+	if err := m.syncObjects(from.Commit, to); err != nil {
+		return err
+	}
 	return m.exclusively(func() error {
-		return errors.Join(m.move(branch, from, to), m.repair())
+		if err := errors.Join(m.move(branch, from, to), m.repair()); err != nil {
+			return err
+		}
+		return m.syncRef(branch)
 	})
 }
 
@@ -235,7 +241,7 @@ func (l lockedRef) abort()        { _ = l.end("") } // it may have been committe
 // lockRef runs in the checkout, so that its HEAD is locked too and gets a reflog entry.
 func (m *Mover) lockRef(c *sharedCheckout, branch string, from Tip, to string) (lockedRef, error) {
 	var stderr bytes.Buffer
-	cmd := c.command("update-ref", "-m", "swarmbox: land", "--stdin")
+	cmd := c.command("-c", "core.fsync=reference", "update-ref", "-m", "swarmbox: land", "--stdin")
 	cmd.Stderr = &stderr
 	stdin, errIn := cmd.StdinPipe()
 	stdout, errOut := cmd.StdoutPipe()
