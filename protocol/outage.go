@@ -9,7 +9,7 @@ const (
 	// MaxPause is the longest wait between tries in an outage with no known end.
 	MaxPause = 5 * time.Minute
 	// OutageStall is how long such an outage lasts before a person is told.
-	OutageStall = 30 * time.Minute
+	outageStall = 30 * time.Minute
 )
 
 // An Outage is a time in which a role's program can do no work, whatever the work.
@@ -63,7 +63,7 @@ func (o Outage) Lasts(now time.Time) bool { return now.Before(o.Until.Add(MaxPau
 
 // IsStall reports whether it has lasted long, with no end in sight.
 func (o Outage) IsStall(now time.Time) bool {
-	return o.Lasts(now) && !o.Resets && now.Sub(o.Since) >= OutageStall
+	return o.Lasts(now) && !o.Resets && now.Sub(o.Since) >= outageStall
 }
 
 // Setbacks are what a role's headless workers remember of failures, together and

@@ -68,7 +68,7 @@ type Courier struct {
 	// again. Besides a passing fault, its error may be ErrUndecided, ErrUnwanted
 	// or a *safedir.Damage.
 	Route func(*protocol.Handoff) ([]Copy, error)
-	// Holds, if set, is asked whether an outbox is still the daemon's own.
+	// Holds is asked whether an outbox is still the daemon's own.
 	Holds func(worktree string) bool
 
 	outboxes map[string]*outbox // by worktree

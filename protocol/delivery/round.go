@@ -125,7 +125,7 @@ func (r *round) stage() {
 func (r *round) commit() {
 	for _, c := range r.at(unsent) {
 		// While this daemon slept or was cut off, another may have delivered it all.
-		if r.Holds != nil && !r.Holds(c.attempt.outbox.worktree) {
+		if !r.Holds(c.attempt.outbox.worktree) {
 			c.err = errors.New("this daemon no longer serves its outbox")
 			continue
 		}

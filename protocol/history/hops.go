@@ -40,7 +40,6 @@ type Hop struct {
 // A Query selects hops. The zero value selects all.
 type Query struct {
 	Ref    string // only handoffs with this id, file name or task
-	Open   bool   // no history
 	Bodies bool   // keep the bodies of the operator's mail; all others are dropped
 	Recent int    // of each folder, only this many of the latest files
 	// IDs, if given, spare the reading of inboxes: a file whose name spells another id is passed over.
@@ -63,9 +62,6 @@ func Hops(p *project.Project, query Query) (hops []Hop, damaged []*safedir.Damag
 		{queue.OutboxDir, Queued}, {queue.NewDir, Waiting}, {queue.InProcessDir, Working},
 		{queue.CompletedDir, Completed}, {queue.FailedDir, Undelivered}, {queue.DismissedDir, Cancelled},
 	} {
-		if query.Open && !at.stage.Open() {
-			continue
-		}
 		err := queue.Each(p, func(q *queue.Queue) error {
 			items, damage, err := scan(q, at.dir, query)
 			damaged = append(damaged, damage...)

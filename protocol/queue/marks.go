@@ -88,23 +88,23 @@ func (q *Queue) sweepWorkMarks(role string) {
 	})
 }
 
-// A Question is something that a helper asks an agent to look at once.
-type Question string
+// A Review is something that a helper has an agent look at once, before a handoff goes.
+type Review string
 
 const (
-	Audit       Question = auditFile
-	Uncommitted Question = warnedMark
+	Audit       Review = auditFile
+	Uncommitted Review = warnedMark
 )
 
-// Asked returns what the role was last asked the question about, or "".
-func (q *Queue) Asked(role string, question Question) (subject string) {
-	data, _, _ := q.Dir.Read(RoleFile(role, string(question)), MaxCopy) // else it is asked again
+// Reviewed returns what the role was last shown for a review, or "".
+func (q *Queue) Reviewed(role string, review Review) (subject string) {
+	data, _, _ := q.Dir.Read(RoleFile(role, string(review)), MaxCopy) // else it is shown again
 	return string(data)
 }
 
-// Ask records that a role has been asked a question.
-func (q *Queue) Ask(role string, question Question, subject string) error {
-	return q.Dir.WriteUnsynced(RoleFile(role, string(question)), []byte(subject))
+// MarkReviewed records what a role has been shown for a review.
+func (q *Queue) MarkReviewed(role string, review Review, subject string) error {
+	return q.Dir.WriteUnsynced(RoleFile(role, string(review)), []byte(subject))
 }
 
 // MarkCancelled tells a role's helpers that a task of its current work must not
@@ -157,28 +157,6 @@ func mayTake(item *Item, held []string) bool {
 func (item *Item) owes() bool {
 	meaning := protocol.Meaning(item.Get(protocol.MeaningHeader))
 	return item.Get(protocol.Task) != "" && meaning != protocol.Final && meaning != protocol.Side
-}
-
-// InUse returns the ids of the handoffs whose files prune must keep: a delivery that may be
-// retried, the forward of current work, or a send that was killed.
-func (q *Queue) InUse() (ids []string, err error) {
-	dirs := []string{OutboxDir, FailedDir, outboxTmpDir}
-	for _, role := range q.Residents {
-		dirs = append(dirs, RoleFile(role, ""))
-	}
-	for _, dir := range dirs {
-		names, err := q.Dir.List(dir)
-		if err != nil {
-			return nil, err
-		}
-		for _, name := range names {
-			// Marks and receipts put their own words before the name, without underscores.
-			if id := protocol.IDOf(name); id != "" {
-				ids = append(ids, id)
-			}
-		}
-	}
-	return ids, nil
 }
 
 // HeldTasks returns the digests of the tasks that keep a role from other work.

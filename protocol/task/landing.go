@@ -42,12 +42,7 @@ func (r *Record) Change() Change {
 
 // WaitingToLand returns the changes of the tasks that wait to land, the longest waiting first.
 func WaitingToLand(p *project.Project) (changes []Change, err error) {
-	rd, err := newReader(p)
-	if err != nil {
-		return nil, err
-	}
-	defer rd.close()
-	records, err := rd.openRecords()
+	records, err := readOpen(p)
 	records = slices.DeleteFunc(records, func(r *Record) bool { return !r.WaitsToLand() })
 	slices.SortFunc(records, func(a, b *Record) int {
 		return cmp.Or(a.Last().At.Compare(b.Last().At), strings.Compare(a.Last().ID, b.Last().ID))

@@ -234,12 +234,7 @@ func Find(p *project.Project, name string) (*Status, error) {
 // MailInUse returns the ids of the handoffs that open tasks' states depend on, which prune
 // must keep.
 func MailInUse(p *project.Project) (ids []string, err error) {
-	rd, err := newReader(p)
-	if err != nil {
-		return nil, err
-	}
-	defer rd.close()
-	records, err := rd.openRecords()
+	records, err := readOpen(p)
 	for _, r := range records {
 		ids = append(ids, r.Last().ID)
 	}

@@ -23,16 +23,6 @@ const (
 	retryFile  = "tasks/stalls.retry" // stallsFile is renamed to this when the person asks for another try
 )
 
-// inRoot calls do with the folder of the root's queue. It does nothing if there is none yet.
-func inRoot(p *project.Project, do func(safedir.Dir) error) error {
-	rd, err := newReader(p)
-	if err != nil || rd.root == nil {
-		return err
-	}
-	defer rd.close()
-	return do(rd.root.Dir)
-}
-
 // ReportStalls replaces what Stalls returns. It is not synced: a new lander looks again.
 func ReportStalls(p *project.Project, stalls []Stall) error {
 	return inRoot(p, func(dir safedir.Dir) error {

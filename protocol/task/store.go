@@ -150,3 +150,23 @@ func (s Store) MoveToEnded(r *Record) error {
 	}
 	return s.root.Dir.Sync(endedDir)
 }
+
+// inRoot calls do with the folder of the root's queue. It does nothing if there is none yet.
+func inRoot(p *project.Project, do func(safedir.Dir) error) error {
+	rd, err := newReader(p)
+	if err != nil || rd.root == nil {
+		return err
+	}
+	defer rd.close()
+	return do(rd.root.Dir)
+}
+
+// readOpen returns the records that may still change.
+func readOpen(p *project.Project) ([]*Record, error) {
+	rd, err := newReader(p)
+	if err != nil {
+		return nil, err
+	}
+	defer rd.close()
+	return rd.openRecords()
+}

@@ -97,17 +97,18 @@ func (h *handover) review() (passed bool, err error) {
 	if h.audited() {
 		// With HEAD, since an old draft must not pass for a fix that the review led to.
 		head, _ := h.head()
-		if subject := h.draft.String() + head; q.Asked(role, queue.Audit) != subject {
+		if subject := h.draft.String() + head; q.Reviewed(role, queue.Audit) != subject {
 			// Printed before it is recorded, so that no draft passes on a review never shown.
 			if err := h.out.AuditRequired(h.draft, head, files); err != nil {
 				return false, err
 			}
-			return false, errors.Join(q.Ask(role, queue.Audit, subject), q.Ask(role, queue.Uncommitted, left))
+			return false, errors.Join(q.MarkReviewed(role, queue.Audit, subject),
+				q.MarkReviewed(role, queue.Uncommitted, left))
 		}
 	}
 	// An agent that commits some of the files, as it was told to, is not asked about the rest again.
 	told := map[string]bool{}
-	for file := range strings.SplitSeq(q.Asked(role, queue.Uncommitted), "\x00") {
+	for file := range strings.SplitSeq(q.Reviewed(role, queue.Uncommitted), "\x00") {
 		told[file] = true
 	}
 	switch {
@@ -117,10 +118,13 @@ func (h *handover) review() (passed bool, err error) {
 		h.Env.Warnf("these files are uncommitted, and are not handed on:\n%s", ListFiles(files))
 		return true, nil
 	}
-	return false, cmp.Or(q.Ask(role, queue.Uncommitted, left), error(&protocol.Refusal{Token: protocol.UncommittedWork,
+	if err := q.MarkReviewed(role, queue.Uncommitted, left); err != nil {
+		return false, err
+	}
+	return false, &protocol.Refusal{Token: protocol.UncommittedWork,
 		Problem: "these files are not in the commit, and would not be handed on:\n" + ListFiles(files),
 		Repair: "`git add` and `git commit` those that are your work for this task. Leave any others as they are. " +
-			"Then try again."}))
+			"Then try again."}
 }
 
 func (h *handover) uncommitted() []string {

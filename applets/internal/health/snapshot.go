@@ -133,8 +133,8 @@ func take(proj *project.Project, now time.Time, withTasks bool) *Snapshot {
 
 	o.findDaemons(queues)
 	o.checkLanding()
-	for _, h := range queues {
-		o.checkQueue(h)
+	for _, qs := range queues {
+		o.checkQueue(qs)
 	}
 	for _, fact := range o.Roles {
 		if fact.Agent == "" {
@@ -160,21 +160,21 @@ func surveyPanes(proj *project.Project) map[string]pane.Status {
 }
 
 func (o *Snapshot) read(worktree string) queueState {
-	h := queueState{worktree: worktree, state: &queue.State{}}
+	qs := queueState{worktree: worktree, state: &queue.State{}}
 	q, err := queue.Open(o.proj, worktree)
 	if errors.Is(err, fs.ErrNotExist) {
-		_, h.err = os.Stat(worktree) // a queue that was never made is only empty
-		return h
+		_, qs.err = os.Stat(worktree) // a queue that was never made is only empty
+		return qs
 	}
 	if err != nil {
-		h.err = err
-		return h
+		qs.err = err
+		return qs
 	}
 	defer q.Close()
-	h.state, h.err = q.Inspect()
-	h.service = delivery.ServiceOf(o.proj, worktree)
-	h.repairs = q.Repairs(h.state, o.proj.Roles)
-	for _, damage := range h.state.Damaged {
+	qs.state, qs.err = q.Inspect()
+	qs.service = delivery.ServiceOf(o.proj, worktree)
+	qs.repairs = q.Repairs(qs.state, o.proj.Roles)
+	for _, damage := range qs.state.Damaged {
 		o.Damaged = append(o.Damaged, damage.Error())
 	}
 	counts := q.Counts()
@@ -182,22 +182,22 @@ func (o *Snapshot) read(worktree string) queueState {
 		if fact.role.Path != worktree {
 			continue
 		}
-		fact.fill(h.state, counts)
-		fact.heldBack = max(0, fact.Waiting-takeable(q, h.state, fact.Role))
+		fact.fill(qs.state, counts)
+		fact.heldBack = max(0, fact.Waiting-takeable(q, qs.state, fact.Role))
 		fact.setback = rolestate.Of(q, fact.Role).Setbacks().Outage
-		fact.served = h.service.Alive
+		fact.served = qs.service.Alive
 		fact.hadWorker = rolestate.Of(q, fact.Role).HadWorker()
 		fact.blocked.Cause, fact.blocked.Since = q.Blocked(fact.Role)
-		if h.service.Alive {
+		if qs.service.Alive {
 			fact.Wake = rolestate.Of(q, fact.Role).WakeReport()
 		}
-		if h.service.Remote {
+		if qs.service.Remote {
 			fact.Agent = remote
 		} else if q.Listening(fact.Role) {
 			fact.Agent = Headless
 		}
 	}
-	return h
+	return qs
 }
 
 func (fact *Role) fill(state *queue.State, counts queue.Counts) {

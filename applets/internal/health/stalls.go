@@ -33,20 +33,20 @@ func (o *Snapshot) findDaemons(queues []queueState) {
 	var unserved []string
 	down := Finding{Kind: DaemonDown, Cause: "handoffd is not running", Remedy: "swarmbox up"}
 	queued := 0
-	for _, h := range queues {
-		residents := o.proj.Residents(h.worktree)
-		if s := h.service; s.Alive {
+	for _, qs := range queues {
+		residents := o.proj.Residents(qs.worktree)
+		if s := qs.service; s.Alive {
 			fact := Daemon{Name: s.Daemon, Host: s.Host, PID: s.PID, Version: s.Version, Remote: s.Remote}
 			if s.PID != 0 && !slices.Contains(o.Daemons, fact) {
 				o.Daemons = append(o.Daemons, fact)
 			}
-		} else if h.err == nil && (len(residents) > 0 || h.state.Outbox > 0) {
+		} else if qs.err == nil && (len(residents) > 0 || qs.state.Outbox > 0) {
 			if len(residents) == 0 {
 				residents = []string{protocol.Operator}
 			}
 			unserved = append(unserved, residents...)
-			queued += h.state.Outbox
-			since := cmp.Or(h.state.OutboxSince, s.LastBeat())
+			queued += qs.state.Outbox
+			since := cmp.Or(qs.state.OutboxSince, s.LastBeat())
 			if !since.IsZero() && (down.Since.IsZero() || since.Before(down.Since)) {
 				down.Since = since
 			}
@@ -55,8 +55,8 @@ func (o *Snapshot) findDaemons(queues []queueState) {
 	if len(unserved) == 0 {
 		return
 	}
-	servesSome := func(h queueState) bool { return h.service.Daemon != "" && h.service.Daemon != delivery.WholeDaemon }
-	if slices.ContainsFunc(queues, servesSome) {
+	isPartial := func(qs queueState) bool { return qs.service.Daemon != "" && qs.service.Daemon != delivery.WholeDaemon }
+	if slices.ContainsFunc(queues, isPartial) {
 		// Their panes may well be on that machine, so the lack of any here says nothing.
 		for _, r := range o.Roles {
 			if slices.Contains(unserved, r.Role) {
@@ -79,22 +79,22 @@ func (o *Snapshot) findDaemons(queues []queueState) {
 	o.add(down)
 }
 
-func (o *Snapshot) checkQueue(h queueState) {
-	residents := o.proj.Residents(h.worktree)
+func (o *Snapshot) checkQueue(qs queueState) {
+	residents := o.proj.Residents(qs.worktree)
 	owner := strings.Join(residents, ", ")
-	if h.err != nil {
-		o.add(Finding{Kind: DeliveryBlocked, Role: owner, Cause: h.err.Error(), Remedy: "swarmbox doctor",
-			Worktree: h.worktree})
+	if qs.err != nil {
+		o.add(Finding{Kind: DeliveryBlocked, Role: owner, Cause: qs.err.Error(), Remedy: "swarmbox doctor",
+			Worktree: qs.worktree})
 	}
-	if s := h.service; s.Alive && s.Blocked != "" {
-		o.add(Finding{Kind: DeliveryBlocked, Role: owner, Since: h.state.OutboxSince, Worktree: h.worktree,
+	if s := qs.service; s.Alive && s.Blocked != "" {
+		o.add(Finding{Kind: DeliveryBlocked, Role: owner, Since: qs.state.OutboxSince, Worktree: qs.worktree,
 			Cause: "mail cannot leave the outbox, and is tried every second: " + s.Blocked, Remedy: "swarmbox doctor"})
-	} else if s.Hung(o.now) && h.state.Outbox > 0 && process.Announced(o.proj, s.Heartbeat) {
-		o.add(Finding{Kind: DaemonDown, Since: s.LastBeat(), Worktree: h.worktree,
+	} else if s.Hung(o.now) && qs.state.Outbox > 0 && process.Announced(o.proj, s.Heartbeat) {
+		o.add(Finding{Kind: DaemonDown, Since: s.LastBeat(), Worktree: qs.worktree,
 			Cause:  "handoffd is stopped or hung, and mail waits",
 			Remedy: "kill -9 " + strconv.Itoa(s.PID) + "; swarmbox up"})
 	}
-	rejected := slices.DeleteFunc(slices.Clone(h.state.Failed), func(f queue.Rejected) bool {
+	rejected := slices.DeleteFunc(slices.Clone(qs.state.Failed), func(f queue.Rejected) bool {
 		return o.ofFailedTask(f.Item)
 	})
 	for _, f := range rejected[:min(len(rejected), listed)] {
@@ -107,14 +107,14 @@ func (o *Snapshot) checkQueue(h queueState) {
 			Cause: "failed/" + ref + " was not delivered: " + f.Cause, Remedy: remedy})
 	}
 	for _, fact := range o.Roles {
-		for _, f := range h.state.Failed {
+		for _, f := range qs.state.Failed {
 			// A failure counts against its sender, or else the worktree's first role.
-			if fact.role.Path == h.worktree && blame(f, residents) == fact.Role {
+			if fact.role.Path == qs.worktree && blame(f, residents) == fact.Role {
 				fact.Failed++
 			}
 		}
 	}
-	givenUp := slices.DeleteFunc(slices.Clone(h.state.GaveUp), func(w *queue.Work) bool {
+	givenUp := slices.DeleteFunc(slices.Clone(qs.state.GaveUp), func(w *queue.Work) bool {
 		return !slices.ContainsFunc(w.Items, func(item *queue.Item) bool { return !o.ofFailedTask(item) })
 	})
 	for _, w := range givenUp[:min(len(givenUp), listed)] {
@@ -127,10 +127,10 @@ func (o *Snapshot) checkQueue(h queueState) {
 			Cause:  "gave up on " + protocol.Quote(workTitle(w)) + ": " + first.Get(protocol.FailedReason),
 			Remedy: retryOrCancel(config.ShellWord(ref))})
 	}
-	for _, t := range h.repairs[:min(len(h.repairs), listed)] {
-		o.add(Finding{Kind: RefusedState, Role: t.Role, Since: t.Since, Cause: t.Problem, Worktree: h.worktree,
+	for _, t := range qs.repairs[:min(len(qs.repairs), listed)] {
+		o.add(Finding{Kind: RefusedState, Role: t.Role, Since: t.Since, Cause: t.Problem, Worktree: qs.worktree,
 			Remedy: "swarmbox doctor --fix", Fix: t.Action,
-			Mend: o.underLock(h.worktree, func(in *queue.Inbox) error { return in.RepairAll(o.proj.Roles) })})
+			Mend: o.underLock(qs.worktree, func(in *queue.Inbox) error { return in.RepairAll(o.proj.Roles) })})
 	}
 }
 
