@@ -101,6 +101,7 @@ func TestSandbox(t *testing.T) {
 		`+note("pong")+` >draft; swarm_handoff.sh draft
 		printf 'type: git_handoff\nto: coder\npriority: 60\ntask: t\ncommit: %.10s\n' "$(git rev-parse HEAD)" >draft; swarm_handoff.sh draft
 		done_with_current.sh --wait=10ms`)
+	agent.Run("git add agent.sh && git commit -qm agent")
 	agent.Run("sandbox sh -e agent.sh", `^ping$`, `^COMPLETED: `, `^NO_TASK`, "!Warning")
 	s.operator.Run(coderWaits+"; SWARMFORGE_ROLE=coder done_with_current.sh --wait", `^pong$`, `^TYPE: git_handoff`)
 
