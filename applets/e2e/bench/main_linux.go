@@ -103,7 +103,6 @@ func main() {
 	}
 
 	printRow("work", "median", "worst", "peer", "goal", "", "")
-	// Those that delete many files come last, since the disk is slower for a while after that.
 	for _, b := range slices.Concat(backlogBenchmarks(), landingBenchmarks(), helperBenchmarks()) {
 		b.run()
 	}

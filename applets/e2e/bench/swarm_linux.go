@@ -100,9 +100,9 @@ func newRepository() *swarm {
 	s := &swarm{root: must(os.MkdirTemp(scratch, "project"))}
 	s.run("git", "init", "--quiet")
 	s.run("git", "commit", "--quiet", "--allow-empty", "-m", "Begin")
+	// Its files stay until the end: ext4 is slow to make new ones just after many were deleted.
 	cleanUps = append(cleanUps, func() {
 		_ = command(s.root, "swarmbox", "down").Run() // there may be nothing to stop
-		os.RemoveAll(s.root)
 	})
 	return s
 }

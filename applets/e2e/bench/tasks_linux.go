@@ -10,9 +10,7 @@ import (
 func taskBenchmarks() (all []benchmark) {
 	// One project serves several rows, since it takes long to make.
 	ended := sync.OnceValue(func() *swarm {
-		s := newSwarm(layout{agent: standIn, settings: "chain r0 r1\n"}).withEndedTasks(10_000)
-		cleanUps = nil // it goes with the scratch folder
-		return s
+		return newSwarm(layout{agent: standIn, settings: "chain r0 r1\n"}).withEndedTasks(10_000)
 	})
 	for _, line := range []string{"tasks", "status", "wait", "tasks task-3000", "wait task-3000", "tasks --json"} {
 		goal := within(100 * time.Millisecond)
@@ -27,18 +25,25 @@ func taskBenchmarks() (all []benchmark) {
 		}})
 	}
 	for _, open := range []int{20, 2000} {
+		backlog := sync.OnceValue(func() *swarm {
+			s := newSwarm(oneRole)
+			s.run("swarmbox", s.taskFiles(open, request)...)
+			return s
+		})
 		add := func(name string, runs int, setUp func(*swarm) trial) {
-			all = append(all, benchmark{fmt.Sprintf(name, open), runs, nil, alone(oneRole, func(s *swarm) trial {
+			all = append(all, benchmark{fmt.Sprintf(name, open), runs, nil, func() row {
+				s := backlog()
 				s.daemon()
-				s.run("swarmbox", s.taskFiles(open, request)...)
-				until(func() bool { return count(s.folder(0, "inbox/new/*")) == open })
-				return setUp(s)
-			})})
+				until(func() bool { return count(s.folder(0, "inbox/new/*")) >= open })
+				return row{ours: setUp(s)}
+			}})
 		}
 		add("tasks, %d open tasks", 9, func(s *swarm) trial {
 			return func() time.Duration { return s.run("swarmbox", "tasks") }
 		})
-		add("ask, answer, fail, retry and cancel, %d open tasks", 9, steer)
+		for _, verb := range []string{"answer", "approve", "retry", "cancel"} {
+			add(verb+" TASK, %d open tasks", 5, steer(verb))
+		}
 		all = append(all, benchmark{fmt.Sprintf("send FILE..., %d files", open), 3, nil, func() row {
 			return row{ours: func() time.Duration {
 				s := newSwarm(oneRole)
@@ -49,28 +54,29 @@ func taskBenchmarks() (all []benchmark) {
 	return all
 }
 
-var oneRole = layout{settings: "chain r0\nland main\n" + quiet}
+var oneRole = layout{settings: "chain r0\nland main\napprove r0\n" + quiet}
 
 func request(int) string { return "Dig a cave.\n" }
 
-// steer takes an urgent task through what a person can do to it, with the role's own calls.
-func steer(s *swarm) trial {
-	return func() time.Duration {
-		s.planted++
-		name := fmt.Sprint("urgent-", s.planted)
-		end := func(how string) {
+// steer has the role end an urgent task in the way that calls for a command, and times that.
+func steer(verb string) func(*swarm) trial {
+	ending := map[string]string{"answer": "--ask", "approve": "--pass", "retry": "--fail", "cancel": "--fail"}[verb]
+	return func(s *swarm) trial {
+		return func() time.Duration {
+			s.planted++
+			args := []string{verb, fmt.Sprint("urgent-", s.planted)}
+			s.run("swarmbox", "send", "--task", args[1], "--priority", "00", "--message", "Dig.")
 			until(func() bool { return count(s.folder(0, "inbox/new/00_*")) > 0 })
 			s.ready(0)
-			timed(s.helper(0, "done_with_current.sh", how, "Which shovel?"))
+			timed(s.helper(0, "done_with_current.sh", ending, "Which shovel?"))
+			if verb != "cancel" {
+				defer s.run("swarmbox", "cancel", args[1])
+			}
+			if verb == "answer" {
+				args = append(args, "The big one.")
+			}
+			return s.run("swarmbox", args...)
 		}
-		s.run("swarmbox", "send", "--task", name, "--priority", "00", "--message", "Dig.")
-		began := time.Now()
-		end("--ask")
-		s.run("swarmbox", "answer", name, "The big one.")
-		end("--fail")
-		s.run("swarmbox", "retry", name)
-		s.run("swarmbox", "cancel", name)
-		return time.Since(began)
 	}
 }
 
