@@ -21,6 +21,7 @@ import (
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
+	"swarmbox/protocol/safedir"
 	"swarmbox/tmuxcli"
 )
 
@@ -227,11 +228,14 @@ func (l *launch) prepare() error {
 		return err
 	}
 	l.nameChanges()
+	others := l.Worktrees()[1:]
+	err = safedir.Parallel(len(others), func(i int) error { return l.prepareWorktree(others[i], prompts) })
+	if err != nil {
+		return err
+	}
 	// The root last: its roles.tsv is what a running daemon follows.
-	for _, worktree := range slices.Backward(l.Worktrees()) {
-		if err := l.prepareWorktree(worktree, prompts); err != nil {
-			return err
-		}
+	if err := l.prepareWorktree(l.Root, prompts); err != nil {
+		return err
 	}
 	branch, err := gitcli.Repo{Dir: l.Root}.Branch()
 	if err != nil {
