@@ -21,7 +21,8 @@ func depthBenchmarks() []benchmark {
 		{"done, 10,000 waiting", 30, nil, alone(layout{}, doneWith(10_000))},
 		{"ready, a batch of 200 bodies of 1 MiB", 3, nil, alone(layout{batch: true}, acceptLargeBatch)},
 		{"wait --timeout 1s, 100,000 waiting", 3, onTime, alone(layout{}, timeOut(deep))},
-		{"wait --timeout 1s, 100,000 waiting in a chain", 3, onTime, alone(layout{settings: "chain r0 r1"}, timeOut(deep))},
+		{"wait --timeout 1s, 100,000 waiting in a chain", 3, onTime,
+			alone(layout{settings: "chain r0 r1"}, timeOut(deep))},
 	}
 }
 
