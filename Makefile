@@ -58,7 +58,7 @@ test-powercut: tools
 	$(PROVE) -tags powercut -run PowerCut
 
 soak: tools
-	TMPDIR=/dev/shm $(PROVE) -tags soak -run Soak
+	$(PROVE) -tags soak -run Soak
 
 # A backlog of 1,000 tasks, while everything goes wrong. `make test` has a short one.
 test-night: tools

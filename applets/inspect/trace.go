@@ -141,7 +141,7 @@ func verdict(s task.Status) string {
 	if s.State == task.Finished && s.Commit != "" {
 		return "Finished, at commit " + protocol.Short(s.Commit) + "."
 	}
-	return strings.TrimSuffix(strings.ToUpper(string(s.State[:1]))+string(s.State[1:])+": "+whereOrWhy(s), ": ") + "."
+	return strings.TrimRight(strings.ToUpper(string(s.State[:1]))+string(s.State[1:])+": "+whereOrWhy(s), ": .") + "."
 }
 
 func describeHop(hop history.Hop, chain protocol.Chain, now time.Time) hopFact {

@@ -71,7 +71,7 @@ func (o *Snapshot) findDaemons(queues []queueState) {
 		down.Cause = "no handoffd serves " + strings.Join(unserved, ", ")
 		down.Remedy = "swarmbox up --roles " + list + "   # on their machine"
 	} else if slices.ContainsFunc(o.Roles, func(r *Role) bool { return r.Agent == Headless }) {
-		down.Remedy = "handoffd &"
+		down.Remedy = "swarmbox handoffd &"
 	}
 	if queued > 0 {
 		down.Cause += ", with " + cli.Count(queued, "handoff") + " to deliver"
