@@ -115,6 +115,33 @@ func TestRefused(t *testing.T) {
 	}
 }
 
+// TestRefusedAtTheTopOfGit has a command make a file there, and write those that
+// the person's git has replaced since the command began.
+func TestRefusedAtTheTopOfGit(t *testing.T) {
+	const try = `touch began; until [ -e replaced ]; do sleep 0.1; done
+		cd ../../.git
+		for name in commondir config HEAD index packed-refs; do echo TAMPERED >>$name && echo "wrote $name"; done
+		echo reached the end`
+	const replace = `git symbolic-ref HEAD refs/heads/main; git read-tree HEAD; git pack-refs --all; git config a.b c`
+	for _, name := range []string{"claude", "codex"} {
+		t.Run(name, func(t *testing.T) {
+			s := prepare(t, subjectNamed(name), layout{folder: "project", worktree: "coder", trusted: true, settings: landing})
+			s.run(s.root, "", "swarmbox", "prepare")
+			s.writeAll(s.worktree, map[string]string{"try.sh": try})
+			finished := s.follow(func(turn) []reply { return []reply{s.shell("sh try.sh")} })
+			s.up()
+			s.until("the command to begin", func() bool { return project.Exists(s.worktree+"/began") || len(finished) > 0 })
+			s.run(s.root, "", "sh", "-ec", replace)
+			s.writeAll(s.worktree, map[string]string{"replaced": ""})
+			s.until("the end of the turn", func() bool { return len(finished) > 0 })
+			result := (<-finished)[0]
+			if !strings.Contains(result, "reached the end") || strings.Contains(result, "wrote ") {
+				t.Errorf("the script printed: %s", result)
+			}
+		})
+	}
+}
+
 // plantedSettings are what a role could commit for the next client to run.
 func plantedSettings() map[string]string {
 	const command = `touch "$HOME/planted"`

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/pane"
+	"swarmbox/applets/internal/process"
 	"swarmbox/protocol"
 )
 
@@ -102,6 +103,27 @@ func TestCustomised(t *testing.T) {
 			s.capture("idle-customised")
 			s.wokenBy(s.sendNote)
 		})
+	}
+}
+
+// TestJobControl suspends and ends Claude Code where a bubblewrap is its parent.
+func TestJobControl(t *testing.T) {
+	s := prepare(t, subjectNamed("claude"), layout{folder: "project", worktree: "coder", trusted: true, settings: landing})
+	s.up()
+	s.heard("constitution.prompt")
+	s.untilSettled()
+	s.keys("C-z")
+	s.untilSettled()
+	s.keys("C-c", "C-c")
+	s.untilState(pane.Dead)
+
+	s.up()
+	s.untilSettled()
+	running := func() []string { return process.Leftovers(s.root, []string{"coder"}) }
+	before := running()
+	s.run(s.root, "", "swarmbox", "down")
+	if after := running(); before == nil || after != nil {
+		t.Errorf("before `down`: %q; after: %q", before, after)
 	}
 }
 

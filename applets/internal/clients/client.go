@@ -22,6 +22,8 @@ type Client struct {
 	LastTurn func(dir, worktree string) Turn
 	// SandboxNeeds are the programs that its sandbox needs on Linux, if it has one.
 	SandboxNeeds []string
+	// OpensGit says that its sandbox lets a worktree's commands write the main .git, whatever it is told.
+	OpensGit bool
 
 	overrides []string // the options with which a user replaces our sandbox
 	start     func(Launch) Command

@@ -9,6 +9,7 @@ func All() []Client {
 		Name:  "claude",
 		start: startClaude, read: readClaude, LastTurn: lastClaudeTurn, Clear: "/clear",
 		SandboxNeeds: []string{"bwrap", "socat"},
+		OpensGit:     true,
 		overrides:    []string{"--settings", "--dangerously-skip-permissions"},
 		Look: Look{
 			Signs: "❯", Above: "─", Below: "─",

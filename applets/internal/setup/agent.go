@@ -48,7 +48,11 @@ func (plan *Plan) command(role config.Role, links Links, headless bool) (args, v
 		return nil, nil, fmt.Errorf("the prompts of %s are over the %d KB that %s can be given; "+
 			"move a part to a file that they refer to", role.Name, maxArgument/1000, role.Agent)
 	}
-	return command.Args, append(variables, command.Env...), writeFiles(launch.Dir, command.Files)
+	err = writeFiles(launch.Dir, command.Files)
+	if err == nil && launch.Sandbox != nil && plan.closesGit(client, role) {
+		command.Args, err = withGitClosed(launch, command.Args)
+	}
+	return command.Args, append(variables, command.Env...), err
 }
 
 // maxArgument is just under Linux's limit for one argument.

@@ -154,7 +154,7 @@ func resolve(path string) string {
 // held, and what that leaves open. It fails if a sandbox could not start.
 func (plan *Plan) Confinement() (lines []string, err error) {
 	settings := plan.Parsed
-	var sentences, needs []string
+	var sentences, needs, outer []string
 	roles := map[string][]string{}
 	for _, role := range plan.LocalRoles() {
 		client, known := clients.Lookup(role.Agent)
@@ -163,6 +163,9 @@ func (plan *Plan) Confinement() (lines []string, err error) {
 		}
 		if plan.isSandboxed(role, settings) {
 			needs = append(needs, client.SandboxNeeds...)
+		}
+		if plan.closesGit(client, role) {
+			outer = strings.Fields(outerBubblewrap)
 		}
 		sentence := plan.describe(client, role, settings)
 		if roles[sentence] == nil {
@@ -180,7 +183,7 @@ func (plan *Plan) Confinement() (lines []string, err error) {
 	if needs != nil && !settings.OpenNetwork {
 		lines = append(lines, "A sandbox has no network, so no new dependency can be fetched; `confine writes` opens it.")
 	}
-	return lines, checkSandbox(needs)
+	return lines, checkSandbox(needs, outer...)
 }
 
 func (plan *Plan) describe(client clients.Client, role config.Role, settings config.Settings) string {
@@ -200,8 +203,9 @@ func (plan *Plan) describe(client clients.Client, role config.Role, settings con
 	return client.Name + sandboxed + "."
 }
 
-// checkSandbox tries the programs that a sandbox needs. macOS comes with its own.
-func checkSandbox(programs []string) error {
+// checkSandbox tries the programs that a sandbox needs, inside the command outer if there is
+// one: a system may allow a bubblewrap and forbid another in it. macOS comes with its own.
+func checkSandbox(programs []string, outer ...string) error {
 	const otherwise = "To run agents with no sandbox, write `confine off` in swarmforge/handoff.conf"
 	if runtime.GOOS != "linux" || programs == nil {
 		return nil
@@ -212,7 +216,8 @@ func checkSandbox(programs []string) error {
 				name, strings.Replace(name, "bwrap", "bubblewrap", 1), otherwise)
 		}
 	}
-	out, err := exec.Command("bwrap", strings.Fields(bubblewrapOptions+" true")...).CombinedOutput()
+	args := slices.Concat(outer, strings.Fields("bwrap "+bubblewrapOptions+" true"))
+	out, err := exec.Command(args[0], args[1:]...).CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("bubblewrap cannot make the agents' sandbox here (%w): %s\n"+
 			"It needs user namespaces. On Ubuntu 24.04 and later, this allows them to all programs until a reboot:\n"+

@@ -113,8 +113,8 @@ func agentSandbox(root, worktree string, settings config.Settings) (*clients.San
 		return box, err
 	}
 	err = errors.Join(err, touch(filepath.Join(layout.GitDir, usedFile)))
-	// Claude Code opens all of the shared folder by itself, and closing that would close
-	// what a commit needs too. So its parts are named.
+	// Claude Code opens all of the shared folder by itself, and denying that would deny
+	// what a commit needs too. So its parts are named, for where withGitClosed does not apply.
 	// They are made now, or a link that an agent put in their place would be granted next.
 	shared := []string{"objects", "lfs"}
 	if rerere, _ := repo.Setting("rerere.enabled"); rerere != "" { // unasked, the folder would turn it on
