@@ -178,10 +178,11 @@ func (d *daemon) loop(ctx context.Context) {
 			d.reload()
 		}
 		if now := time.Now(); !now.Before(nextLook) {
-			beat := !now.Before(nextBeat)
-			if beat && !d.keepLock() {
+			// Before the leases, so that `down` finds any daemon that status shows.
+			if !d.keepLock() {
 				return
 			}
+			beat := !now.Before(nextBeat)
 			if beat {
 				// A little early, so that it falls on a rescan and costs no waking.
 				nextBeat = now.Add(delivery.BeatEvery - quickRescan/2)
