@@ -1,7 +1,6 @@
 package gitcli
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -40,7 +39,7 @@ type Change struct {
 func (r Repo) Change(recorded, head, tip string) (Change, error) {
 	asRecorded := Change{Base: recorded, Head: head}
 	shared, err := r.run("", "merge-base", head, tip)
-	if failed, ok := errors.AsType[*Error](err); ok && failed.Code == 1 {
+	if exited(err, 1) {
 		if recorded == "" {
 			return Change{}, ErrUnrelated
 		}
@@ -64,9 +63,7 @@ func (r Repo) Apply(c Change, target string) (tree string, err error) {
 			return tree, err
 		}
 	}
-	// It is nobody's work, so it needs neither an identity nor a signature.
-	onBase, err := r.with("-c", "user.name=swarmbox", "-c", "user.email=swarmbox@localhost").
-		run("", "commit-tree", "--no-gpg-sign", "-p", c.Base, "-m", "The branch as of "+target, target+"^{tree}")
+	onBase, err := r.commitUnsigned(target+"^{tree}", "The branch as of "+target, c.Base)
 	if err != nil {
 		return "", err
 	}
@@ -81,7 +78,7 @@ func (r Repo) mergeTree(ours, theirs string) (tree string, conflicts []string, e
 	out, err := r.with(mergeSettings...).
 		list("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
 	// It exits 1 for some failures too, but then prints no tree.
-	if failed, ok := errors.AsType[*Error](err); ok && failed.Code == exitConflict && len(out) > 0 {
+	if exited(err, exitConflict) && len(out) > 0 {
 		return "", out[1:], nil
 	}
 	if err != nil {

@@ -49,3 +49,12 @@ func (r Repo) CommitAll(message string) error {
 	}
 	return r.do("commit", "--quiet", "--no-verify", "--allow-empty", "--message", message)
 }
+
+// commitUnsigned makes a commit that is nobody's work, and so needs no identity.
+func (r Repo) commitUnsigned(tree, message string, parents ...string) (string, error) {
+	args := []string{"commit-tree", "--no-gpg-sign", "-m", message, tree}
+	for _, parent := range parents {
+		args = append(args, "-p", parent)
+	}
+	return r.with("-c", "user.name=swarmbox", "-c", "user.email=swarmbox@localhost").run("", args...)
+}

@@ -51,17 +51,14 @@ func (r Repo) UnresolvedFiles(commit, since string) (files []string, err error) 
 type marker struct{ file, line string }
 
 func (r Repo) markers(commits, files []string) (map[marker]bool, error) {
-	grep := []string{"--literal-pathspecs", "grep", "--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules",
-		"-z", "-I", "-E", `^(<{7,}|>{7,}) `}
+	grep := []string{"--literal-pathspecs", "grep", "--no-color", "--no-line-number", "--no-column",
+		"--no-recurse-submodules", "-z", "-I", "-E", `^(<{7,}|>{7,}) `}
 	out, err := r.run("", slices.Concat(grep, commits, []string{"--"}, files)...)
-	if failed, ok := errors.AsType[*Error](err); ok && failed.Code == 1 {
-		return nil, nil
-	}
 	found := map[marker]bool{}
 	for line := range strings.Lines(out) {
 		place, text, _ := strings.Cut(strings.TrimRight(line, "\r\n"), "\x00")
 		_, file, _ := strings.Cut(place, ":")
 		found[marker{file, text}] = true
 	}
-	return found, err
+	return found, unlessNo(err)
 }

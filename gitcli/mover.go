@@ -1,11 +1,7 @@
 package gitcli
 
 import (
-	"bufio"
-	"bytes"
-	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -13,34 +9,6 @@ import (
 	"syscall"
 	"time"
 )
-
-// A Tip is where a branch stands.
-type Tip struct {
-	Commit, Tree string
-	Checkout     string // the worktree that has it out, or ""
-}
-
-// Tip fails with ErrMissing if there is no such branch.
-func (r Repo) Tip(branch string) (Tip, error) {
-	ref := "refs/heads/" + branch
-	const format = "--format=%(refname)%00%(objectname)%00%(tree)%00%(HEAD)%00%(worktreepath)"
-	out, err := r.run("", "for-each-ref", format, ref)
-	if err != nil {
-		return Tip{}, err
-	}
-	fields := strings.Split(out, "\x00")
-	if fields[0] != ref {
-		return Tip{}, ErrMissing
-	}
-	tip := Tip{Commit: fields[1], Tree: fields[2]}
-	switch here, worktree := fields[3] == "*", fields[4]; {
-	case here:
-		tip.Checkout = r.Dir
-	case worktree != "" && exists(filepath.Join(worktree, ".git")):
-		tip.Checkout = worktree
-	}
-	return tip, nil
-}
 
 func exists(path string) bool {
 	_, err := os.Lstat(path)
@@ -105,7 +73,7 @@ func (m *Mover) exclusively(do func() error) error {
 	}
 	defer lock.Close()
 	fd := int(lock.Fd())
-	err = retry(syscall.EWOULDBLOCK, func() error { return syscall.Flock(fd, syscall.LOCK_EX|syscall.LOCK_NB) })
+	err = retry(briefly, func() error { return syscall.Flock(fd, syscall.LOCK_EX|syscall.LOCK_NB) })
 	if err == syscall.EWOULDBLOCK {
 		return ErrBusy
 	}
@@ -124,30 +92,41 @@ func (m *Mover) exclusively(do func() error) error {
 // ErrBusy means that another Mover, or a git that it started, is still at work.
 var ErrBusy = errors.New("an earlier landing's git is still running")
 
-// retry waits for a lock only briefly, since the caller may hold one that others need.
-func retry(held error, take func() error) error {
-	for deadline := time.Now().Add(100 * time.Millisecond); ; time.Sleep(2 * time.Millisecond) {
-		if err := take(); !errors.Is(err, held) || time.Now().After(deadline) {
+// briefly is how long a Mover waits for a lock, since its caller may hold one that others need.
+const briefly = 100 * time.Millisecond
+
+// retry takes a lock, trying for some time.
+func retry(patience time.Duration, take func() error) error {
+	for deadline := time.Now().Add(patience); ; time.Sleep(2 * time.Millisecond) {
+		if err := take(); err == nil || time.Now().After(deadline) {
 			return err
 		}
 	}
 }
 
+// move has to allow for git's own commands, which lock the index and HEAD at different
+// times. Each gap is about as long as it takes to read the checkout.
 func (m *Mover) move(branch string, from Tip, to string) error {
 	// If nobody has the branch out, our own index is locked, against a switch to it.
 	c, err := m.open(from.Checkout)
 	if err != nil {
 		return err
 	}
-	plan := func() error { return c.plan(from, to) }
 	began := time.Now()
 	// This comes first, so that a landing that keeps waiting never gets in the person's way.
-	if err := errors.Join(m.checkRebases(branch), plan()); err != nil {
+	if err := errors.Join(m.checkRebases(branch), c.plan(from, to)); err != nil {
 		return m.unlessMoved(branch, from, err)
 	}
-	timeToRead := time.Since(began)
+	timeToRead := min(time.Since(began), time.Second)
 	if err := m.lockIndex(c.gitDir); err != nil {
 		return err
+	}
+	// `git switch` writes HEAD after it has let go of the index. Give one the time for that.
+	if c.indexChanged() {
+		time.Sleep(timeToRead)
+		if err := c.plan(from, to); err != nil {
+			return m.unlessMoved(branch, from, err)
+		}
 	}
 	ref, err := m.lockRef(c, branch, from, to)
 	if err != nil {
@@ -157,34 +136,32 @@ func (m *Mover) move(branch string, from Tip, to string) error {
 	if err := m.unlessMoved(branch, from, m.checkRebases(branch)); err != nil {
 		return err
 	}
-	if from.Checkout == "" {
-		return ref.commit()
-	}
-	if c.indexChanged() {
-		if err := plan(); err != nil {
+	if from.Checkout != "" {
+		if err := m.moveFiles(c, journal{from.Checkout, from.Commit, to}); err != nil {
 			return err
 		}
 	}
-	if err := m.writeJournal(journal{from.Checkout, from.Commit, to}); err != nil {
+	if err := ref.commit(); err != nil {
 		return err
 	}
-	err = c.do(readTree(from.Commit, to)...)
-	if failed, ok := errors.AsType[*Error](err); ok && refusedToStart(failed.Output) {
+	// `git commit` reads the index, and `git switch` the branch, before they lock the index.
+	// One that has just done so must meet our lock, or it would stage the undoing of the change.
+	time.Sleep(timeToRead)
+	return os.RemoveAll(m.journalFile())
+}
+
+func (m *Mover) moveFiles(c *sharedCheckout, j journal) error {
+	if err := m.writeJournal(j); err != nil {
+		return err
+	}
+	err := c.do(readTree(j.From, j.To)...)
+	if refusedToStart(err) {
 		return errors.Join(err, os.Remove(m.journalFile()))
 	}
 	if err != nil {
 		return err
 	}
-	if err := c.publishIndex(); err != nil {
-		return err
-	}
-	if err := ref.commit(); err != nil {
-		return err
-	}
-	// `git commit` reads the index before it locks it. One that has just read the old
-	// index must meet our lock, or it would write that back, with the change undone.
-	time.Sleep(min(timeToRead, time.Second))
-	return os.Remove(m.journalFile())
+	return c.publishIndex()
 }
 
 // unlessMoved returns ErrMoved if that is so, and otherwise cause.
@@ -230,50 +207,4 @@ func readSmall(path string) string {
 	_ = file.SetReadDeadline(time.Now()) // only a FIFO has one
 	data, _ := io.ReadAll(io.LimitReader(file, 1<<20))
 	return string(data)
-}
-
-// A lockedRef is a `git update-ref` that holds its locks. If we die, it lets them go.
-type lockedRef struct{ end func(command string) error }
-
-func (l lockedRef) commit() error { return l.end("commit\n") }
-func (l lockedRef) abort()        { _ = l.end("") } // it may have been committed
-
-// lockRef runs in the checkout, so that its HEAD is locked too and gets a reflog entry.
-func (m *Mover) lockRef(c *sharedCheckout, branch string, from Tip, to string) (lockedRef, error) {
-	var stderr bytes.Buffer
-	cmd := c.command("-c", "core.fsync=reference", "update-ref", "-m", "swarmbox: land", "--stdin")
-	cmd.Stderr = &stderr
-	stdin, errIn := cmd.StdinPipe()
-	stdout, errOut := cmd.StdoutPipe()
-	if err := errors.Join(errIn, errOut); err != nil {
-		return lockedRef{}, err
-	}
-	if err := cmd.Start(); err != nil {
-		return lockedRef{}, err
-	}
-	ref := lockedRef{func(command string) error {
-		_, sent := io.WriteString(stdin, command)
-		stdin.Close()
-		if err := cmd.Wait(); err != nil {
-			return &Error{"update-ref", cmd.ProcessState.ExitCode(), strings.TrimSpace(stderr.String())}
-		}
-		return sent
-	}}
-	_, err := fmt.Fprintf(stdin, "start\nupdate refs/heads/%s %s %s\nprepare\n", branch, to, from.Commit)
-	if err != nil {
-		return ref, errors.Join(err, ref.end(""))
-	}
-	// A git that never answers must not keep the person's index locked.
-	defer time.AfterFunc(time.Minute, func() { stdin.Close() }).Stop()
-	for replies := bufio.NewScanner(stdout); replies.Scan(); {
-		if replies.Text() == "prepare: ok" {
-			m.witnessLocks(c.gitDir, branch, from.Checkout != "")
-			return ref, nil
-		}
-	}
-	err = cmp.Or(ref.end(""), io.ErrUnexpectedEOF)
-	if file := heldLock(err); file != "" {
-		err = &LockedError{file}
-	}
-	return ref, err
 }

@@ -2,7 +2,9 @@ package gitcli
 
 import (
 	"errors"
+	"strconv"
 	"strings"
+	"time"
 )
 
 // An Object is something in a repository's object store.
@@ -68,4 +70,11 @@ func (r Repo) ByPrefix(prefix string) (Object, error) {
 // Contains reports whether revision is commit or descends from it.
 func (r Repo) Contains(revision, commit string) (bool, error) {
 	return r.test("merge-base", "--is-ancestor", commit, revision)
+}
+
+// AsOf follows a revision's first parents to the latest commit that was made no later
+// than some second. It returns "" if there is none.
+func (r Repo) AsOf(revision string, t time.Time) (string, error) {
+	age := "--min-age=" + strconv.FormatInt(t.Unix(), 10)
+	return r.run("", "rev-list", "--first-parent", "--max-count=1", age, revision, "--")
 }

@@ -1,6 +1,7 @@
 package gitcli
 
 import (
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -25,4 +26,58 @@ func (r Repo) DeleteRefs(refs []string) error {
 	}
 	_, err := r.run("delete "+strings.Join(refs, "\ndelete ")+"\n", "update-ref", "--no-deref", "--stdin")
 	return err
+}
+
+// A Tip is where a branch stands.
+type Tip struct {
+	Commit, Tree string
+	Checkout     string // the worktree that has it out, or ""
+}
+
+// Tip fails with ErrMissing if there is no such branch.
+func (r Repo) Tip(branch string) (Tip, error) {
+	ref := "refs/heads/" + branch
+	const format = "--format=%(refname)%00%(objectname)%00%(tree)%00%(HEAD)%00%(worktreepath)"
+	out, err := r.run("", "for-each-ref", format, ref)
+	if err != nil {
+		return Tip{}, err
+	}
+	fields := strings.Split(out, "\x00")
+	if fields[0] != ref {
+		return Tip{}, ErrMissing
+	}
+	tip := Tip{Commit: fields[1], Tree: fields[2]}
+	switch here, worktree := fields[3] == "*", fields[4]; {
+	case here:
+		tip.Checkout = r.Dir
+	case worktree != "" && exists(filepath.Join(worktree, ".git")):
+		tip.Checkout = worktree
+	}
+	return tip, nil
+}
+
+// Branch returns the current branch, or "" if HEAD is detached.
+func (r Repo) Branch() (string, error) { return r.run("", "branch", "--show-current") }
+
+// Branches returns the commit of every local branch, by name.
+func (r Repo) Branches() (map[string]string, error) {
+	out, err := r.run("", "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
+	tips := map[string]string{}
+	for line := range strings.Lines(out) {
+		name, commit, _ := strings.Cut(strings.TrimSpace(line), " ")
+		tips[name] = commit
+	}
+	return tips, err
+}
+
+// SetRef points a ref, given in full, at a commit.
+func (r Repo) SetRef(ref, commit string) error { return r.do("update-ref", ref, commit) }
+
+// CreateRef is SetRef for a ref that must not exist yet.
+func (r Repo) CreateRef(ref, revision string) error { return r.do("update-ref", ref, revision, "") }
+
+// Stashed reports whether the latest stash took an untracked or ignored file.
+func (r Repo) Stashed(path string) bool {
+	_, err := r.lookup("refs/stash^3:" + path)
+	return err == nil
 }

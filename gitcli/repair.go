@@ -31,7 +31,7 @@ func (m *Mover) lockIndex(gitDir string) error {
 		return nil
 	}
 	file, target := m.indexLock(gitDir)
-	err := retry(fs.ErrExist, func() error { return os.Symlink(target, file) })
+	err := retry(briefly, func() error { return os.Symlink(target, file) })
 	if errors.Is(err, fs.ErrExist) {
 		return &LockedError{file}
 	}

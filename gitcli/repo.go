@@ -43,7 +43,8 @@ func (r Repo) command(args ...string) *exec.Cmd {
 	args = slices.Concat(r.Sandbox, []string{"git"}, r.options, args)
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir = r.Dir
-	cmd.Env = append(Environ(), "LC_ALL=C") // some of its messages are read
+	// Some of its messages are read, and `git status` must refresh an index that we go on to use.
+	cmd.Env = append(Environ(), "LC_ALL=C", "GIT_OPTIONAL_LOCKS=1")
 	// An agent may be able to add a file to a main checkout's .git, and with a
 	// `commondir` git would take its settings and refs from elsewhere. The variable
 	// holds the settings in place even if the file comes after our look.
@@ -54,7 +55,7 @@ func (r Repo) command(args ...string) *exec.Cmd {
 		}
 	}
 	if r.index != "" {
-		cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+r.index, "GIT_OPTIONAL_LOCKS=1")
+		cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+r.index)
 	}
 	if r.held != nil {
 		cmd.ExtraFiles = []*os.File{r.held}
@@ -137,12 +138,6 @@ func (r Repo) list(args ...string) ([]string, error) {
 	return splitNUL(out), err
 }
 
-// enabled reports whether a setting of git's is true.
-func (r Repo) enabled(setting string) bool {
-	value, _ := r.run("", "config", "--bool", setting) // fails if it is not set
-	return value == "true"
-}
-
 func (r Repo) do(args ...string) error {
 	_, err := r.run("", args...)
 	return err
@@ -151,10 +146,21 @@ func (r Repo) do(args ...string) error {
 // test runs a command that answers no by exiting 1.
 func (r Repo) test(args ...string) (bool, error) {
 	err := r.do(args...)
-	if failed, ok := errors.AsType[*Error](err); ok && failed.Code == 1 {
-		return false, nil
+	return err == nil, unlessNo(err)
+}
+
+// exited reports whether err is a git that ran and ended with that status.
+func exited(err error, code int) bool {
+	failed, ok := errors.AsType[*Error](err)
+	return ok && failed.Code == code
+}
+
+// unlessNo drops the error of a command that says "no" or "none" by exiting 1.
+func unlessNo(err error) error {
+	if exited(err, 1) {
+		return nil
 	}
-	return err == nil, err
+	return err
 }
 
 // Version returns git's version, such as "2.39.5".
@@ -168,3 +174,26 @@ func splitNUL(out string) []string {
 }
 
 func joinNUL(names []string) string { return strings.Join(names, "\x00") + "\x00" }
+
+// LocalVariables are those that git sets for its hooks and aliases, or that tie
+// a command to one repository. Inherited, they would turn a command on another
+// checkout than the one it is run in. The person's identity and the settings in
+// GIT_CONFIG_COUNT are not among them.
+func LocalVariables() []string {
+	return []string{
+		"GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX",
+		"GIT_INTERNAL_SUPER_PREFIX", "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH",
+		"GIT_CONFIG", "GIT_CONFIG_PARAMETERS", "GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_NO_REPLACE_OBJECTS",
+		"GIT_REPLACE_REF_BASE", "GIT_NAMESPACE", "GIT_ATTR_SOURCE", "GIT_REFLOG_ACTION",
+		"GIT_LITERAL_PATHSPECS", "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS",
+	}
+}
+
+// Environ returns this process's environment without the LocalVariables.
+func Environ() []string {
+	local := LocalVariables()
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return slices.Contains(local, name)
+	})
+}

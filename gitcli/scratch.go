@@ -50,10 +50,8 @@ func (s Scratch) Create(commit string) error {
 // Reset leaves the files of a commit and the ignored ones, and no others. sandbox is
 // as in a Repo.
 func (s Scratch) Reset(commit string, sandbox []string) error {
-	for _, lock := range []string{"index.lock", "HEAD.lock"} {
-		if err := os.RemoveAll(filepath.Join(s.gitDir, lock)); err != nil {
-			return err
-		}
+	if err := ClearLocks(s.gitDir); err != nil {
+		return err
 	}
 	// What ran there may have pointed .git at a repository with settings of its own.
 	link := filepath.Join(s.Dir, ".git")

@@ -2,13 +2,13 @@ package gitcli
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -32,50 +32,21 @@ func (m *Mover) open(dir string) (*sharedCheckout, error) {
 	return c, err
 }
 
+// plan fails if the checkout could not follow its branch. It reads the files of one that
+// is on another branch too: the time that this takes is what a move goes by.
 func (c *sharedCheckout) plan(from Tip, to string) error {
-	if from.Checkout == "" {
-		return nil
-	}
 	if err := c.copyIndex(); err != nil {
 		return err
 	}
-	if plainly, err := c.plainlyClear(from.Commit, to); plainly || err != nil {
-		return err
+	if from.Checkout == "" {
+		_, _, _ = c.edits()
+		return nil
 	}
-	if err := c.CheckIdle(); err != nil {
-		return err
+	if c.commandInProgress(c.gitDir) != "" {
+		return cmp.Or(c.CheckIdle(), ErrMoved)
 	}
 	_, err := c.planMove(from.Commit, to)
 	return err
-}
-
-// plainlyClear settles the usual case with a third of the calls: the person is in the
-// middle of nothing, and has nothing of their own at the paths that change.
-func (c *sharedCheckout) plainlyClear(from, to string) (bool, error) {
-	// This also refreshes our copy of the index.
-	entries, err := c.list("status", "--porcelain", "-z", "--no-renames", "-uno", "--ignore-submodules=dirty")
-	if err != nil {
-		return false, err
-	}
-	edited := map[string]bool{}
-	for _, entry := range entries {
-		state, file := entry[:2], entry[3:]
-		if strings.Contains(state, "U") || state == "AA" || state == "DD" {
-			return false, nil
-		}
-		edited[file] = true
-	}
-	changes, err := c.list("diff-tree", "-r", "--name-status", "--ignore-submodules=none", "-z", from, to, "--")
-	u := update{repo: c.Repo}
-	for change := range slices.Chunk(changes, 2) {
-		switch kind, file := change[0], change[1]; {
-		case edited[file] || kind == "T":
-			return false, err
-		case kind == "A":
-			u.added = append(u.added, file)
-		}
-	}
-	return len(u.untracked()) == 0 && c.commandInProgress(c.gitDir) == "", err
 }
 
 func (c *sharedCheckout) copyIndex() error {
@@ -156,11 +127,6 @@ func (c *sharedCheckout) takeBack(from, to string) error {
 	return c.publishIndex()
 }
 
-func without(files, others []string) []string {
-	other := setOf(others)
-	return slices.DeleteFunc(slices.Clone(files), func(file string) bool { return other[file] })
-}
-
 // removeIfWritten removes a file that is as git writes it for one of the commits, or
 // as git leaves it when it is killed or the disk is full: cut at the end of a block.
 func (c *sharedCheckout) removeIfWritten(file string, commits ...string) error {
@@ -201,4 +167,8 @@ func (c *sharedCheckout) removeEmptyFolders(dir string) {
 	for ; dir != "."; dir = filepath.Dir(dir) {
 		_ = syscall.Rmdir(filepath.Join(c.Dir, dir)) // it may be missing, or in use
 	}
+}
+
+func (r Repo) staged(head string) ([]string, error) {
+	return r.list("diff-index", "--cached", "--name-only", "--ignore-submodules=none", "-z", head, "--")
 }

@@ -95,19 +95,13 @@ func (r Repo) addInTheWay(commit string, except []string) (found bool, err error
 	return true, err
 }
 
-// commitIndex makes a backup. That is nobody's work, so it needs neither an
-// identity nor a signature.
+// commitIndex makes a backup.
 func (r Repo) commitIndex(message string, parents []string) (string, error) {
 	tree, err := r.run("", "write-tree")
 	if err != nil {
 		return "", err
 	}
-	args := []string{"-c", "user.name=swarmbox", "-c", "user.email=swarmbox@localhost",
-		"commit-tree", "--no-gpg-sign", "-m", message, tree}
-	for _, parent := range parents {
-		args = append(args, "-p", parent)
-	}
-	return r.run("", args...)
+	return r.commitUnsigned(tree, message, parents...)
 }
 
 func (w *Worktree) readState(names []string) (map[string][]byte, error) {

@@ -1,7 +1,6 @@
 package gitcli
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -86,7 +85,7 @@ func (r Repo) commandInProgress(gitDir string) string {
 		{"rebase-apply/applying", "am"}, {"rebase-apply", "rebase"}, {"rebase-merge", "rebase"},
 		{"MERGE_HEAD", "merge"}, {"BISECT_LOG", "bisect"},
 	} {
-		if _, err := os.Lstat(filepath.Join(gitDir, sign.file)); err == nil {
+		if exists(filepath.Join(gitDir, sign.file)) {
 			return sign.command
 		}
 	}
@@ -120,8 +119,5 @@ func (r Repo) Ignored(files []string) ([]string, error) {
 		return nil, nil
 	}
 	out, err := r.run(joinNUL(files), "check-ignore", "--stdin", "-z")
-	if failed, ok := errors.AsType[*Error](err); ok && failed.Code == 1 {
-		return nil, nil
-	}
-	return splitNUL(out), err
+	return splitNUL(out), unlessNo(err)
 }

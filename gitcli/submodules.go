@@ -15,7 +15,7 @@ func (r Repo) UpdateSubmodules() error { return r.UpdateSubmodulesSince("") }
 // UpdateSubmodulesSince leaves alone the submodules that a commit pins as the
 // index does: in a person's checkout, they may be elsewhere on purpose.
 func (r Repo) UpdateSubmodulesSince(commit string) error {
-	if _, err := os.Lstat(filepath.Join(r.Dir, ".gitmodules")); err != nil {
+	if !exists(filepath.Join(r.Dir, ".gitmodules")) {
 		return nil
 	}
 	// It fails for a file that is empty, or has conflicts.

@@ -17,21 +17,66 @@ type Worktree struct {
 	gitDir string
 }
 
-// OpenWorktree waits for any git that a killed process left at work there. It
-// fails where git's files are read-only.
-func OpenWorktree(dir, gitDir string) (*Worktree, error) {
+// OpenWorktree waits for any git that a killed process left at work there, and for any
+// other that holds a lock. It fails where git's files are read-only.
+func (r Repo) OpenWorktree(gitDir string) (*Worktree, error) {
 	lock, err := os.OpenFile(filepath.Join(gitDir, "swarmbox-switch"), os.O_RDWR|os.O_CREATE, 0o666)
 	if err != nil {
 		return nil, err
 	}
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+	r.held = lock
+	w := &Worktree{r.WithoutHooks(), gitDir}
+	if err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err == nil {
+		err = w.takeOver()
+	}
+	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	return &Worktree{Repo{Dir: dir, held: lock}.WithoutHooks(), gitDir}, nil
+	return w, nil
+}
+
+// openMark is there while a worktree is open. If it outlives its process, as after a power
+// cut, git's locks are those of our own gits, which are gone.
+const openMark = "swarmbox-switching"
+
+// worktreeLocks are those that a git holds while it changes a checkout.
+var worktreeLocks = []string{"index.lock", "HEAD.lock"}
+
+func (w *Worktree) takeOver() error {
+	mark := filepath.Join(w.gitDir, openMark)
+	if exists(mark) {
+		return ClearLocks(w.gitDir)
+	}
+	if err := retry(lockTimeout, func() error { return CheckUnlocked(w.gitDir) }); err != nil {
+		return err
+	}
+	return os.WriteFile(mark, nil, 0o666)
+}
+
+// CheckUnlocked fails with a LockedError if a git seems to be changing a worktree.
+func CheckUnlocked(gitDir string) error {
+	for _, name := range worktreeLocks {
+		if lock := filepath.Join(gitDir, name); exists(lock) {
+			return &LockedError{lock}
+		}
+	}
+	return nil
+}
+
+// ClearLocks removes what a killed git leaves in a linked worktree's git folder. The
+// caller must know that no git runs there.
+func ClearLocks(gitDir string) (err error) {
+	for _, name := range worktreeLocks {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(gitDir, name)))
+	}
+	return err
 }
 
 // Close lets the next process have it.
-func (w *Worktree) Close() { w.repo.held.Close() }
+func (w *Worktree) Close() {
+	_ = os.Remove(filepath.Join(w.gitDir, openMark)) // or else the next to open it does
+	w.repo.held.Close()
+}
 
 // Contents are what a worktree holds.
 type Contents struct {
@@ -79,8 +124,7 @@ func (w *Worktree) Look() (c Contents, err error) {
 		}
 	}
 	c.open = slices.DeleteFunc(slices.Clone(operationFiles), func(name string) bool {
-		_, err := os.Lstat(filepath.Join(w.gitDir, name))
-		return err != nil
+		return !exists(filepath.Join(w.gitDir, name))
 	})
 	return c, err
 }
@@ -104,8 +148,8 @@ func (w *Worktree) Switch(commit string) error {
 // Force is Switch for contents that have been saved. It discards them.
 func (w *Worktree) Force(c Contents, to Snapshot) error {
 	for _, path := range c.edited {
-		err := w.inSubmodule(path, func(inner *Worktree, c Contents) error { return inner.Force(c, Snapshot{Head: c.Head}) })
-		if err != nil {
+		undo := func(inner *Worktree, c Contents) error { return inner.Force(c, Snapshot{Head: c.Head}) }
+		if err := w.inSubmodule(path, undo); err != nil {
 			return err
 		}
 	}
@@ -121,10 +165,30 @@ func (w *Worktree) Force(c Contents, to Snapshot) error {
 	return w.checkout("--force", to.Commit())
 }
 
+// Reset moves the worktree to a commit, and onto a branch there if one is named. First it
+// hands keep a commit of all that this would lose, or HEAD if that is all.
+func (w *Worktree) Reset(branch, commit string, keep func(commit string) error) error {
+	c, err := w.Look()
+	if err != nil {
+		return err
+	}
+	saved, err := w.Save(c, commit)
+	if err != nil {
+		return err
+	}
+	if err := keep(saved.Commit()); err != nil {
+		return err
+	}
+	if err := w.Force(c, Snapshot{Head: commit}); err != nil || branch == "" {
+		return err
+	}
+	return w.repo.do("checkout", "--quiet", "--no-track", "-B", branch)
+}
+
 func (w *Worktree) inSubmodule(path string, do func(*Worktree, Contents) error) error {
 	inner := &Worktree{repo: w.repo}
 	inner.repo.Dir = filepath.Join(w.repo.Dir, path)
-	if _, err := os.Lstat(filepath.Join(inner.repo.Dir, ".git")); err != nil {
+	if !exists(filepath.Join(inner.repo.Dir, ".git")) {
 		return nil // it is not checked out
 	}
 	layout, err := inner.repo.Layout()

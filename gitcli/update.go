@@ -1,9 +1,11 @@
 package gitcli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -44,66 +46,72 @@ type update struct {
 	added   []string // those that it lacks
 }
 
-// planUpdate lists the files in which the index differs from a commit, of those
-// that may be touched.
-func (r Repo) planUpdate(commit string, touched map[string]bool) (update, error) {
+// planMove is planUpdate for all the files that differ between HEAD, which is from, and to.
+func (r Repo) planMove(from, to string) (update, error) {
+	files, err := r.Touched(from, to)
+	if err != nil {
+		return update{}, err
+	}
+	return r.planUpdate(to, setOf(files), false)
+}
+
+// planUpdate lists the files in which the index differs from a commit, of those that may
+// be touched, and fails with an InTheWayError if git lacks the content of one. git makes
+// such a check too, but takes an ignored file for one that may go. If the index is then to
+// be committed, whatever is staged is in the way.
+func (r Repo) planUpdate(commit string, touched map[string]bool, committing bool) (update, error) {
 	const absent, submodule = "000000", "160000"
 	u := update{repo: r}
-	// Otherwise a file whose time alone has changed counts as edited.
-	if _, err := r.test("update-index", "--ignore-submodules", "--refresh"); err != nil {
+	staged, unstaged, errEdits := r.edits()
+	records, err := r.list("diff-index", "--cached", "--raw", "--ignore-submodules=none", "-z", commit, "--")
+	if err := cmp.Or(errEdits, err); err != nil {
 		return u, err
 	}
-	records, err := r.list("diff-index", "--cached", "--raw", "--ignore-submodules=none", "-z", commit, "--")
+	var edited []string
+	if committing {
+		edited = slices.Collect(maps.Keys(staged))
+	}
 	for record := range slices.Chunk(records, 2) {
 		modes, file := strings.Fields(record[0][1:]), record[1]
 		wanted, indexed := modes[0], modes[1]
-		switch {
-		case !touched[file]:
+		if !touched[file] {
+			continue
+		}
+		if staged[file] || unstaged[file] && indexed != submodule {
+			edited = append(edited, file)
+		}
 		// The index holds none of the files in a submodule's folder.
-		case indexed == absent, indexed == submodule && wanted != submodule && wanted != absent:
+		if indexed == absent || indexed == submodule && wanted != submodule && wanted != absent {
 			u.added = append(u.added, file)
-		default:
+		} else {
 			u.tracked = append(u.tracked, file)
 		}
 	}
-	return u, err
-}
-
-// changed adds to a set the files that differ between two commits or trees.
-func (r Repo) changed(set map[string]bool, from, to string) error {
-	files, err := r.list("diff-tree", "-r", "--name-only", "--ignore-submodules=none", "-z", from, to, "--")
-	for _, file := range files {
-		set[file] = true
-	}
-	return err
-}
-
-// check fails with an InTheWayError. git makes such a check too, but takes an
-// ignored file for one that may go. Of the edited files that are given, any is
-// in the way.
-func (u update) check(edited []string) error {
-	unstaged, err := u.repo.list("diff-files", "--name-only", "--ignore-submodules", "-z")
-	if err != nil {
-		return err
-	}
-	edited = append(edited, u.among(unstaged)...)
-	var ignored []string
-	if untracked := u.untracked(); len(untracked) > 0 {
-		ignored, _ = u.repo.Ignored(untracked) // or else they count as new
-		isIgnored := setOf(ignored)
-		edited = append(edited, slices.DeleteFunc(untracked, func(file string) bool { return isIgnored[file] })...)
-	}
+	untracked := u.untracked()
+	ignored, _ := r.Ignored(untracked) // or else they count as new
+	edited = append(edited, without(untracked, ignored)...)
 	if len(edited)+len(ignored) == 0 {
-		return nil
+		return u, nil
 	}
 	slices.Sort(edited)
-	return &InTheWayError{slices.Compact(edited), ignored}
+	return u, &InTheWayError{slices.Compact(edited), ignored}
 }
 
-// among returns those of the files that the update touches.
-func (u update) among(files []string) []string {
-	touched := setOf(slices.Concat(u.tracked, u.added))
-	return slices.DeleteFunc(files, func(file string) bool { return !touched[file] })
+// edits returns the tracked files that have changes. It fails as CheckIdle if one has conflicts.
+func (r Repo) edits() (staged, unstaged map[string]bool, err error) {
+	entries, err := r.list("status", "--porcelain", "-z", "--no-renames", "-uno", "--ignore-submodules=dirty")
+	staged, unstaged = map[string]bool{}, map[string]bool{}
+	for _, entry := range entries {
+		state, file := entry[:2], entry[3:]
+		if strings.Contains(state, "U") || state == "AA" || state == "DD" {
+			return nil, nil, r.CheckIdle()
+		}
+		if state[0] != ' ' {
+			staged[file] = true
+		}
+		unstaged[file] = state[1] != ' '
+	}
+	return staged, unstaged, err
 }
 
 func setOf(files []string) map[string]bool {
@@ -166,13 +174,16 @@ func (u update) stat(file string) fs.FileInfo {
 // on a full disk, git leaves the index as it was but not the files; apply puts
 // those back.
 func (u update) apply(args ...string) error {
+	// A file whose time alone has changed would count as edited.
+	if _, err := u.repo.test("update-index", "--ignore-submodules", "--refresh"); err != nil {
+		return err
+	}
 	before := map[string]fs.FileInfo{}
 	for _, file := range slices.Concat(u.tracked, u.added) {
 		before[file] = u.stat(file)
 	}
 	err := u.repo.do(args...)
-	failed, ok := errors.AsType[*Error](err)
-	if !ok || failed.Code == exitConflict || refusedToStart(failed.Output) {
+	if _, ran := errors.AsType[*Error](err); !ran || exited(err, exitConflict) || refusedToStart(err) {
 		return err
 	}
 	untouched := func(file string) bool {
@@ -191,42 +202,19 @@ func (u update) apply(args ...string) error {
 
 // refusedToStart reports whether git found an edit that was made since our own
 // check. It has then written nothing, and that edit must not be put back.
-func refusedToStart(output string) bool {
-	return slices.ContainsFunc([]string{"would be overwritten", "would be removed", "would lose", "not uptodate"},
-		func(words string) bool { return strings.Contains(output, words) })
+func refusedToStart(err error) bool {
+	return err != nil && slices.ContainsFunc(
+		[]string{"would be overwritten", "would be removed", "would lose", "not uptodate"},
+		func(words string) bool { return strings.Contains(err.Error(), words) })
 }
 
-// moveFiles takes the index and the files from one commit or tree to another,
-// and leaves HEAD alone. Edits to other files stay as they are, staged or not.
-func (r Repo) moveFiles(from, to string) error {
-	u, err := r.planMove(from, to)
-	if err != nil {
-		return err
-	}
-	return u.apply(readTree(from, to)...)
-}
-
+// readTree takes the index and the files from one commit or tree to another, and leaves
+// HEAD alone. Edits to other files stay as they are, staged or not.
 func readTree(from, to string) []string {
 	return []string{"read-tree", "-m", "-u", "--no-recurse-submodules", from, to}
 }
 
-// planMove fails with an InTheWayError where moveFiles would.
-func (r Repo) planMove(from, to string) (update, error) {
-	touched := map[string]bool{}
-	if err := r.changed(touched, from, to); err != nil {
-		return update{}, err
-	}
-	u, err := r.planUpdate(to, touched)
-	if err != nil {
-		return u, err
-	}
-	staged, err := r.staged(from)
-	if err != nil {
-		return u, err
-	}
-	return u, u.check(u.among(staged))
-}
-
-func (r Repo) staged(head string) ([]string, error) {
-	return r.list("diff-index", "--cached", "--name-only", "--ignore-submodules=none", "-z", head, "--")
+func without(files, others []string) []string {
+	other := setOf(others)
+	return slices.DeleteFunc(slices.Clone(files), func(file string) bool { return other[file] })
 }

@@ -53,7 +53,8 @@ func (l Layout) Exclude(paths ...string) error {
 	}
 	if added == "" {
 		return nil
-	} else if lines[len(lines)-1] != "" {
+	}
+	if lines[len(lines)-1] != "" {
 		added = "\n" + added
 	}
 	if err := os.MkdirAll(filepath.Dir(file), 0o777); err != nil {
@@ -66,26 +67,6 @@ func (l Layout) Exclude(paths ...string) error {
 	_, err = out.WriteString(added)
 	return errors.Join(err, out.Close())
 }
-
-// Branch returns the current branch, or "" if HEAD is detached.
-func (r Repo) Branch() (string, error) { return r.run("", "branch", "--show-current") }
-
-// Branches returns the commit of every local branch, by name.
-func (r Repo) Branches() (map[string]string, error) {
-	out, err := r.run("", "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
-	tips := map[string]string{}
-	for line := range strings.Lines(out) {
-		name, commit, _ := strings.Cut(strings.TrimSpace(line), " ")
-		tips[name] = commit
-	}
-	return tips, err
-}
-
-// SetRef points a ref, given in full, at a commit.
-func (r Repo) SetRef(ref, commit string) error { return r.do("update-ref", ref, commit) }
-
-// CreateRef is SetRef for a ref that must not exist yet.
-func (r Repo) CreateRef(ref, revision string) error { return r.do("update-ref", ref, revision, "") }
 
 // AddWorktree checks a branch out in a new worktree, first making the branch at
 // HEAD if it is new. It never moves a branch that exists.

@@ -9,7 +9,6 @@ import (
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/gitcli"
-	"swarmbox/protocol"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/queue"
@@ -115,7 +114,10 @@ func (l *launch) fastForward(r *restart, role config.Role) error {
 		l.env.Warnf("%s is not on %s, and was left as it is.", role.Path, role.Branch())
 		return nil
 	}
-	repo := gitcli.Repo{Dir: role.Path}
+	repo, err := l.Worktree(role)
+	if err != nil {
+		return err
+	}
 	uncommitted, err := repo.Uncommitted()
 	if err != nil {
 		return err
@@ -143,30 +145,45 @@ func (l *launch) fastForward(r *restart, role config.Role) error {
 
 // startOver puts a role's worktree at the root's HEAD, and saves what it held.
 func (l *launch) startOver(r *restart, role config.Role) error {
-	repo := gitcli.Repo{Dir: role.Path}
-	err := repo.Reset(role.Branch(), r.head, func(files string) error {
+	root := gitcli.Repo{Dir: l.Root}
+	return l.reset(role, role.Branch(), r.head, func(files string) error {
 		saved := r.head
 		for _, tip := range []string{files, cmp.Or(r.tips[role.Branch()], r.head)} {
-			if kept, _ := repo.Contains(saved, tip); kept {
+			inBackup, _ := root.Contains(saved, tip)
+			inHead, _ := root.Contains(r.head, tip)
+			if inBackup || inHead {
 				continue
 			}
-			if kept, _ := repo.Contains(r.head, tip); kept {
-				continue
-			}
-			// Named after the commit, so that no backup ever replaces another.
-			backup := "refs/swarmbox/backup/" + role.Branch() + "/" + tip[:protocol.AbbreviationLength]
-			if err := repo.SetRef(backup, tip); err != nil {
+			if err := root.SetRef(role.BackupRef(tip), tip); err != nil {
 				return err
 			}
 			saved = tip
-			l.env.Sayf("Saved the work of %s as %s.", role.Name, backup)
+			l.env.Sayf("Saved the work of %s as %s.", role.Name, role.BackupRef(tip))
 		}
 		return nil
 	})
-	if open, ok := errors.AsType[*gitcli.UnfinishedError](err); ok {
-		return fmt.Errorf("%w in %s.\nRun `%s` there, and try again", err, role.Path, open.Abort())
-	}
+}
+
+// reset is gitcli.Worktree's, for a role's worktree and its submodules.
+func (l *launch) reset(role config.Role, branch, commit string, keep func(commit string) error) error {
+	repo, err := l.Worktree(role)
 	if err != nil {
+		return err
+	}
+	layout, err := repo.Layout()
+	if err != nil {
+		return err
+	}
+	open, ok := errors.AsType[*gitcli.UnfinishedError](repo.CheckIdle())
+	if ok && open.Command != "merge" && open.Command != "" {
+		return fmt.Errorf("%w in %s.\nRun `%s` there, and try again", open, role.Path, open.Abort())
+	}
+	tree, err := repo.OpenWorktree(layout.GitDir)
+	if err != nil {
+		return err
+	}
+	defer tree.Close()
+	if err := tree.Reset(branch, commit, keep); err != nil {
 		return err
 	}
 	return repo.UpdateSubmodules()

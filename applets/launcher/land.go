@@ -85,7 +85,7 @@ func (l *launch) addDetachedWorktrees() error {
 		// In a project that moves over, a task given directly must not carry the old work.
 		if !l.Lands() {
 			keep := func(commit string) error { return repo.SetRef(role.BackupRef(commit), commit) }
-			if err := (gitcli.Repo{Dir: role.Path}).Reset("", ref, keep); err != nil {
+			if err := l.reset(role, "", ref, keep); err != nil {
 				return err
 			}
 		}

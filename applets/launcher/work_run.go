@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -18,6 +17,7 @@ import (
 	"swarmbox/applets/internal/clients"
 	"swarmbox/applets/internal/process"
 	"swarmbox/applets/internal/setup"
+	"swarmbox/gitcli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
@@ -66,7 +66,7 @@ func (r *runner) command() (c command, err error) {
 	// Without the worker's mark, so that `down` ends the worker first, which then
 	// does not take the end of its command for a failure.
 	c.Env = slices.DeleteFunc(c.Env, func(v string) bool { return strings.HasPrefix(v, process.WorkerVariable+"=") })
-	c.Env = append(c.Env, agent.HeadlessVariable+"=1", r.mark())
+	c.Env = append(c.Env, agent.HeadlessVariable+"=1")
 	c.Path, err = setup.FindProgram(from, c.Args[0])
 	return c, err
 }
@@ -95,15 +95,18 @@ func (r *runner) useAgent(c *command) error {
 
 // Begin ends the command of a worker that was killed, which may still be at the task.
 func (r *runner) Begin(resuming bool) {
-	if !resuming {
-		return
+	if resuming {
+		process.EndCommands(r.mark())
+		r.clearLocks()
 	}
-	process.EndCommands(r.mark())
-	// A git that was ended so may leave its lock, and the work could then never be committed.
-	if gitDir := project.GitLink(r.agent.Role.Path); gitDir != "" && r.agent.Settings.Land != "" {
-		for _, lock := range []string{"index.lock", "HEAD.lock"} {
-			_ = os.Remove(filepath.Join(gitDir, lock)) // there is seldom any
-		}
+}
+
+// clearLocks removes those of a git that was killed, which would stop all later work.
+func (r *runner) clearLocks() {
+	gitDir := project.GitLink(r.agent.Role.Path)
+	if gitDir != "" && r.agent.Settings.Land != "" && gitcli.CheckUnlocked(gitDir) != nil {
+		process.EndCommands(r.mark())
+		_ = gitcli.ClearLocks(gitDir) // or else the next move names them
 	}
 }
 
@@ -177,11 +180,8 @@ func (r *runner) runInTime(ctx context.Context, cmd *exec.Cmd) (syscall.WaitStat
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	status, err := process.RunGroup(ctx, cmd)
-	if ctx.Err() != nil {
-		process.EndCommands(r.mark())
-	}
-	return status, err
+	defer r.clearLocks()
+	return process.RunMarked(ctx, cmd, r.mark())
 }
 
 func resultOf(name string, status syscall.WaitStatus, report clients.Report) agent.Result {

@@ -46,6 +46,29 @@ func TestLandingBesideAPersonWhoCommits(t *testing.T) {
 	t.Logf("%d tasks, and %s commits of the person's", tasks, s.sh("wc -l <../committed"))
 }
 
+// `git switch` writes the index, reads the files, and only then writes HEAD. Here it takes
+// the first step as the lander begins to read the files, and the last as that reads them again.
+func TestLandingDuringASwitch(t *testing.T) {
+	for from, to := range map[string]string{"main": "other", "other": "main"} {
+		t.Run("to "+to, func(t *testing.T) {
+			t.Parallel()
+			tr := newLandTrial(t, landScenarios["one task"])
+			tr.sh(`git commit -qam mine; rm untracked
+				git switch -qc other; echo >other; git add other; git commit -qm other; git switch -q ` + from)
+			tr.withGit(fmt.Sprintf(`case "$*" in *" status "*) echo >>$home/calls; (unset GIT_INDEX_FILE
+				case $(($(wc -l <$home/calls))) in
+				1) $git read-tree -m -u %s %[2]s ;;
+				2) $git symbolic-ref HEAD refs/heads/%[2]s ;;
+				esac) esac`, from, to))
+			tr.run(nil)
+			if view := tr.sh("git status --short; git branch --show-current"); view != to {
+				t.Errorf("their checkout is disturbed: %s", view)
+			}
+			tr.sh("git cat-file -e main:new/link")
+		})
+	}
+}
+
 func TestACheckEndsWithItsLander(t *testing.T) {
 	s := newLandSwarm(t)
 	const hang = "sleep 1000 & echo $! >../../../pid; wait"

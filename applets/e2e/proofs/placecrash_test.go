@@ -135,10 +135,24 @@ func TestWorktreeMoveBrokenAtEachStep(t *testing.T) {
 	t.Logf("%d steps were broken", points.Load())
 }
 
-// A git that is killed leaves its lock, which must not stop every later task.
-func TestWorktreeMoveOutlastsALock(t *testing.T) {
+// The locks of a move that a power cut ended must not stop every later task.
+func TestWorktreeMoveOutlastsItsOwnLock(t *testing.T) {
 	t.Parallel()
 	tr := newPlaceTrial(t, placeScenarios["in a merge"])
-	tr.sh("touch .git/worktrees/coder/index.lock")
+	tr.withGit(`case "$*" in *" status "*) touch $home/project/.git/worktrees/coder/index.lock; kill -KILL $PPID; esac`)
 	tr.play(tr.try)
+}
+
+// Any other lock may be that of a git which still runs.
+func TestWorktreeMoveLeavesAnothersLock(t *testing.T) {
+	t.Parallel()
+	tr := newPlaceTrial(t, placeScenarios["committed"])
+	tr.sh("touch .git/worktrees/coder/index.lock")
+	said := tr.sh(inWorktree + "done_with_current.sh --fail Stuck. 2>&1")
+	_, advice, _ := strings.Cut(said, "if none runs, run: ")
+	advice, _, _ = strings.Cut(advice, "\n")
+	if now := tr.sh(agentsView); now != tr.left || advice == "" {
+		tr.fatalf("after %s the worktree is\n%s", said, now)
+	}
+	tr.sh(inWorktree + advice + "; ready_for_next.sh; test $(git rev-parse HEAD) = $(git rev-parse main)")
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -88,21 +87,14 @@ func (m *move) run() (err error) {
 	if gitDir == "" || m.Role.Path == m.Project.Root {
 		return fmt.Errorf("%s is not a git worktree of the role's own", m.Role.Path)
 	}
-	if m.tree, err = gitcli.OpenWorktree(m.Role.Path, gitDir); err != nil {
+	if m.tree, err = m.repo().OpenWorktree(gitDir); err != nil {
 		return err
 	}
 	defer m.tree.Close()
-	for {
-		err := m.steps()
-		// Such a lock was left by a git that was killed, and would stop every later task.
-		locked, _ := errors.AsType[*gitcli.LockedError](err)
-		if locked == nil || !project.SameFile(filepath.Dir(locked.File), gitDir) || os.Remove(locked.File) != nil {
-			return err
-		}
-	}
+	return m.steps()
 }
 
-// steps makes one try at the move.
+// steps makes the move, once no other process can.
 func (m *move) steps() (err error) {
 	if m.from, err = m.placement(m.q); err != nil || m.from.holds(m.to) {
 		return err

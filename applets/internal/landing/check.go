@@ -31,6 +31,7 @@ type checker struct {
 func newChecker(root string, settings Settings, mover *gitcli.Mover) checker {
 	// Two projects may share a repository, and a copy of one must not use the original's.
 	dir := filepath.Join(root, project.WorktreesDir, "landing-"+protocol.Digest(root)[:8])
+	process.EndCommands(process.CommandMark(dir, "")) // what a killed lander's check has left
 	return checker{Settings: settings, root: root, worktree: mover.Scratch(dir), passed: map[string]task.Check{}}
 }
 
@@ -114,7 +115,7 @@ func (c *checker) execute(ctx context.Context, tip, commit string, log *checkLog
 	cmd.ExtraFiles = []*os.File{lifeline}
 	limited, cancel := c.limit(ctx)
 	defer cancel()
-	status, err := process.RunGroup(limited, cmd)
+	status, err := process.RunMarked(limited, cmd, process.CommandMark(c.worktree.Dir, ""))
 	switch {
 	case ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded):
 		return fmt.Sprintf("was ended after %v, the timeout", c.Timeout.Round(time.Millisecond)), nil

@@ -65,8 +65,8 @@ func TestACheckHasNoInputAndLeavesNoChildren(t *testing.T) {
 	r.want("ps -o stat= -p $(cat .git/child) | grep -v Z || :", "")
 }
 
-func TestACheckThatHangsIsEnded(t *testing.T) {
-	r := newRig(t, Settings{Check: `[ ! -e c ] || sleep 1000`})
+func TestACheckThatHangsIsEndedWithWhatLeftItsGroup(t *testing.T) {
+	r := newRig(t, Settings{Check: `[ ! -e c ] || { perl -e 'setpgrp; sleep 1000' & echo $! >../../.git/child; wait; }`})
 	r.task("first", "put d 1")
 	r.ends("first", task.Landed)
 	r.checker.Timeout = 2 * time.Second
@@ -74,6 +74,7 @@ func TestACheckThatHangsIsEnded(t *testing.T) {
 	if check := r.ends("cave", task.FailsCheck).Check; !strings.Contains(check.Failure, "timeout") {
 		t.Fatal(check.Failure)
 	}
+	r.want("ps -o stat= -p $(cat .git/child) | grep -v Z || :", "")
 }
 
 func TestATaskThatSpoilsTheWorktreeHarmsNoOther(t *testing.T) {

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"slices"
@@ -20,7 +21,7 @@ func mark(name, folder, role string) string { return name + "=" + protocol.Diges
 // AgentMark is for the agent in a role's pane.
 func AgentMark(root, role string) string { return mark("SWARMBOX_AGENT", root, role) }
 
-// CommandMark is for the commands of a headless worker.
+// CommandMark is for the commands of a headless worker or, with no role, for checks.
 func CommandMark(worktree, role string) string { return mark("SWARMBOX_COMMAND", worktree, role) }
 
 // WorkerVariable is the name in a WorkerMark.
@@ -45,6 +46,18 @@ func Leftovers(root string, roles []string) (found []string) {
 		found = append(found, strconv.Itoa(pid)+" "+protocol.Printable(strings.TrimSpace(string(command))))
 	}
 	return found
+}
+
+// RunMarked is RunGroup for a command with a CommandMark. If the context cuts it short,
+// what has left its group is ended too. Otherwise that stays, since a build server that
+// it started may be serving others.
+func RunMarked(ctx context.Context, cmd *exec.Cmd, mark string) (syscall.WaitStatus, error) {
+	cmd.Env = append(cmd.Env, mark)
+	status, err := RunGroup(ctx, cmd)
+	if ctx.Err() != nil {
+		EndCommands(mark)
+	}
+	return status, err
 }
 
 // EndCommands ends every process that has one of some CommandMarks, with its group.

@@ -2,6 +2,7 @@ package gitcli
 
 import (
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -44,7 +45,11 @@ func (r Repo) idleHead() (string, error) {
 }
 
 func (r Repo) fastForward(head, commit string) error {
-	if err := r.moveFiles(head, commit); err != nil {
+	u, err := r.planMove(head, commit)
+	if err != nil {
+		return err
+	}
+	if err := u.apply(readTree(head, commit)...); err != nil {
 		return err
 	}
 	return r.moveHead(head, commit, "swarmbox: fast-forward")
@@ -54,10 +59,12 @@ func (r Repo) fastForward(head, commit string) error {
 // cannot, it takes the files back.
 func (r Repo) moveHead(from, to, reason string) error {
 	if err := r.do("update-ref", "-m", reason, "HEAD", to, from); err != nil {
-		return errors.Join(err, r.moveFiles(to, "HEAD"))
+		return errors.Join(err, r.takeFilesBack(to))
 	}
 	return nil
 }
+
+func (r Repo) takeFilesBack(from string) error { return r.do(readTree(from, "HEAD")...) }
 
 // Merge brings a commit, given by its full id, into HEAD. On a conflict the merge
 // stays open, and the error is an UnfinishedError with this message. After any
@@ -68,7 +75,7 @@ func (r Repo) Merge(commit, message string) error {
 		return err
 	}
 	out, err := r.run("", "merge-base", "--all", head, commit)
-	if failed, ok := errors.AsType[*Error](err); ok && failed.Code == 1 {
+	if exited(err, 1) {
 		return ErrUnrelated
 	}
 	bases := strings.Fields(out)
@@ -82,7 +89,7 @@ func (r Repo) Merge(commit, message string) error {
 		return r.fastForward(head, commit)
 	}
 	err = r.mergeFiles(bases, head, commit)
-	if failed, ok := errors.AsType[*Error](err); ok && failed.Code == exitConflict {
+	if exited(err, exitConflict) {
 		return r.leaveOpen(commit, message)
 	}
 	if err != nil {
@@ -95,7 +102,7 @@ func (r Repo) Merge(commit, message string) error {
 	}
 	merged, err := r.CommitTree(tree, message, head, commit)
 	if err != nil {
-		return errors.Join(err, r.moveFiles(tree, head))
+		return errors.Join(err, r.takeFilesBack(tree))
 	}
 	return r.moveHead(head, merged, "swarmbox: merge "+commit)
 }
@@ -110,9 +117,11 @@ var (
 func (r Repo) mergeFiles(bases []string, head, commit string) error {
 	touched := map[string]bool{}
 	for _, base := range bases {
-		if err := r.changed(touched, base, commit); err != nil {
+		theirs, err := r.Touched(base, commit)
+		if err != nil {
 			return err
 		}
+		maps.Copy(touched, setOf(theirs))
 		// Their change to a file follows our renaming of it.
 		renames, err := r.list("diff-tree", "-r", "-M", "--diff-filter=R", "--name-status", "-z", base, head, "--")
 		if err != nil {
@@ -123,16 +132,8 @@ func (r Repo) mergeFiles(bases []string, head, commit string) error {
 			touched[to] = touched[to] || touched[from]
 		}
 	}
-	u, err := r.planUpdate(commit, touched)
+	u, err := r.planUpdate(commit, touched, true)
 	if err != nil {
-		return err
-	}
-	// Whatever is staged would become part of the merge's commit.
-	staged, err := r.staged(head)
-	if err != nil {
-		return err
-	}
-	if err := u.check(staged); err != nil {
 		return err
 	}
 	return u.apply(slices.Concat(mergeSettings, []string{"merge-recursive"}, bases, []string{"--", "HEAD", commit})...)
@@ -156,68 +157,4 @@ func (r Repo) leaveOpen(commit, message string) error {
 		return err
 	}
 	return r.CheckIdle()
-}
-
-// Reset puts the checkout on a branch, if one is named, and moves it to a commit.
-// First it makes
-// a commit on HEAD of all that this would lose, ignored files too, and hands that
-// to keep. With nothing to lose, keep is given HEAD. An open merge is given up.
-func (r Repo) Reset(branch, commit string, keep func(commit string) error) error {
-	err := r.CheckIdle()
-	if open, ok := errors.AsType[*UnfinishedError](err); ok && (open.Command == "merge" || open.Command == "") {
-		err = nil
-	}
-	if err != nil {
-		return err
-	}
-	saved, err := r.saveFiles(commit)
-	if err != nil {
-		return err
-	}
-	if err := keep(saved); err != nil {
-		return err
-	}
-	if err := r.moveFiles(saved, commit); err != nil {
-		return err
-	}
-	if branch != "" {
-		if err := r.do("symbolic-ref", "HEAD", "refs/heads/"+branch); err != nil {
-			return err
-		}
-	}
-	return r.do("reset", "--quiet", commit, "--")
-}
-
-// saveFiles stages every file, and the ignored ones that stand in the way of the
-// target, and returns a commit of them.
-func (r Repo) saveFiles(target string) (string, error) {
-	if err := r.do("add", "--all"); err != nil {
-		return "", err
-	}
-	tree, err := r.run("", "write-tree")
-	if err != nil {
-		return "", err
-	}
-	touched := map[string]bool{}
-	if err := r.changed(touched, tree, target); err != nil {
-		return "", err
-	}
-	u, err := r.planUpdate(target, touched)
-	if err != nil {
-		return "", err
-	}
-	if ignored := u.untracked(); len(ignored) > 0 {
-		if _, err := r.run(joinNUL(ignored), "update-index", "--add", "-z", "--stdin"); err != nil {
-			return "", err
-		}
-		if tree, err = r.run("", "write-tree"); err != nil {
-			return "", err
-		}
-	}
-	if committed, _ := r.lookup("HEAD^{tree}"); committed.ID == tree {
-		return r.Commit("HEAD")
-	}
-	// A backup is nobody's work, so it needs neither an identity nor a signature.
-	return r.run("", "-c", "user.name=swarmbox", "-c", "user.email=swarmbox@localhost",
-		"commit-tree", "--no-gpg-sign", "-p", "HEAD", "-m", "Save uncommitted work", tree)
 }

@@ -1,0 +1,105 @@
+package gitcli
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// syncObjects makes all that a commit adds to its ancestor survive a power cut. By
+// default git syncs only its packs, and each agent's new objects are loose files.
+func (m *Mover) syncObjects(ancestor, commit string) error {
+	ids, err := m.repo.run("", "rev-list", "--objects", "--no-object-names", commit, "^"+ancestor)
+	if err != nil {
+		return err
+	}
+	objects := filepath.Join(m.layout.Common, "objects")
+	folders := map[string]bool{objects: true}
+	for id := range strings.FieldsSeq(ids) {
+		folder := filepath.Join(objects, id[:2])
+		folders[folder] = true
+		err = errors.Join(err, syncPath(filepath.Join(folder, id[2:])))
+	}
+	for folder := range folders {
+		err = errors.Join(err, syncPath(folder))
+	}
+	return err
+}
+
+// syncRef makes the renaming that moved a branch survive a power cut.
+func (m *Mover) syncRef(branch string) error {
+	return errors.Join(
+		syncPath(filepath.Dir(filepath.Join(m.layout.Common, "refs/heads", branch))),
+		syncPath(filepath.Join(m.layout.Common, "reftable")))
+}
+
+// syncPath passes over what is not there, as an object in a pack is not, and over a
+// file system that cannot sync a folder.
+func syncPath(path string) error {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err == nil {
+		err = errors.Join(file.Sync(), file.Close())
+	}
+	for _, harmless := range []error{fs.ErrNotExist, syscall.ENOTDIR, syscall.EINVAL, errors.ErrUnsupported} {
+		if errors.Is(err, harmless) {
+			return nil
+		}
+	}
+	return err
+}
+
+// A lockedRef is a `git update-ref` that holds its locks. If we die, it lets them go.
+type lockedRef struct{ end func(command string) error }
+
+func (l lockedRef) commit() error { return l.end("commit\n") }
+
+func (l lockedRef) abort() { _ = l.end("") } // it may have been committed
+
+// lockRef runs in the checkout, so that its HEAD is locked too and gets a reflog entry.
+func (m *Mover) lockRef(c *sharedCheckout, branch string, from Tip, to string) (lockedRef, error) {
+	var stderr bytes.Buffer
+	cmd := c.command("-c", "core.fsync=reference", "update-ref", "-m", "swarmbox: land", "--stdin")
+	cmd.Stderr = &stderr
+	stdin, errIn := cmd.StdinPipe()
+	stdout, errOut := cmd.StdoutPipe()
+	if err := errors.Join(errIn, errOut); err != nil {
+		return lockedRef{}, err
+	}
+	if err := cmd.Start(); err != nil {
+		return lockedRef{}, err
+	}
+	ref := lockedRef{func(command string) error {
+		_, sent := io.WriteString(stdin, command)
+		stdin.Close()
+		if err := cmd.Wait(); err != nil {
+			return &Error{"update-ref", cmd.ProcessState.ExitCode(), strings.TrimSpace(stderr.String())}
+		}
+		return sent
+	}}
+	_, err := fmt.Fprintf(stdin, "start\nupdate refs/heads/%s %s %s\nprepare\n", branch, to, from.Commit)
+	if err != nil {
+		return ref, errors.Join(err, ref.end(""))
+	}
+	// A git that never answers must not keep the person's index locked.
+	defer time.AfterFunc(time.Minute, func() { stdin.Close() }).Stop()
+	for replies := bufio.NewScanner(stdout); replies.Scan(); {
+		if replies.Text() == "prepare: ok" {
+			m.witnessLocks(c.gitDir, branch, from.Checkout != "")
+			return ref, nil
+		}
+	}
+	err = cmp.Or(ref.end(""), io.ErrUnexpectedEOF)
+	if file := heldLock(err); file != "" {
+		err = &LockedError{file}
+	}
+	return ref, err
+}
