@@ -48,16 +48,25 @@ func changeAll(env *cli.Env, proj *project.Project, ref, verb string, pending bo
 		return err
 	}
 	// The original first, so that no more copies are made of it.
+	var withdrawn []*queue.Item
 	err := queue.Each(proj, func(q *queue.Queue) error {
 		if service := delivery.ServiceOf(proj, q.Worktree); !pending || service.Alive && service.Blocked == "" {
 			return nil
 		}
-		return report(q.Withdraw(ref))
+		items, err := q.Withdraw(ref)
+		withdrawn = append(withdrawn, items...)
+		for _, item := range items {
+			err = report([]string{item.Path}, err)
+		}
+		return err
 	})
 	if err != nil {
 		return err
 	}
 	err = queue.Each(proj, func(q *queue.Queue) error {
+		for _, item := range withdrawn {
+			q.Unstage(item.Get(protocol.ID))
+		}
 		// A queue that the handoff is not in is neither locked nor refused.
 		m, err := q.Match(ref)
 		if err != nil || len(m.Rejected)+len(m.GivenUp) == 0 && (!pending || len(m.Open) == 0) {

@@ -143,6 +143,9 @@ func (r *round) publish() {
 	woken := map[string]*queue.Queue{}
 	var events []Event
 	for _, c := range r.at(committed) {
+		if _, c.err = c.attempt.from.Dir.Stat(c.attempt.item.File); c.err != nil {
+			continue // `cancel` has withdrawn it
+		}
 		if c.err = c.to.Dir.Rename(c.staged, path.Join(queue.NewDir, c.name)); c.err != nil {
 			// Over a network, a rename can fail here and still have happened.
 			r.suspectCopies(c.attempt.outboxFile)

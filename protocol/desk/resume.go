@@ -1,6 +1,7 @@
 package desk
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -63,7 +64,7 @@ func (d *Desk) Retry(name string) error {
 		_, err := task.RetryLanding(d.project)
 		return err
 	case s.State != task.Failed:
-		return fmt.Errorf("task %s is %s, and has not failed", protocol.Quote(name), s.State)
+		return cmp.Or(s.Unreadable(), fmt.Errorf("task %s is %s, and has not failed", protocol.Quote(name), s.State))
 	}
 	m := task.ReadMail(d.project)
 	putBack := func(in *queue.Inbox, id string, _ queue.Match) ([]string, error) { return in.Retry(id) }

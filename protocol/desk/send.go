@@ -40,6 +40,8 @@ func (d *Desk) Send(drafts []*protocol.Draft, mayRemark bool) (paths []string, e
 			return nil, err
 		case s == nil || s.State.Ended():
 			draft.Action = protocol.Start
+		case s.Unreadable() != nil:
+			return nil, s.Unreadable()
 		case mayRemark:
 			draft.Action = protocol.Remark
 		default:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -67,18 +68,24 @@ func (p *Project) CheckLink(worktree string) error {
 		}
 		return nil
 	}
-	own := p.ownGitDir(filepath.Base(link))
-	_, missing := os.Stat(link)
-	_, abandoned := os.Stat(backLink(link))
+	linked, missing := os.Stat(link)
+	if missing != nil && !errors.Is(missing, fs.ErrNotExist) && !errors.Is(missing, fs.ErrPermission) {
+		return missing
+	}
+	own, noRecord := os.Stat(filepath.Join(p.Root, ".git", "worktrees", filepath.Base(link)))
+	original, abandoned := os.Stat(backLink(link))
+	here, err := os.Stat(filepath.Join(worktree, ".git"))
 	switch {
-	case own != "" && !SameFile(own, link):
+	case err != nil:
+		return err
+	case p.Root != "" && noRecord == nil && !os.SameFile(own, linked):
 		return fmt.Errorf("%s is still linked to the repository that this project was copied or moved from (%s).\n"+
 			"Run `swarmbox doctor --fix` to relink it: unlike `git worktree repair`, that leaves the original alone.\n"+
 			"If the project is only mounted here, mount it at its own path instead", worktree, link)
 	case missing != nil:
 		return fmt.Errorf("the git repository of %s is not here.\nMount %s at that same path",
 			worktree, filepath.Dir(filepath.Dir(link)))
-	case abandoned == nil && !SameFile(backLink(link), filepath.Join(worktree, ".git")):
+	case abandoned == nil && !os.SameFile(original, here):
 		return fmt.Errorf("%s is a copy of the worktree %s, and git would change the original's branch.\n"+
 			"Work in the original, or make a worktree here with `git worktree add`", worktree,
 			filepath.Dir(backLink(link)))

@@ -55,16 +55,23 @@ func (in *Inbox) Cancel(ref string, now time.Time) (paths []string, err error) {
 	return paths, nil
 }
 
-// Withdraw takes a handoff out of the outbox. A daemon that is at work on it may
-// still publish copies, so it is for mail that is not moving.
-func (q *Queue) Withdraw(ref string) (paths []string, err error) {
+// Withdraw takes a handoff out of the outbox, and returns it. A daemon may have
+// staged copies of it, which Unstage then removes.
+func (q *Queue) Withdraw(ref string) ([]*Item, error) {
 	items, err := q.named(OutboxDir, ref)
-	for _, item := range items {
-		to, err := q.Dismiss(item.File)
-		if err != nil {
-			return paths, err
+	for i, item := range items {
+		if item.Path, err = q.Dismiss(item.File); err != nil {
+			return items[:i], err
 		}
-		paths = append(paths, to)
 	}
-	return paths, err
+	return items, err
+}
+
+// Unstage removes the staged copies of a handoff that has been withdrawn. A daemon looks
+// for the original after it has staged them, so it publishes none from then on.
+func (q *Queue) Unstage(id string) {
+	q.Dir.Sweep(StagedDir, func(name string) bool {
+		item, err := q.Load(path.Join(StagedDir, name))
+		return err == nil && item.Get(protocol.ID) == id
+	})
 }

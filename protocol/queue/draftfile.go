@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"swarmbox/protocol"
 )
 
@@ -17,6 +19,8 @@ type DraftFile struct {
 	Path string
 	Data []byte // one byte over the limit, if it is too large
 	key  string // "" for a pipe, which cannot be read again
+	// changed tells it from a copy that is later put in its place, with the same times.
+	changed string
 }
 
 // ReadDraft reads the draft at an absolute path.
@@ -26,15 +30,15 @@ func ReadDraft(path string) (*DraftFile, error) {
 		return nil, err
 	}
 	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
+	var stat unix.Stat_t
+	if err := unix.Fstat(int(file.Fd()), &stat); err != nil {
 		return nil, err
 	}
 	draft, err := DraftFrom(path, file)
 	// Not by its inode, which a network file system may number anew at any time.
-	if err == nil && info.Mode().IsRegular() && !namesDescriptor(path) {
-		draft.key = protocol.Digest(string(draft.Data), filepath.Base(path),
-			strconv.FormatInt(info.ModTime().UnixNano(), 10))
+	if err == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && !namesDescriptor(path) {
+		draft.key = protocol.Digest(string(draft.Data), filepath.Base(path), strconv.FormatInt(stat.Mtim.Nano(), 10))
+		draft.changed = strconv.FormatInt(stat.Ctim.Nano(), 10)
 	}
 	return draft, err
 }

@@ -14,8 +14,8 @@ import (
 )
 
 // A receipt is outbox/tmp/<the draft's key>.<the handoff's name>.receipt, and
-// holds the draft's path. It is there from before the handoff is queued until
-// after the draft is deleted.
+// holds the draft's path, a NUL and when its inode changed. It is there from before the
+// handoff is queued until after the draft is deleted.
 const receiptExtension = ".receipt"
 
 // An Outbox is a worktree's outbox with its lock held.
@@ -75,7 +75,7 @@ func (out *Outbox) recover() error {
 		switch {
 		case err != nil:
 			return err
-		case queued && key == out.draft.key:
+		case queued && key == out.draft.key && !out.outlived(file, key):
 			out.receipt = file
 			out.Queued = out.Dir.Path(path.Join(OutboxDir, handoff))
 			// The earlier call may have died before its sync.
@@ -102,14 +102,18 @@ func (out *Outbox) abandoned(file string) bool {
 
 // outlived reports whether a receipt's draft is gone or has been written anew.
 func (out *Outbox) outlived(receipt, key string) bool {
-	path, _, err := out.Dir.Read(receipt, MaxCopy)
-	if err != nil || len(path) == 0 {
+	data, _, _ := out.Dir.Read(receipt, MaxCopy) // a power cut may have emptied it
+	path, changed, _ := strings.Cut(string(data), "\x00")
+	switch {
+	case key == out.draft.key:
+		return changed != "" && changed != out.draft.changed && path == out.draft.Path
+	case path == "":
 		return false
 	}
-	if info, err := os.Stat(string(path)); err != nil || !info.Mode().IsRegular() {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return err == nil || errors.Is(err, fs.ErrNotExist)
 	}
-	draft, err := ReadDraft(string(path))
+	draft, err := ReadDraft(path)
 	return err == nil && draft.key != key
 }
 
@@ -157,7 +161,7 @@ func (out *Outbox) record(sender, name string, seq protocol.Sequence, handsOn *W
 	err := out.storeSequence(seq)
 	if err == nil && out.draft.key != "" {
 		out.receipt = path.Join(outboxTmpDir, out.draft.key+"."+name+receiptExtension)
-		err = out.Dir.WriteUnsynced(out.receipt, []byte(out.draft.Path))
+		err = out.Dir.WriteUnsynced(out.receipt, []byte(out.draft.Path+"\x00"+out.draft.changed))
 	}
 	if err == nil && handsOn != nil {
 		err = out.Dir.Touch(RoleFile(sender, forwardPrefix(handsOn)+name))

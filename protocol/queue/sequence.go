@@ -8,8 +8,8 @@ import (
 	"swarmbox/protocol"
 )
 
-// compose makes the handoff with the next unused number. The counter is not
-// synced, since what was sent can always tell it again.
+// compose makes the handoff with the next unused number. If the counter is lost, what
+// was sent tells it again.
 func (out *Outbox) compose(sender string, draft *protocol.Draft, now time.Time) (
 	name string, h *protocol.Handoff, seq protocol.Sequence, err error) {
 	data, _, _ := out.Dir.Read(sequenceFile, MaxCopy) // unreadable is lost
@@ -51,8 +51,9 @@ func (out *Outbox) storeSequence(seq protocol.Sequence) error {
 	if _, err := file.WriteString(text); err != nil {
 		return err
 	}
-	if info, err := file.Stat(); err == nil && info.Size() > int64(len(text)) {
-		return file.Truncate(int64(len(text)))
+	if err := file.Truncate(int64(len(text))); err != nil {
+		return err
 	}
-	return nil
+	// A power cut must not set it back: with a clock that is set back too, an id would be used again.
+	return file.Sync()
 }

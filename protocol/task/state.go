@@ -175,6 +175,14 @@ func (s Status) IsStored() bool {
 	return s.End.State == s.State && s.End.Cause == s.Cause
 }
 
+// Unreadable returns why the task's state is not known, or nil.
+func (s Status) Unreadable() error {
+	if !s.Stuck || s.Behind != "" {
+		return nil
+	}
+	return fmt.Errorf("task %s is stuck: %s", protocol.Quote(s.Name), s.Cause)
+}
+
 // Began returns when the task was sent.
 func (s Status) Began() time.Time {
 	if len(s.Steps) == 0 {

@@ -24,7 +24,7 @@ import (
 var disposable = regexp.MustCompile(`/\.swarmforge/(` + strings.Join([]string{
 	`\.gitignore`, `[^/]+/\.git(/.*)?`, `handoffs/published(/.*)?`, // against git clean; they are made again
 	`daemon/.*`, `.*(/lock|\.lock|/doorbell)`, `handoffs/handoffd\.json`, // they end with their process
-	`handoffs/(sequence|inbox/tally)`, // they can be counted again
+	`handoffs/inbox/tally`, // it can be counted again
 	`handoffs/outbox/tmp/.*\.receipt`,
 	`handoffs/roles/[^/]+/(unseen|forwarded\..*|cancelled\..*|audit|uncommitted|blocked|wake\.json)`,
 }, "|") + `)$`)
