@@ -58,7 +58,9 @@ func TestCommits(t *testing.T) {
 		export HOME=$PWD/.swarmforge
 		printf '[user]\nname = A Person\nemail = a@example.invalid\n' >"$HOME/.gitconfig"
 	`
-	s.agent.Run(identity+recipe(t, "git"), `^MERGED: operator`, `^HANDOFF QUEUED`, `^COMPLETED`)
+	const branches = `--bind "$repository/refs" "$repository/refs" --bind "$repository/logs" "$repository/logs" sh -ec`
+	s.agent.Run(identity+strings.Replace(recipe(t, "git"), "sh -ec", branches, 1),
+		`^MERGED: operator`, `^HANDOFF QUEUED`, `^COMPLETED`)
 	s.operator.Run("export SWARMFORGE_ROLE=coder; ready_for_next.sh --wait | grep ^merge_and_process | sh; cat two",
 		`^MERGED: cleaner`, `^one$`)
 

@@ -18,6 +18,7 @@ func newLandingSwarm(t *testing.T) swarm {
 func TestTaskLandsFromAContainer(t *testing.T) {
 	s := newLandingSwarm(t)
 	s.agent.Write(".swarmforge/agent.sh", `ready_for_next.sh --wait
+		if git config core.hooksPath hooks || git branch -f main HEAD^; then exit 1; fi
 		cp later one; git add one; git commit -qm one; done_with_current.sh --pass Done.`)
 	s.agent.Run(strings.ReplaceAll(recipe(t, "git"), "./agent.sh", ".swarmforge/agent.sh"), `^HANDOFF QUEUED`, "!Warning")
 	s.operator.Run("swarmbox wait one --timeout 1m; cat one")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -108,6 +109,9 @@ func agentSandbox(root, worktree string, settings config.Settings) (*clients.San
 	if worktree == root {
 		box.ReadOnly = append(box.ReadOnly, existing(root, project.ConfigDir, project.WorktreesDir)...)
 	}
+	if runtime.GOOS == "darwin" {
+		box.ReadOnly = append(box.ReadOnly, guardedByPath(layout)...)
+	}
 	if layout.GitDir == layout.Common {
 		box.ReadOnly = append(box.ReadOnly, existing(layout.Common, "worktrees")...)
 		return box, err
@@ -127,6 +131,10 @@ func agentSandbox(root, worktree string, settings config.Settings) (*clients.San
 	box.ReadOnly = slices.Concat(box.ReadOnly, []string{worktree + "/.git"},
 		existing(layout.GitDir, "commondir", "gitdir", readyFile, usedFile),
 		existing(layout.Common, "HEAD", "index", "packed-refs"))
+	// A commit adds only loose objects. The packs hold the history, and only a fetch adds one.
+	if !box.Network {
+		box.ReadOnly = append(box.ReadOnly, existing(layout.Common, "objects/info", "objects/pack")...)
+	}
 	refs := existing(layout.Common, "refs", "logs", "reftable")
 	if settings.Land == "" {
 		box.Write = append(box.Write, refs...) // the role is on a branch
@@ -134,6 +142,25 @@ func agentSandbox(root, worktree string, settings config.Settings) (*clients.San
 		box.ReadOnly = append(box.ReadOnly, refs...)
 	}
 	return box, err
+}
+
+// guardedByPath returns the rest of what the person's own git would obey. Most of it is yet
+// to be made, so only macOS's sandbox, which goes by paths, can guard it. Linux has withGitClosed.
+func guardedByPath(layout gitcli.Layout) []string {
+	paths := []string{filepath.Join(layout.Common, "commondir")}
+	if layout.GitDir == layout.Common {
+		return paths
+	}
+	for name := range strings.FieldsSeq("config.worktree shallow MERGE_HEAD rebase-merge rebase-apply sequencer") {
+		paths = append(paths, filepath.Join(layout.Common, name))
+	}
+	worktrees, _ := os.ReadDir(filepath.Dir(layout.GitDir)) // its own is among them
+	for _, other := range worktrees {
+		if other.Name() != filepath.Base(layout.GitDir) {
+			paths = append(paths, filepath.Join(filepath.Dir(layout.GitDir), other.Name()))
+		}
+	}
+	return paths
 }
 
 // existing returns the paths of those names that are in dir.
