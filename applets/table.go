@@ -8,6 +8,7 @@ import (
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/launcher"
 	"swarmbox/applets/operator"
+	"swarmbox/applets/work"
 	"swarmbox/protocol/config"
 )
 
@@ -76,7 +77,7 @@ branches are fast-forwarded to HEAD. If one has commits that HEAD lacks, choose:
 		{Name: "prepare", Run: launcher.Prepare, Args: "[--roles A,B]",
 			Summary: "Make the worktrees, runtime files and links, without tmux",
 			Details: rolesOption},
-		{Name: "work", Run: launcher.Work, Args: "ROLE [-- COMMAND...]",
+		{Name: "work", Run: work.Run, Args: "ROLE [-- COMMAND...]",
 			Summary: "Be a role without tmux: run a command for each piece of its work",
 			Details: `The command, by default the role's agent, runs in each worker's worktree, with
 the prompts and the work on stdin. The work is completed when it exits with 0
@@ -175,7 +176,7 @@ By default the commit is HEAD, and the priority is the current work's, or 50.`},
 			Summary: "Keep handoffd running, for `swarmbox up`"},
 		{Name: launcher.SuperviseWorkerName, Run: launcher.SuperviseWorker, Args: "WORKER ROOT",
 			Summary: "Keep a headless worker running, for `swarmbox up`"},
-		{Name: launcher.MoveWorktreeName, Run: launcher.MoveWorktree, Args: "[--done]",
+		{Name: work.MoveWorktreeName, Run: work.MoveWorktree, Args: "[--done]",
 			Summary: "Move a worktree inside a sandbox, for `swarmbox work`"},
 		{Name: "complete-word", Run: completeWord, Args: "-- WORD...",
 			Summary: "Complete a command line, for `swarmbox completion`"},

@@ -6,9 +6,9 @@ import (
 )
 
 const (
-	// MaxPause is the longest wait between tries in an outage with no known end.
-	MaxPause = 5 * time.Minute
-	// OutageStall is how long such an outage lasts before a person is told.
+	// maxPause is the longest wait between tries in an outage with no known end.
+	maxPause = 5 * time.Minute
+	// outageStall is how long such an outage lasts before a person is told.
 	outageStall = 30 * time.Minute
 )
 
@@ -50,7 +50,7 @@ func (o *Outage) Extend(cause string, reset, now time.Time) {
 	o.Cause = cause
 	o.Met = now
 	o.Resets = reset.After(now)
-	o.Until = now.Add(min(time.Second<<min(o.Tries, 10), MaxPause))
+	o.Until = now.Add(min(time.Second<<min(o.Tries, 10), maxPause))
 	o.Tries++
 	if o.Resets {
 		o.Until = reset
@@ -59,25 +59,9 @@ func (o *Outage) Extend(cause string, reset, now time.Time) {
 
 // Lasts reports whether the outage is still to be reckoned with. A try that has run
 // for long, or a role that has had nothing to try, has left it behind.
-func (o Outage) Lasts(now time.Time) bool { return now.Before(o.Until.Add(MaxPause)) }
+func (o Outage) Lasts(now time.Time) bool { return now.Before(o.Until.Add(maxPause)) }
 
 // IsStall reports whether it has lasted long, with no end in sight.
 func (o Outage) IsStall(now time.Time) bool {
 	return o.Lasts(now) && !o.Resets && now.Sub(o.Since) >= outageStall
-}
-
-// Setbacks are what a role's headless workers remember of failures, together and
-// across restarts. Work is known by the id of its handoff.
-type Setbacks struct {
-	Outage  Outage            `json:"outage,omitzero"`
-	Streak  []string          `json:"streak,omitempty"` // the work that has failed since the last success
-	Strikes map[string]Strike `json:"strikes,omitempty"`
-}
-
-// A Strike counts the failures of one piece of work outside an outage.
-type Strike struct {
-	Count int       `json:"count"`
-	At    time.Time `json:"at"`
-	// Alone says that other work has succeeded since, so the program is not at fault.
-	Alone bool `json:"alone,omitempty"`
 }

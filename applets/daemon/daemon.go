@@ -158,9 +158,9 @@ func (d *daemon) run(ctx context.Context) (err error) {
 }
 
 func (d *daemon) shutDown() {
-	d.lander.stop()
+	d.lander.Stop()
 	d.wakers.stop()
-	d.notify.stop()
+	d.notify.Stop()
 	for _, o := range d.served {
 		o.Release(d.proj)
 	}

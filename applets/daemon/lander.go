@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/landing"
+	"swarmbox/applets/internal/process"
 	"swarmbox/protocol/desk"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/safedir"
@@ -22,7 +23,7 @@ const stallPoll = 500 * time.Millisecond
 // A lander is the goroutine that lands tasks. Like a waker, it is replaced when what
 // it was started with changes.
 type lander struct {
-	background
+	process.Background
 	proj     *project.Project
 	settings landing.Settings
 	log      *logger
@@ -45,14 +46,14 @@ func (d *daemon) tendLander() {
 	old := d.lander
 	if old.proj == d.proj && reflect.DeepEqual(old.settings, wanted) {
 		if wanted.Branch != "" && !d.resting() && old.records.Changed() {
-			old.poke()
+			old.Poke()
 		}
 		return
 	}
 	l := &lander{proj: d.proj, settings: wanted, log: d.log, records: task.WatchRecords(d.proj)}
 	d.lander = l
-	l.begin(func(ctx context.Context) {
-		old.stop()
+	l.Begin(func(ctx context.Context) {
+		old.Stop()
 		if wanted.Branch != "" {
 			l.run(ctx)
 		}
@@ -78,7 +79,7 @@ func (l *lander) run(ctx context.Context) {
 		}
 		select {
 		case <-ctx.Done():
-		case <-l.poked:
+		case <-l.Poked:
 		case <-poll:
 		}
 	}
@@ -96,7 +97,7 @@ func (l *lander) round(ctx context.Context, worker *landing.Lander, waiting []ta
 		select {
 		case more := <-done:
 			return again || more
-		case <-l.poked:
+		case <-l.Poked:
 		}
 		now, err := task.WaitingToLand(l.proj)
 		again = again || err != nil || !slices.Equal(now, waiting)

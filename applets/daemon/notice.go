@@ -48,7 +48,7 @@ func (what notice) run(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, notifyTimeout)
 	defer cancel()
-	var output firstWords
+	var output process.Tail
 	cmd := exec.Command("sh", "-c", what.command)
 	cmd.Dir = what.dir
 	cmd.Stdout, cmd.Stderr = &output, &output
@@ -63,14 +63,3 @@ func (what notice) run(ctx context.Context) error {
 	}
 	return err
 }
-
-// firstWords keeps as much of a command's output as a line of the log can hold.
-type firstWords struct{ kept []byte }
-
-func (w *firstWords) Write(data []byte) (int, error) {
-	const most = 500
-	w.kept = append(w.kept, data[:min(len(data), most-len(w.kept))]...)
-	return len(data), nil
-}
-
-func (w *firstWords) String() string { return strings.Join(strings.Fields(string(w.kept)), " ") }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/health"
+	"swarmbox/applets/internal/process"
 	"swarmbox/gitcli"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/task"
@@ -29,7 +30,7 @@ const (
 
 // A notifier runs the person's command for each event, apart from the daemon's loop.
 type notifier struct {
-	background
+	process.Background
 	log  *logger
 	proj atomic.Pointer[project.Project] // nil while the tasks are not this daemon's
 
@@ -43,7 +44,7 @@ type notifier struct {
 
 func startNotifier(log *logger) *notifier {
 	n := &notifier{log: log, started: map[task.Event]bool{}}
-	n.begin(n.run)
+	n.Begin(n.run)
 	return n
 }
 
@@ -61,7 +62,7 @@ func (n *notifier) run(ctx context.Context) {
 			return
 		case <-look.C:
 			due = true
-		case <-n.poked:
+		case <-n.Poked:
 			if pause > soonestLook {
 				pause = soonestLook
 				look.Reset(pause)

@@ -70,7 +70,7 @@ func (d *daemon) syncTasks(busy bool) {
 		if err != delivery.ErrUndecided {
 			d.complain("tasks", err)
 		}
-		d.notify.poke()
+		d.notify.Poke()
 		for _, role := range d.proj.Roles {
 			d.wakers.poke(role.Name) // a task that was in the way may no longer be held
 		}

@@ -60,10 +60,9 @@ func (old wakers) update(proj *project.Project, worktrees []string, settings con
 
 func (s setup) start(proj *project.Project, log *logger) *wake.Waker {
 	report := func(report protocol.WakeReport) {
-		if q, err := queue.Open(proj, s.role.Path); err == nil {
-			_ = rolestate.Of(q, s.role.Name).ReportWake(report) // only status misses it
-			q.Close()
-		}
+		_ = queue.With(proj, s.role.Path, func(q *queue.Queue) error { // only status misses it
+			return rolestate.Of(q, s.role.Name).ReportWake(report)
+		})
 	}
 	report(protocol.WakeReport{}) // an earlier daemon's
 	return wake.Start(wake.Role{
@@ -72,12 +71,7 @@ func (s setup) start(proj *project.Project, log *logger) *wake.Waker {
 		Socket: proj.Socket,
 		Report: report,
 		Mail: func() (protocol.Mail, error) {
-			q, err := queue.Open(proj, s.role.Path)
-			if err != nil {
-				return protocol.Mail{}, err
-			}
-			defer q.Close()
-			return q.Mail(s.role.Name)
+			return queue.Ask(proj, s.role.Path, func(q *queue.Queue) (protocol.Mail, error) { return q.Mail(s.role.Name) })
 		},
 		Log: func(format string, args ...any) {
 			log.printf(format, args...)

@@ -38,20 +38,12 @@ func (d *daemon) dispatch() (again bool) {
 // one: a person or a script may be playing them by hand.
 func (d *daemon) availableAmong(workers config.Roles) func(*queue.Queue) bool {
 	hasAgent := func(worker config.Role) bool {
-		if _, running := process.Agent(d.proj, worker.Name); running {
-			return true
-		}
-		q, err := queue.Open(d.proj, worker.Path)
-		if err != nil {
-			return false
-		}
-		defer q.Close()
-		return q.Listening(worker.Name)
+		return process.OfAgent(worker.Name).Runs(d.proj) || queue.IsListening(d.proj, worker)
 	}
 	anyAgent := sync.OnceValue(func() bool { return slices.ContainsFunc(workers, hasAgent) })
 	return func(q *queue.Queue) bool {
-		worker, _ := workers.Find(q.Residents[0])
-		return !d.settings.IsRetired(worker.Name) && !rolestate.Of(q, worker.Name).Running() &&
-			(hasAgent(worker) || !anyAgent())
+		worker := q.Residents[0]
+		return !d.settings.IsRetired(worker) && !rolestate.Of(q, worker).Running() &&
+			(q.Listening(worker) || process.OfAgent(worker).Runs(d.proj) || !anyAgent())
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/process"
@@ -74,10 +73,7 @@ func projectToStop(env *cli.Env) (*project.Project, error) {
 		service := delivery.ServiceOf(plan.Project, worktree)
 		return service.Alive && !service.Remote && len(process.Daemons(plan.Project)) == 0
 	}
-	deadline := time.Now().Add(2 * delivery.BeatEvery)
-	for slices.ContainsFunc(plan.Worktrees(), lost) && time.Now().Before(deadline) {
-		time.Sleep(20 * time.Millisecond)
-	}
+	process.Await(2*delivery.BeatEvery, func() bool { return !slices.ContainsFunc(plan.Worktrees(), lost) })
 	return plan.Project, nil
 }
 
@@ -108,21 +104,16 @@ func endSessions(proj *project.Project, roles config.Roles, all bool) (int, erro
 	if err != nil {
 		return 0, err
 	}
-	deadline := time.Now().Add(2 * process.HangUpTimeout)
 	for _, name := range names {
 		role, _ := proj.Roles.Find(name)
-		launched, running := process.Agent(proj, name)
-		if !launched || delivery.ServiceOf(proj, role.Path).Remote {
+		agent := process.OfAgent(name)
+		if !agent.Launched(proj) || delivery.ServiceOf(proj, role.Path).Remote {
 			continue
 		}
-		for ; running; _, running = process.Agent(proj, name) {
-			if time.Now().After(deadline) {
-				return 0, cli.Failf("The agent of %s still runs, outside the tmux server that this project knows.",
-					name)
-			}
-			time.Sleep(2 * time.Millisecond)
+		if !process.Await(2*process.HangUpTimeout, func() bool { return !agent.Runs(proj) }) {
+			return 0, cli.Failf("The agent of %s still runs, outside the tmux server that this project knows.", name)
 		}
-		err = errors.Join(err, process.ForgetAgent(proj, name))
+		err = errors.Join(err, agent.Forget(proj))
 	}
 	if ours {
 		_ = os.Remove(server.Socket) // tmux leaves it behind

@@ -1,5 +1,5 @@
 // Package launcher sets a swarm up and runs it: init, install, prepare, up,
-// attach, down and work, and the two processes that restart what crashes.
+// attach and down, and the processes that restart what crashes.
 package launcher
 
 import (
@@ -150,7 +150,7 @@ func isTagged(slot tmuxcli.Slot) bool { return slot.Role != "" }
 
 func (l *launch) hasLiveAgent() bool {
 	return slices.ContainsFunc(l.slots, func(slot tmuxcli.Slot) bool { return isTagged(slot) && !slot.Dead }) ||
-		slices.ContainsFunc(l.Roles, func(role config.Role) bool { return process.IsSupervised(l.Project, role.Name) })
+		slices.ContainsFunc(l.Roles, func(role config.Role) bool { return process.OfWorker(role.Name).Runs(l.Project) })
 }
 
 func isLive(slots []tmuxcli.Slot, role string) bool {
@@ -179,7 +179,7 @@ func (l *launch) checkChanges() error {
 	}
 	for _, was := range earlier.Roles {
 		now, _ := l.Roles.Find(was.Name)
-		runs := isLive(l.slots, was.Name) || process.IsSupervised(earlier, was.Name)
+		runs := isLive(l.slots, was.Name) || process.OfWorker(was.Name).Runs(earlier)
 		if runs && (now.Path != was.Path || now.Agent != was.Agent || earlier.Moved) {
 			return cli.Failf("The agent of %s is running, and its line in %s, or the project's place, has changed.\n"+
 				"Run `swarmbox down` first; queues and branches stay.", was.Name, setup.RolesFile)
@@ -199,15 +199,10 @@ func (l *launch) checkChanges() error {
 }
 
 func hasOpenMail(p *project.Project, role config.Role) bool {
-	q, err := queue.Open(p, role.Path)
-	if err != nil {
-		return false
-	}
-	defer q.Close()
-	state, _ := q.Inspect() // as much as can be read
+	state, _ := queue.Ask(p, role.Path, (*queue.Queue).Inspect) // as much as can be read
 	// The root's outbox is also the operator's, whose mail is served wherever the roles are.
 	operators, _ := fs.Glob(os.DirFS(queue.Path(role.Path, "outbox")), "*_from_"+protocol.Operator+"_to_*.handoff")
-	return len(state.Waiting[role.Name])+len(state.WorkOf(role.Name)) > 0 || state.Outbox > len(operators)
+	return state != nil && (len(state.Waiting[role.Name])+len(state.WorkOf(role.Name)) > 0 || state.Outbox > len(operators))
 }
 
 func (l *launch) prepare() error {

@@ -1,18 +1,23 @@
 package launcher
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"slices"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/process"
 	"swarmbox/applets/internal/setup"
 	"swarmbox/protocol"
+	"swarmbox/protocol/config"
 	"swarmbox/protocol/safedir"
 )
 
@@ -42,26 +47,23 @@ func SuperviseAgent(env *cli.Env) error {
 	if !ok {
 		return cli.Failf("Unknown role: %s", name)
 	}
-	ctx, stop := cli.UntilStopped()
-	defer stop()
-	if ctx, err = process.UntilDeleted(ctx, root); err != nil {
-		return err
-	}
-	defer endIfDeleted(ctx, socket)
-	go keepSocket(ctx, socket)
-	lock, err := process.LockAgent(plan.Project, role.Name)
+	err = supervise(process.OfAgent(name), plan.Project, func(ctx context.Context) error {
+		defer endIfDeleted(ctx, socket)
+		go keepSocket(ctx, socket)
+		return runAgent(ctx, env, plan, role)
+	})
 	if errors.Is(err, safedir.ErrHeld) {
-		return cli.Failf("An agent for %s already runs in another terminal. Two would do each task twice.", role.Name)
+		return cli.Failf("An agent for %s already runs in another terminal. Two would do each task twice.", name)
 	}
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
+	return err
+}
+
+func runAgent(ctx context.Context, env *cli.Env, plan *setup.Plan, role config.Role) error {
 	args, variables, err := plan.AgentCommand(role)
 	if err != nil {
 		return err
 	}
-	variables = append(variables, process.AgentMark(root, role.Name))
+	variables = append(variables, process.AgentMark(plan.Root, role.Name))
 	restore := saveTerminal()
 	for {
 		program, err := setup.FindProgram(plan.Root, args[0])
@@ -91,4 +93,24 @@ func SuperviseAgent(env *cli.Env) error {
 func shouldRestart(code int, ran time.Duration) bool {
 	asked := []int{0, 128 + int(syscall.SIGHUP), 128 + int(syscall.SIGINT), 128 + int(syscall.SIGTERM)}
 	return ran >= minRunForRestart && !slices.Contains(asked, code)
+}
+
+// resetScreen leaves the alternate screen, shows the cursor, and turns off the
+// paste and mouse modes that a crashed client left on.
+const resetScreen = "\x1b[?1049l\x1b[?25h\x1b[?2004l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[0m"
+
+// saveTerminal returns a function that puts the terminal's modes back as they
+// are now, and drops what was typed for a program that is gone.
+func saveTerminal() (restore func()) {
+	modes, err := unix.IoctlGetTermios(0, getModes)
+	return func() {
+		if err != nil {
+			return
+		}
+		// The dead job still counts as the foreground, and the call would stop us.
+		signal.Ignore(syscall.SIGTTOU)
+		_ = unix.IoctlSetTermios(0, setModesAndFlush, modes) // the next client sets its own
+		// Caught and not ignored, or the next job would inherit that.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGTTOU)
+	}
 }

@@ -16,7 +16,7 @@ import (
 	"swarmbox/gitcli"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/delivery"
-	"swarmbox/protocol/project"
+	"swarmbox/protocol/queue"
 	"swarmbox/tmuxcli"
 )
 
@@ -113,24 +113,11 @@ func (l *launch) checkMachine(headless bool) error {
 			return err
 		}
 	}
-	warnOfPath(l.env, l.Root)
+	setup.WarnOfPath(l.env, l.Root)
 	if headless {
 		return nil
 	}
 	return privateDir(filepath.Dir(l.server.Socket))
-}
-
-// warnOfPath names the folders that the person has on PATH, and agents will not.
-func warnOfPath(env *cli.Env, worktrees ...string) {
-	_, writable := setup.SplitPath(worktrees...)
-	// The agents have the binary by way of their links.
-	self, _ := cli.Self()
-	writable = slices.DeleteFunc(writable, func(dir string) bool {
-		return dir == "" || project.SameFile(filepath.Join(dir, setup.BinaryName), self)
-	})
-	if len(writable) > 0 {
-		env.Warnf("agents can write to these folders, so their PATH leaves them out: %s", strings.Join(writable, ", "))
-	}
 }
 
 // rolesToRun leaves out the retired workers that have nothing left to do.
@@ -170,7 +157,7 @@ func (l *launch) startAgents(environment string) error {
 // isHeadless reports whether something without a pane already takes a role's
 // work. A second agent would be given the same tasks.
 func (l *launch) isHeadless(role config.Role) bool {
-	return process.IsSupervised(l.Project, role.Name) || isListening(l.Project, role) && !isLive(l.slots, role.Name)
+	return process.OfWorker(role.Name).Runs(l.Project) || queue.IsListening(l.Project, role) && !isLive(l.slots, role.Name)
 }
 
 func verb(started bool) string {
@@ -181,26 +168,24 @@ func verb(started bool) string {
 }
 
 // awaitAgents returns once every agent has been run.
-func (l *launch) awaitAgents() error {
-	pending := l.started
-	for deadline := time.Now().Add(startTimeout); len(pending) > 0; time.Sleep(2 * time.Millisecond) {
-		slots, err := l.server.Slots(context.Background())
-		if err != nil {
-			return err
+func (l *launch) awaitAgents() (err error) {
+	inTime := process.Await(startTimeout, func() bool {
+		if l.slots, err = l.server.Slots(context.Background()); err != nil {
+			return true
 		}
-		if time.Now().After(deadline) {
-			return cli.Failf("The agent of %s has not started. See: swarmbox attach %[1]s", pending[0].Name)
-		}
-		pending = slices.DeleteFunc(pending, func(role config.Role) bool {
-			if !isLive(slots, role.Name) {
+		l.started = slices.DeleteFunc(l.started, func(role config.Role) bool {
+			if !isLive(l.slots, role.Name) {
 				l.env.Warnf("the agent of %s has already exited. Its last screen: swarmbox attach %[1]s", role.Name)
 				return true
 			}
-			_, running := process.Agent(l.Project, role.Name)
-			return running
+			return process.OfAgent(role.Name).Runs(l.Project)
 		})
+		return len(l.started) == 0
+	})
+	if !inTime {
+		return cli.Failf("The agent of %s has not started. See: swarmbox attach %[1]s", l.started[0].Name)
 	}
-	return nil
+	return err
 }
 
 // announce says where the work will go, and what to do next.

@@ -6,6 +6,8 @@ import (
 	"os"
 	"time"
 
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/project"
 	"swarmbox/protocol/safedir"
 )
 
@@ -66,6 +68,12 @@ func (l *Listener) Close() {
 
 // Listening reports whether a process on this machine waits for the role's mail.
 func (q *Queue) Listening(role string) bool { return q.Dir.IsShared(RoleFile(role, listeningFile)) }
+
+// IsListening is Listening for a queue that is not open.
+func IsListening(p *project.Project, role config.Role) bool {
+	listening, _ := Ask(p, role.Path, func(q *Queue) (bool, error) { return q.Listening(role.Name), nil })
+	return listening
+}
 
 // Ring tells a role's listeners to look at its inbox.
 func (q *Queue) Ring(role string) { q.Dir.Ring(RoleFile(role, roleBellFile)) }

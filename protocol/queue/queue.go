@@ -100,6 +100,15 @@ func With(p *project.Project, worktree string, do func(*Queue) error) error {
 	return do(q)
 }
 
+// Ask is With for a function that has an answer.
+func Ask[T any](p *project.Project, worktree string, ask func(*Queue) (T, error)) (answer T, err error) {
+	err = With(p, worktree, func(q *Queue) error {
+		answer, err = ask(q)
+		return err
+	})
+	return answer, err
+}
+
 // Each calls do for each queue that exists, the root's first.
 func Each(p *project.Project, do func(*Queue) error) error {
 	for _, worktree := range p.Worktrees() {

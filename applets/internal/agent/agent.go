@@ -1,6 +1,5 @@
-// Package agent is a role at work: what it is given, the gates that its work must
-// pass, and the loop of a role without a pane. It writes only in the role's own
-// worktree, and starts no process but git.
+// Package agent is a role at work: what it is given, and the gates that its work must
+// pass. It writes only in the role's own worktree, and starts no process but git.
 package agent
 
 import (

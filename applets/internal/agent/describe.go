@@ -102,7 +102,7 @@ func (job Job) Item(i int) (Item, error) {
 	return fact, err
 }
 
-// Text is all that Print prints, for a Handler's job.
+// Text is all that Print prints, for a job from Take.
 func (job Job) Text() string {
 	var text strings.Builder
 	_ = job.Print(func(part string) error { // its payloads are loaded, so nothing can fail

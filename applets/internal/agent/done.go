@@ -29,7 +29,7 @@ func (r *Receiver) Done(end Ending, wait time.Duration) error {
 	}
 	// Completing and accepting share one hold of the lock, so that a second
 	// call cannot come between them.
-	found, err := r.locked(func(in *queue.Inbox) (bool, error) { return r.complete(in, end) })
+	found, err := r.Locked(func(in *queue.Inbox) (bool, error) { return r.complete(in, end) })
 	if found || err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (r *Receiver) complete(in *queue.Inbox, end Ending) (found bool, err error)
 			return true, err
 		}
 	}
-	if err := r.finish(in, work, end.Failure); err != nil {
+	if err := r.Finish(in, work, end.Failure); err != nil {
 		return false, err
 	}
 	if err := r.out.Completed(work); err != nil {
@@ -67,8 +67,8 @@ func (r *Receiver) complete(in *queue.Inbox, end Ending) (found bool, err error)
 	return r.follow(in)
 }
 
-// finish completes work that is given up, or for which nothing is left to do.
-func (a *Agent) finish(in *queue.Inbox, work *queue.Work, failure string) error {
+// Finish completes work that is given up, or for which nothing is left to do.
+func (a *Agent) Finish(in *queue.Inbox, work *queue.Work, failure string) error {
 	if failure == "" {
 		if owed := a.owed(in.Queue, work); len(owed) > 0 {
 			return a.forwardRequired(owed[0], work)

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -48,7 +47,7 @@ func (a *Agent) Receiver(mode config.Mode, out Output) (r *Receiver, err error) 
 
 // Ready accepts or resumes work, waiting at most so long for some.
 func (r *Receiver) Ready(wait time.Duration) error {
-	if found, err := r.locked(r.offer); found || err != nil {
+	if found, err := r.Locked(r.offer); found || err != nil {
 		return err
 	}
 	return r.idle(wait, r.offer)
@@ -57,7 +56,8 @@ func (r *Receiver) Ready(wait time.Duration) error {
 // A step runs with the inbox locked, and reports whether it found work to tell of.
 type step func(*queue.Inbox) (found bool, err error)
 
-func (r *Receiver) locked(do step) (bool, error) {
+// Locked runs a step.
+func (r *Receiver) Locked(do step) (bool, error) {
 	q, err := queue.Create(r.Project, r.Role.Path)
 	if err != nil {
 		return false, err
@@ -93,6 +93,23 @@ func (r *Receiver) offer(in *queue.Inbox) (bool, error) {
 		r.Env.Warnf("done_with_current.sh will print this work once more: %v", err)
 	}
 	return true, nil
+}
+
+// Take accepts or resumes work for a program that is given its Text. The job has no Work
+// if there is none.
+func (r *Receiver) Take(in *queue.Inbox) (job Job, err error) {
+	work, err := r.next(in)
+	if work == nil || err != nil {
+		return job, err
+	}
+	job = r.describe(in.Queue, work)
+	// Now, since a cancel may move the files once the inbox is unlocked.
+	for i := range job.Facts {
+		if job.Facts[i], err = job.Item(i); err != nil {
+			return job, err
+		}
+	}
+	return job, in.Shown(work)
 }
 
 // next returns the work to do now, or nil.
@@ -154,34 +171,19 @@ func (r *Receiver) idle(wait time.Duration, look step) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), wait)
 	defer cancel()
-	listener, err := r.listen()
+	listener, err := queue.Ask(r.Project, r.Role.Path, func(q *queue.Queue) (*queue.Listener, error) {
+		return q.Listen(r.Role.Name)
+	})
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	if err = r.await(ctx, listener, look); errors.Is(err, context.DeadlineExceeded) {
-		return r.out.Status(noTask)
-	}
-	return err
-}
-
-func (r *Receiver) listen() (*queue.Listener, error) {
-	q, err := queue.Create(r.Project, r.Role.Path)
-	if err != nil {
-		return nil, err
-	}
-	defer q.Close()
-	return q.Listen(r.Role.Name)
-}
-
-// await repeats a step until it finds work. The inbox is not locked in between.
-func (r *Receiver) await(ctx context.Context, listener *queue.Listener, look step) error {
 	for {
-		if found, err := r.locked(look); found || err != nil {
+		if found, err := r.Locked(look); found || err != nil {
 			return err
 		}
-		if err := listener.Wait(ctx); err != nil {
-			return err
+		if listener.Wait(ctx) != nil {
+			return r.out.Status(noTask)
 		}
 	}
 }

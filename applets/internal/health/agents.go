@@ -44,7 +44,7 @@ func (o *Snapshot) isMissed(r *Role) bool {
 // agentStall returns the one thing that most explains why a role is not moving.
 func (o *Snapshot) agentStall(r *Role) Finding {
 	quiet := o.now.Add(-r.pane.Quiet)
-	launched, running := process.Agent(o.proj, r.Role)
+	launched := process.OfAgent(r.Role).Launched(o.proj)
 	unanswered := r.Waiting > r.heldBack && r.Current == nil
 	switch noPane := r.Agent == pane.NoTmux || r.Agent == pane.Missing; {
 	case r.Agent == elsewhere, r.Agent == Headless && r.Current == nil:
@@ -52,7 +52,7 @@ func (o *Snapshot) agentStall(r *Role) Finding {
 	case r.Agent == pane.Dead:
 		return Finding{Kind: AgentGone, Since: quiet,
 			Cause: "its agent has exited; `swarmbox attach` shows its last screen", Remedy: "swarmbox up"}
-	case r.Agent == pane.Missing, noPane && launched && !running:
+	case r.Agent == pane.Missing, noPane && launched && !process.OfAgent(r.Role).Runs(o.proj):
 		return Finding{Kind: AgentGone, Since: r.Wake.Since, Cause: "its agent's pane is gone", Remedy: "swarmbox up"}
 	case r.Agent == pane.Shell && (!launched || r.Waiting > 0):
 		return Finding{Kind: AgentGone, Since: quiet,

@@ -23,21 +23,16 @@ type Daemon struct {
 	Name    delivery.DaemonName
 }
 
-func (d Daemon) pidFile() string        { return string(d.Name) + ".pid" }
-func (d Daemon) logFile() string        { return string(d.Name) + ".log" }
-func (d Daemon) lockFile() string       { return string(d.Name) + ".lock" }
-func (d Daemon) supervisorFile() string { return string(d.Name) + ".supervisor" }
+func (d Daemon) pidFile() string  { return string(d.Name) + ".pid" }
+func (d Daemon) logFile() string  { return string(d.Name) + ".log" }
+func (d Daemon) lockFile() string { return string(d.Name) + ".lock" }
 func (d Daemon) stopFile() string {
 	return "stop" + strings.TrimPrefix(string(d.Name), string(delivery.WholeDaemon))
 }
 
-func inDaemonDir(p *project.Project, do func(safedir.Dir) error) error {
+func daemonDir(p *project.Project) (safedir.Dir, error) {
 	dir, _, err := p.MakeDir(p.Root, project.DaemonDir)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return do(dir)
+	return dir, err
 }
 
 // LogPath returns where the daemon logs.
@@ -70,7 +65,7 @@ func (d Daemon) Log(lines []byte) error {
 
 // Running reports whether the daemon, or the process that restarts it, lives.
 func (d Daemon) Running() bool {
-	return safedir.IsHeld(d.Project.DaemonPath(d.lockFile())) || safedir.IsHeld(d.Project.DaemonPath(d.supervisorFile()))
+	return safedir.IsHeld(d.Project.DaemonPath(d.lockFile())) || d.Supervisor().Runs(d.Project)
 }
 
 // StopAsked reports whether the daemon's stop file is there.
@@ -120,26 +115,31 @@ func StopDaemons(p *project.Project, roles []string) (stopped int, err error) {
 // once it is gone. No signal is sent: a pid may be another program's by now, and
 // means nothing in another pid namespace.
 func (d Daemon) Stop() error {
-	return inDaemonDir(d.Project, func(dir safedir.Dir) error {
-		for deadline := time.Now().Add(StopTimeout); d.Running(); time.Sleep(2 * time.Millisecond) {
-			if time.Now().After(deadline) {
-				return fmt.Errorf("%s has not stopped after %v; it will when it next runs. Its pid is in %s",
-					d.Name, StopTimeout, dir.Path(d.pidFile()))
-			}
-			// Each time, since a daemon that is just starting clears the file.
-			if d.StopAsked() {
-				continue
-			}
-			if err := dir.Touch(d.stopFile()); err != nil {
-				return err
-			}
+	dir, err := daemonDir(d.Project)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	gone := Await(StopTimeout, func() bool {
+		running := d.Running()
+		// Each time, since a daemon that is just starting clears the file.
+		if running && !d.StopAsked() {
+			err = dir.Touch(d.stopFile())
 			_ = queue.Each(d.Project, func(q *queue.Queue) error { // it also looks by itself
 				q.Dir.Ring(queue.DaemonBell)
 				return nil
 			})
 		}
-		return errors.Join(dir.Remove(d.pidFile()), dir.Remove(d.stopFile()))
+		return !running || err != nil
 	})
+	switch {
+	case err != nil:
+		return err
+	case !gone:
+		return fmt.Errorf("%s has not stopped after %v; it will when it next runs. Its pid is in %s",
+			d.Name, StopTimeout, dir.Path(d.pidFile()))
+	}
+	return errors.Join(dir.Remove(d.pidFile()), dir.Remove(d.stopFile()))
 }
 
 // StaleFiles returns the pid and stop files of daemons that are gone, and the

@@ -21,7 +21,7 @@ type DaemonLock struct {
 
 // Lock fails with safedir.ErrHeld if the daemon already runs on this machine.
 func (d Daemon) Lock() (*DaemonLock, error) {
-	dir, _, err := d.Project.MakeDir(d.Project.Root, project.DaemonDir)
+	dir, err := daemonDir(d.Project)
 	if err != nil {
 		return nil, err
 	}

@@ -5,10 +5,14 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
+
+	"swarmbox/protocol"
 )
 
 // How long a group has to leave before it is killed.
@@ -45,7 +49,7 @@ func runGroup(ctx context.Context, cmd *exec.Cmd, ask syscall.Signal, wait time.
 	}
 	leader := cmd.Process.Pid
 	defer leaders.forget(leader)
-	end := sync.OnceFunc(func() { endGroup(leader, ask, wait) })
+	end := sync.OnceFunc(func() { endAll(func() []int { return group(leader) }, ask, wait) })
 	defer context.AfterFunc(ctx, end)()
 	status, err := waitFor(leader, cmd.SysProcAttr.Foreground)
 	if ctx.Err() != nil {
@@ -73,17 +77,34 @@ func waitFor(leader int, foreground bool) (status syscall.WaitStatus, err error)
 	}
 }
 
-// endGroup returns when the group is empty, or has been killed.
-func endGroup(leader int, ask syscall.Signal, timeout time.Duration) {
-	deadline := time.Now().Add(timeout)
-	// A signal to an empty group fails.
-	for err := syscall.Kill(-leader, ask); err == nil; err = syscall.Kill(-leader, 0) {
-		if time.Now().After(deadline) {
-			_ = syscall.Kill(-leader, syscall.SIGKILL)
-			return
-		}
-		time.Sleep(5 * time.Millisecond)
+// group returns the target by which a leader's group is signalled, unless it is empty.
+func group(leader int) []int {
+	if syscall.Kill(-leader, 0) != nil {
+		return nil
 	}
+	return []int{-leader}
+}
+
+// endAll asks each of the processes or groups that are left to end, and later kills them.
+// It reports whether there were any.
+func endAll(left func() []int, ask syscall.Signal, timeout time.Duration) (found bool) {
+	sent := map[int]syscall.Signal{}
+	send := func(signal syscall.Signal) func() bool {
+		return func() bool {
+			targets := left()
+			for _, target := range targets {
+				if sent[target] != signal {
+					sent[target] = signal
+					_ = syscall.Kill(target, signal) // fails only for one that has just ended
+				}
+			}
+			return len(targets) == 0
+		}
+	}
+	if !Await(timeout, send(ask)) {
+		Await(time.Second, send(syscall.SIGKILL)) // what outlasts that is stuck in the kernel
+	}
+	return len(sent) > 0
 }
 
 // leaders are the commands whose status runGroup is waiting to take.
@@ -149,4 +170,20 @@ func ExitCode(status syscall.WaitStatus) int {
 		return 128 + int(status.Signal())
 	}
 	return status.ExitStatus()
+}
+
+// A Tail keeps the end of a command's output.
+type Tail struct{ End []byte }
+
+func (t *Tail) Write(data []byte) (int, error) {
+	const most = 1000
+	t.End = append(t.End, data...)
+	t.End = slices.Delete(t.End, 0, max(0, len(t.End)-most))
+	return len(data), nil
+}
+
+// String returns the last line.
+func (t *Tail) String() string {
+	text := strings.TrimSpace(protocol.Uncoloured(string(t.End)))
+	return text[strings.LastIndexAny(text, "\r\n")+1:]
 }

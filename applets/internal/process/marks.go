@@ -68,28 +68,13 @@ func EndCommands(marks ...string) { endMarked(marks, termTimeout) }
 func EndWorkers(marks ...string) bool { return endMarked(marks, 3*termTimeout) }
 
 func endMarked(marks []string, timeout time.Duration) (found bool) {
-	deadline := time.Now().Add(timeout)
-	asked := map[int]bool{}
-	for {
-		pids := othersMarked(marks)
-		// What outlasts KILL is stuck in the kernel.
-		if len(pids) == 0 || time.Since(deadline) > time.Second {
-			return len(asked) > 0
-		}
-		for _, pid := range pids {
-			target := pid
+	return endAll(func() []int {
+		targets := othersMarked(marks)
+		for i, pid := range targets {
 			if group, err := syscall.Getpgid(pid); err == nil && group > 1 && group != syscall.Getpgrp() {
-				target = -group
+				targets[i] = -group
 			}
-			// Either fails only for a process that has just ended.
-			switch {
-			case time.Now().After(deadline):
-				_ = syscall.Kill(target, syscall.SIGKILL)
-			case !asked[target]:
-				_ = syscall.Kill(target, syscall.SIGTERM)
-			}
-			asked[target] = true
 		}
-		time.Sleep(10 * time.Millisecond)
-	}
+		return targets
+	}, syscall.SIGTERM, timeout)
 }

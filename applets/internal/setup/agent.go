@@ -153,7 +153,7 @@ func AgentEnvironment(role string, links Links) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	path, _ := SplitPath(links.Root, links.Worktree)
+	path, _ := splitPath(links.Root, links.Worktree)
 	// The root is found from the worktree, also where a container has moved it.
 	replaced := []string{cli.RootVariable, cli.RoleVariable, cli.WorkerVariable, "PATH", "PWD"}
 	variables := slices.DeleteFunc(gitcli.Environ(), func(variable string) bool {
@@ -168,10 +168,23 @@ func AgentEnvironment(role string, links Links) ([]string, error) {
 		"PWD="+links.Worktree), nil
 }
 
-// SplitPath sorts the folders on PATH into those that agents get, and those that
+// WarnOfPath names the folders that the person has on PATH, and agents will not.
+func WarnOfPath(env *cli.Env, worktrees ...string) {
+	_, writable := splitPath(worktrees...)
+	// The agents have the binary by way of their links.
+	self, _ := cli.Self()
+	writable = slices.DeleteFunc(writable, func(dir string) bool {
+		return dir == "" || project.SameFile(filepath.Join(dir, BinaryName), self)
+	})
+	if len(writable) > 0 {
+		env.Warnf("agents can write to these folders, so their PATH leaves them out: %s", strings.Join(writable, ", "))
+	}
+}
+
+// splitPath sorts the folders on PATH into those that agents get, and those that
 // they could write to: relative ones, and those in the project, a cache or the
 // temporary folder. A client would run a `git` planted there outside its sandbox.
-func SplitPath(worktrees ...string) (safe, writable []string) {
+func splitPath(worktrees ...string) (safe, writable []string) {
 	open := slices.Concat([]string{"/tmp", os.TempDir()}, caches(), worktrees)
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
 		if !filepath.IsAbs(dir) || within(dir, open...) {

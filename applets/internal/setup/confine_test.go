@@ -95,7 +95,7 @@ func TestCachesAreNotOnTheAgentsPath(t *testing.T) {
 	}
 	t.Setenv("GOCACHE", cache)
 	t.Setenv("PATH", cache+"/bin:/usr/bin")
-	if safe, _ := SplitPath(); !slices.Equal(safe, []string{"/usr/bin"}) {
+	if safe, _ := splitPath(); !slices.Equal(safe, []string{"/usr/bin"}) {
 		t.Errorf("PATH keeps %q", safe)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/clients"
+	"swarmbox/applets/internal/process"
 	"swarmbox/protocol"
 )
 
@@ -44,11 +45,10 @@ const (
 // A Waker wakes one role, on a goroutine of its own so that no slow pane delays
 // another. While the role has no work it has no timer and starts no process.
 type Waker struct {
+	// Poke says that the inbox may have changed. Stop lets a wake-up that has begun be finished.
+	process.Background
 	role  Role
 	agent agent
-	pokes chan struct{}
-	stop  context.CancelFunc
-	done  chan struct{}
 
 	schedule schedule
 	outage   outage
@@ -86,36 +86,12 @@ type hold struct {
 func Start(role Role) *Waker { return start(role, &paneAgent{role: role}) }
 
 func start(role Role, a agent) *Waker {
-	ctx, stop := context.WithCancel(context.Background())
-	w := &Waker{
-		role:     role,
-		agent:    a,
-		schedule: schedule{remind: role.Remind},
-		pokes:    make(chan struct{}, 1),
-		stop:     stop,
-		done:     make(chan struct{}),
-	}
-	go w.run(ctx)
+	w := &Waker{role: role, agent: a, schedule: schedule{remind: role.Remind}}
+	w.Begin(w.run)
 	return w
 }
 
-// Poke says that the inbox may have changed. It never blocks.
-func (w *Waker) Poke() {
-	select {
-	case w.pokes <- struct{}{}:
-	default:
-	}
-}
-
-// Stop ends the Waker, which first finishes a wake-up that it has begun to
-// type. None of the role's functions is called once Stop has returned.
-func (w *Waker) Stop() {
-	w.stop()
-	<-w.done
-}
-
 func (w *Waker) run(ctx context.Context) {
-	defer close(w.done)
 	if w.role.How == protocol.WakeOff {
 		return
 	}
@@ -132,7 +108,7 @@ func (w *Waker) run(ctx context.Context) {
 		}
 		select {
 		case <-ctx.Done():
-		case <-w.pokes:
+		case <-w.Poked:
 		case <-alarm:
 		}
 	}

@@ -1,4 +1,4 @@
-package agent
+package work
 
 import (
 	"fmt"
@@ -6,15 +6,15 @@ import (
 	"testing"
 	"time"
 
-	"swarmbox/protocol"
+	"swarmbox/protocol/rolestate"
 )
 
 var dusk = time.Date(2030, 1, 1, 20, 0, 0, 0, time.UTC)
 
 // Each run is a task's letter, how it ended, and the pause that must follow.
 func TestThePolicy(t *testing.T) {
-	kinds := map[string]ResultKind{"ok": Succeeded, "1": Crashed, "75": Outage, "limit": Outage, "late": Hopeless}
-	verdicts := map[string]Verdict{"done": Completed, "failed": Failed, "behind": PutBehind, "kept": Kept}
+	kinds := map[string]resultKind{"ok": succeeded, "1": crashed, "75": outage, "limit": outage, "late": hopeless}
+	verdicts := map[string]verdict{"done": completed, "failed": failed, "behind": putBehind, "kept": kept}
 	for name, runs := range map[string]string{
 		"the third failure":     "a 1 behind 0s, a 1 behind 0s, a 1 failed 0s",
 		"again after a success": "a 1 behind 0s, b ok done 0s, a 1 failed 0s",
@@ -27,13 +27,13 @@ func TestThePolicy(t *testing.T) {
 		"an outage is no strike": "a 1 behind 0s, b 1 behind 0s, c 1 behind 1s, d 1 behind 2s, e ok done 0s, " +
 			"d 1 behind 0s, a 1 failed 0s",
 	} {
-		var s protocol.Setbacks
+		var s rolestate.Setbacks
 		now := dusk
 		for run := range strings.SplitSeq(runs, ", ") {
 			words := strings.Fields(run)
 			began := now
 			now = now.Add(time.Second)
-			result := Result{Kind: kinds[words[1]], Cause: "no"}
+			result := result{Kind: kinds[words[1]], Cause: "no"}
 			if words[1] == "limit" {
 				result.Reset = now.Add(3 * time.Hour)
 			}
@@ -49,18 +49,18 @@ func TestThePolicy(t *testing.T) {
 
 func TestAProgramThatAlwaysFailsFailsNoBacklog(t *testing.T) {
 	const workers, tasks = 4, 8
-	var s protocol.Setbacks
+	var s rolestate.Setbacks
 	now := dusk
 	for round := 0; now.Sub(dusk) < 8*time.Hour; round++ {
 		began := now
 		for worker := range workers {
 			now = now.Add(time.Millisecond)
 			id := fmt.Sprint((round*workers + worker) % tasks)
-			if judge(&s, []string{id}, Result{Kind: Crashed}, began, now) == Failed {
+			if judge(&s, []string{id}, result{Kind: crashed}, began, now) == failed {
 				t.Fatalf("task %s was failed after %v", id, now.Sub(dusk))
 			}
 		}
-		if want := min(time.Second<<min(round, 20), protocol.MaxPause); s.Outage.Until.Sub(s.Outage.Met) != want {
+		if want := min(time.Second<<min(round, 20), 5*time.Minute); s.Outage.Until.Sub(s.Outage.Met) != want {
 			t.Fatalf("round %d: the pause is not %v: %+v", round, want, s.Outage)
 		}
 		now = s.Outage.Until
@@ -71,10 +71,10 @@ func TestAProgramThatAlwaysFailsFailsNoBacklog(t *testing.T) {
 }
 
 func TestWorkThatWasUnderWayEndsNoOutage(t *testing.T) {
-	var s protocol.Setbacks
+	var s rolestate.Setbacks
 	reset := dusk.Add(5 * time.Hour)
-	judge(&s, []string{"a"}, Result{Kind: Outage, Reset: reset}, dusk, dusk.Add(time.Minute))
-	judge(&s, []string{"b"}, Result{}, dusk, dusk.Add(2*time.Minute))
+	judge(&s, []string{"a"}, result{Kind: outage, Reset: reset}, dusk, dusk.Add(time.Minute))
+	judge(&s, []string{"b"}, result{}, dusk, dusk.Add(2*time.Minute))
 	if !s.Outage.Until.Equal(reset) || s.Outage.IsStall(reset) {
 		t.Errorf("%+v", s.Outage)
 	}

@@ -1,4 +1,4 @@
-package launcher
+package work
 
 import (
 	"fmt"
@@ -30,13 +30,13 @@ func MoveWorktree(env *cli.Env) error {
 // confineMoves has the worktree moved in a sandbox if its agent has one. A move goes
 // by files that the agent can write, and git obeys the settings of any repository
 // that the agent has made in there, so it may do no more than the agent itself.
-func (r *runner) confineMoves() error {
-	root, role := r.agent.Project.Root, r.agent.Role
+func (w *worker) confineMoves() error {
+	root, role := w.Project.Root, w.Role
 	plan, err := setup.ReadRoles(root)
 	if err != nil || !plan.Sandboxes(role) {
 		return err
 	}
-	r.agent.MoveIn = func(done bool) error {
+	w.MoveIn = func(done bool) error {
 		args, err := plan.AsAgent(role, MoveWorktreeName, fmt.Sprint("--done=", done))
 		if err != nil {
 			return err
@@ -44,7 +44,7 @@ func (r *runner) confineMoves() error {
 		cmd := exec.Command(args[0], args[1:]...)
 		cmd.Dir = role.Path
 		cmd.Env = append(gitcli.Environ(), cli.RootVariable+"=", cli.WorkerVariable+"=", cli.RoleVariable+"="+role.Name)
-		cmd.Stderr = r.env.Stderr
+		cmd.Stderr = w.Env.Stderr
 		return cmd.Run()
 	}
 	return nil

@@ -1,4 +1,4 @@
-package agent
+package work
 
 import (
 	"maps"
@@ -6,37 +6,38 @@ import (
 	"time"
 
 	"swarmbox/protocol"
+	"swarmbox/protocol/rolestate"
 )
 
-// A Result is how one run of a headless command ended. The zero value is well.
-type Result struct {
-	Kind  ResultKind
+// A result is how one run of a headless command ended. The zero value is well.
+type result struct {
+	Kind  resultKind
 	Cause string
 	// LastWords are the end of what the program said.
 	LastWords string
 	Reset     time.Time // when an outage ends, if the program said
 }
 
-func (r Result) text() string { return protocol.WithLastWords(r.Cause, r.LastWords) }
+func (r result) text() string { return protocol.WithLastWords(r.Cause, r.LastWords) }
 
-// A ResultKind says whose fault a run's end was.
-type ResultKind int
+// A resultKind says whose fault a run's end was.
+type resultKind int
 
 const (
-	Succeeded ResultKind = iota // also when the agent gave the work up
-	Crashed                     // the work's fault or the program's; more runs will tell
-	Outage                      // the program says that it can do no work now
-	Hopeless                    // another try would end the same way
+	succeeded resultKind = iota // also when the agent gave the work up
+	crashed                     // the work's fault or the program's; more runs will tell
+	outage                      // the program says that it can do no work now
+	hopeless                    // another try would end the same way
 )
 
-// A Verdict is what becomes of the work after a run.
-type Verdict string
+// A verdict is what becomes of the work after a run.
+type verdict string
 
 const (
-	Completed Verdict = "completed"
-	Failed    Verdict = "failed"
-	PutBehind Verdict = "will try again"
-	Kept      Verdict = "paused on" // it stays in process
+	completed verdict = "completed"
+	failed    verdict = "failed"
+	putBehind verdict = "will try again"
+	kept      verdict = "paused on" // it stays in process
 )
 
 const (
@@ -53,51 +54,51 @@ const (
 //
 // Only failures outside an outage count against work. So a program that fails on
 // everything costs at most the two tasks that came before the third.
-func judge(s *protocol.Setbacks, ids []string, result Result, began, now time.Time) Verdict {
-	isOld := func(_ string, strike protocol.Strike) bool { return now.Sub(strike.At) > forgetAfter }
+func judge(s *rolestate.Setbacks, ids []string, r result, began, now time.Time) verdict {
+	isOld := func(_ string, strike rolestate.Strike) bool { return now.Sub(strike.At) > forgetAfter }
 	maps.DeleteFunc(s.Strikes, isOld)
 	// Another worker may have met the outage while this run was under way.
 	informed := !began.Before(s.Outage.Met)
-	disproved := result.Kind == Succeeded || result.Kind == Crashed && !s.Outage.Inferred
+	disproved := r.Kind == succeeded || r.Kind == crashed && !s.Outage.Inferred
 	if informed && (disproved || !s.Outage.Lasts(began)) {
 		s.Outage = protocol.Outage{}
 	}
-	switch result.Kind {
-	case Succeeded:
+	switch r.Kind {
+	case succeeded:
 		s.Streak = nil
 		delete(s.Strikes, ids[0])
 		for id, strike := range s.Strikes {
 			strike.Alone = strike.Alone || !began.Before(strike.At)
 			s.Strikes[id] = strike
 		}
-		return Completed
-	case Hopeless:
+		return completed
+	case hopeless:
 		delete(s.Strikes, ids[0])
-		return Failed
-	case Outage:
-		if informed || result.Reset.After(s.Outage.Until) {
-			s.Outage.Extend(result.text(), result.Reset, now)
+		return failed
+	case outage:
+		if informed || r.Reset.After(s.Outage.Until) {
+			s.Outage.Extend(r.text(), r.Reset, now)
 			s.Outage.Inferred = false
 		}
 		// Work that always ends so must not shut the rest out.
 		if s.Outage.Tries >= maxStrikes {
-			return PutBehind
+			return putBehind
 		}
-		return Kept
+		return kept
 	}
 	if s.Outage.Since.IsZero() && countFailure(s, ids, now) {
 		delete(s.Strikes, ids[0])
-		return Failed
+		return failed
 	}
 	if informed && len(s.Streak) >= maxStreak {
-		s.Outage.Extend("task after task fails; "+result.text(), time.Time{}, now)
+		s.Outage.Extend("task after task fails; "+r.text(), time.Time{}, now)
 		s.Outage.Inferred = true
 	}
-	return PutBehind
+	return putBehind
 }
 
 // countFailure reports whether the work is to blame.
-func countFailure(s *protocol.Setbacks, ids []string, now time.Time) bool {
+func countFailure(s *rolestate.Setbacks, ids []string, now time.Time) bool {
 	before := s.Strikes[ids[0]]
 	// It adds nothing to a streak: such work waits behind all the rest, so at the end of a
 	// backlog it fails in a row, and would pass for an outage that never ends.
@@ -110,8 +111,8 @@ func countFailure(s *protocol.Setbacks, ids []string, now time.Time) bool {
 		}
 	}
 	if s.Strikes == nil {
-		s.Strikes = map[string]protocol.Strike{}
+		s.Strikes = map[string]rolestate.Strike{}
 	}
-	s.Strikes[ids[0]] = protocol.Strike{Count: before.Count + 1, At: now}
+	s.Strikes[ids[0]] = rolestate.Strike{Count: before.Count + 1, At: now}
 	return len(s.Streak) < maxStreak && before.Count+1 >= maxStrikes
 }

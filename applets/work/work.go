@@ -1,4 +1,6 @@
-package launcher
+// Package work is `swarmbox work`: a role without a pane. It waits for work, runs a
+// command for it, and decides from how that ends what becomes of the work.
+package work
 
 import (
 	"cmp"
@@ -17,8 +19,8 @@ import (
 	"swarmbox/protocol/project"
 )
 
-// Work is `swarmbox work`.
-func Work(env *cli.Env) error {
+// Run is `swarmbox work`.
+func Run(env *cli.Env) error {
 	// Only what stands before "--" is ours.
 	own := *env
 	var command []string
@@ -36,22 +38,20 @@ func Work(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	workers, err := workersToServe(env, proj, operands[0])
+	roles, err := workersToServe(env, proj, operands[0])
 	if err != nil {
 		return err
 	}
-	var runners []*runner
-	for _, worker := range workers {
-		r, err := newRunner(env, proj, worker, command)
-		if err != nil {
+	workers := make([]*worker, len(roles))
+	for i, role := range roles {
+		if workers[i], err = newWorker(env, proj, role, command); err != nil {
 			return err
 		}
-		runners = append(runners, r)
 	}
-	if err := runners[0].introduce(); err != nil {
+	if err := workers[0].introduce(); err != nil {
 		return err
 	}
-	return serve(runners)
+	return serveAll(workers)
 }
 
 // workersToServe returns the worker that is named, or else all of a role's that
@@ -73,11 +73,11 @@ func workersToServe(env *cli.Env, proj *project.Project, name string) (config.Ro
 	return workers, nil
 }
 
-// serve runs workers side by side, until a signal comes or one of them cannot go on.
-func serve(runners []*runner) (err error) {
+// serveAll runs workers side by side, until a signal comes or one of them cannot go on.
+func serveAll(workers []*worker) (err error) {
 	ctx, stop := cli.UntilStopped()
 	defer stop()
-	if root := runners[0].agent.Project.Root; root != "" {
+	if root := workers[0].Project.Root; root != "" {
 		if ctx, err = process.UntilDeleted(ctx, root); err != nil {
 			return err
 		}
@@ -85,10 +85,10 @@ func serve(runners []*runner) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	ended := make(chan error)
-	for _, r := range runners {
-		go func() { ended <- r.agent.Work(ctx, r) }()
+	for _, w := range workers {
+		go func() { ended <- w.serve(ctx) }()
 	}
-	for range runners {
+	for range workers {
 		if failure := <-ended; !errors.Is(failure, context.Canceled) {
 			err = cmp.Or(err, failure)
 		}
@@ -97,11 +97,17 @@ func serve(runners []*runner) (err error) {
 	return err
 }
 
-func newRunner(env *cli.Env, proj *project.Project, role config.Role, given []string) (r *runner, err error) {
-	r = &runner{env: env, given: given, quiet: env.Getenv(process.WorkerVariable) != ""}
-	if r.agent, err = agent.New(env, proj, role); err != nil {
+func newWorker(env *cli.Env, proj *project.Project, role config.Role, given []string) (w *worker, err error) {
+	a, err := agent.New(env, proj, role)
+	if err != nil {
 		return nil, err
 	}
+	w = &worker{given: given, quiet: env.Getenv(process.WorkerVariable) != "", started: env.Now()}
+	if w.Receiver, err = a.Receiver("", nil); err != nil {
+		return nil, err
+	}
+	all := proj.Roles.WorkersOf(protocol.RoleOf(role.Name))
+	w.first = all[slices.IndexFunc(all, func(r config.Role) bool { return r.Path != "" })]
 	if proj.Root == "" && given == nil {
 		return nil, cli.Failf("Only a worktree is here, and not the settings that name its agent.\n"+
 			"Give the command: swarmbox work %s -- COMMAND...", config.ShellWord(role.Name))
@@ -111,27 +117,26 @@ func newRunner(env *cli.Env, proj *project.Project, role config.Role, given []st
 			return nil, err
 		}
 		// The agent that `up` runs may itself be this `work`.
-		_, running := process.Agent(proj, role.Name)
-		if running && env.Getenv(cli.RoleVariable) != protocol.RoleOf(role.Name) {
+		if process.OfAgent(role.Name).Runs(proj) && env.Getenv(cli.RoleVariable) != protocol.RoleOf(role.Name) {
 			return nil, cli.Failf("`swarmbox up` already runs an agent for %s. Two would do each task twice.",
 				role.Name)
 		}
 	}
 	// Made now, so that a slip in its name is told at once.
-	if _, err = r.command(); err != nil || given != nil {
-		return r, err
+	if _, err = w.command(); err != nil || given != nil {
+		return w, err
 	}
-	return r, r.confineMoves()
+	return w, w.confineMoves()
 }
 
 // introduce tells a person what `up` would have: how the agent is held.
-func (r *runner) introduce() error {
-	if r.quiet {
+func (w *worker) introduce() error {
+	if w.quiet {
 		return nil
 	}
-	root, role := r.agent.Project.Root, r.agent.Role
-	warnOfPath(r.env, root, role.Path)
-	if r.given != nil {
+	root, role := w.Project.Root, w.Role
+	setup.WarnOfPath(w.Env, root, role.Path)
+	if w.given != nil {
 		return nil
 	}
 	plan, err := setup.ReadRoles(root)
@@ -141,7 +146,7 @@ func (r *runner) introduce() error {
 	plan.Local = []string{protocol.RoleOf(role.Name)}
 	lines, err := plan.Confinement()
 	for _, line := range lines {
-		r.env.Notef("%s", line)
+		w.Env.Notef("%s", line)
 	}
 	return err
 }

@@ -1,14 +1,17 @@
-package agent
+package work
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
+	"fmt"
+	"io/fs"
 	"strings"
 	"time"
 
+	"swarmbox/applets/internal/agent"
 	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/process"
 	"swarmbox/protocol"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/queue"
@@ -16,74 +19,64 @@ import (
 	"swarmbox/protocol/safedir"
 )
 
-// A Runner does the jobs of a role that has no pane.
-type Runner interface {
-	// Begin is called once this is the role's only worker, before it touches any work.
-	Begin(resuming bool)
-	// Run returns an error only if the job was cut short, which leaves it in process.
-	Run(context.Context, Job) (Result, error)
-	// Ended hears what became of a job, and why if it was not completed.
-	Ended(job Job, verdict Verdict, cause string)
-}
-
-// A worker is one call of Work.
+// A worker runs one command for each piece of its work.
 type worker struct {
-	*Receiver
-	runner   Runner
-	listener *queue.Listener
+	*agent.Receiver
+	given    []string    // the command; nil for the role's agent
+	quiet    bool        // `up` started it, so nobody reads its output
 	first    config.Role // of the role's workers; its queue holds their setbacks
 	started  time.Time
+	listener *queue.Listener
 }
 
-// Work is an agent's whole loop, for programs that are not woken through tmux:
-// it waits for work, has it done and completes it, until the context ends.
-func (a *Agent) Work(ctx context.Context, runner Runner) (err error) {
-	w := &worker{runner: runner, started: a.Env.Now()}
-	if w.Receiver, err = a.Receiver("", nil); err != nil {
-		return err
-	}
-	workers := a.Project.Roles.WorkersOf(protocol.RoleOf(a.Role.Name))
-	w.first = workers[slices.IndexFunc(workers, func(r config.Role) bool { return r.Path != "" })]
-	q, err := queue.Create(a.Project, a.Role.Path)
+// serve waits for work, has it done and completes it, until the context ends.
+func (w *worker) serve(ctx context.Context) error {
+	q, err := queue.Create(w.Project, w.Role.Path)
 	if err != nil {
 		return err
 	}
 	defer q.Close()
-	resuming := rolestate.Of(q, a.Role.Name).HadWorker()
-	lock, err := rolestate.Of(q, a.Role.Name).LockWorker()
+	files := rolestate.Of(q, w.Role.Name)
+	resuming := files.HadWorker()
+	lock, err := files.LockWorker()
 	if errors.Is(err, safedir.ErrHeld) {
-		return cli.Failf("Another `swarmbox work` already runs for %s. Two would do each task twice.", a.Role.Name)
+		return cli.Failf("Another `swarmbox work` already runs for %s. Two would do each task twice.", w.Role.Name)
 	}
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	if w.listener, err = q.Listen(a.Role.Name); err != nil {
+	if w.listener, err = q.Listen(w.Role.Name); err != nil {
 		return err
 	}
 	defer w.listener.Close()
-	runner.Begin(resuming)
-	for ctx.Err() == nil {
-		if err := w.doNext(ctx); err != nil {
-			return err
-		}
+	// The command of a worker that was killed may still be at the task.
+	if resuming {
+		process.EndCommands(w.mark())
+		w.clearLocks()
 	}
-	return ctx.Err()
+	for err == nil {
+		err = cmp.Or(w.doNext(ctx), ctx.Err())
+	}
+	return err
 }
 
 func (w *worker) doNext(ctx context.Context) error {
-	var job Job
+	var job agent.Job
 	if err := w.persist(ctx, func() error { return w.awaitJob(ctx, &job) }); err != nil {
 		return err
 	}
 	began := w.Env.Now()
-	result, err := w.runner.Run(ctx, job)
+	r, err := w.run(ctx, job)
+	if ctx.Err() != nil {
+		return ctx.Err() // the job stays in process
+	}
 	if err != nil {
-		return err
+		r = result{Kind: outage, Cause: "its command cannot be run: " + err.Error()}
 	}
 	// Apart from the job, which must not be done again for want of this.
 	return w.persist(ctx, func() error {
-		_, err := w.locked(func(in *queue.Inbox) (bool, error) { return true, w.settle(in, job, result, began) })
+		_, err := w.Locked(func(in *queue.Inbox) (bool, error) { return true, w.settle(in, job, r, began) })
 		return err
 	})
 }
@@ -108,10 +101,10 @@ func (w *worker) persist(ctx context.Context, try func() error) error {
 }
 
 // awaitJob accepts or resumes work as ready does, once the role's pause is over.
-func (w *worker) awaitJob(ctx context.Context, job *Job) error {
+func (w *worker) awaitJob(ctx context.Context, job *agent.Job) error {
 	for {
 		var pause time.Duration
-		found, err := w.locked(func(in *queue.Inbox) (found bool, err error) {
+		found, err := w.Locked(func(in *queue.Inbox) (found bool, err error) {
 			if pause, err = w.pause(in); pause > 0 || err != nil {
 				return false, err
 			}
@@ -138,12 +131,13 @@ func (w *worker) awaitJob(ctx context.Context, job *Job) error {
 
 // pause returns how long no work may be started.
 func (w *worker) pause(in *queue.Inbox) (time.Duration, error) {
-	q, err := queue.Create(w.Project, w.first.Path)
-	if err != nil {
+	s, err := queue.Ask(w.Project, w.first.Path, func(q *queue.Queue) (rolestate.Setbacks, error) {
+		return rolestate.Of(q, w.first.Name).Setbacks(), nil
+	})
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return 0, err
 	}
-	defer q.Close()
-	s, now := rolestate.Of(q, w.first.Name).Setbacks(), w.Env.Now()
+	now := w.Env.Now()
 	// A worker that was started since tries at once: the person may have mended the cause.
 	if s.Outage.Met.After(w.started) && s.Outage.Until.After(now) {
 		return s.Outage.Until.Sub(now), nil
@@ -158,76 +152,66 @@ func (w *worker) pause(in *queue.Inbox) (time.Duration, error) {
 	return at.Add(retryAfter).Sub(now), err
 }
 
-func (w *worker) take(in *queue.Inbox, job *Job) (found bool, err error) {
+func (w *worker) take(in *queue.Inbox, job *agent.Job) (found bool, err error) {
 	// From the root where that can be reached, since an agent can edit its own copy.
 	w.Settings, err = w.Project.Settings(cmp.Or(w.Project.Root, w.Role.Path))
 	if err != nil {
 		return false, err
 	}
-	work, err := w.next(in)
-	if work == nil || err != nil {
-		return false, err
-	}
-	*job = w.describe(in.Queue, work)
-	// Now, since a cancel may move the files once the inbox is unlocked.
-	for i := range job.Facts {
-		if job.Facts[i], err = job.Item(i); err != nil {
-			return false, err
-		}
-	}
-	return true, in.Shown(work)
+	*job, err = w.Take(in)
+	return job.Work != nil && err == nil, err
 }
 
 // settle deals with a job after a run. The program may have ended it by itself, or
 // the person have cancelled it.
-func (w *worker) settle(in *queue.Inbox, job Job, result Result, began time.Time) error {
+func (w *worker) settle(in *queue.Inbox, job agent.Job, r result, began time.Time) error {
 	work, err := in.Current(w.Role.Name)
 	if err != nil {
 		return err
 	}
 	if work == nil || work.Path != job.Work.Path {
-		return w.settleEnded(in, job, result, began)
+		return w.settleEnded(in, job, r, began)
 	}
 	// What was handed on is done, however the program ended.
-	if result.Kind == Succeeded || work.ForwardedAs() != "" {
-		err := w.finish(in, work, "")
+	if r.Kind == succeeded || work.ForwardedAs() != "" {
+		err := w.Finish(in, work, "")
 		refusal, refused := errors.AsType[*protocol.Refusal](err)
 		switch {
 		case err == nil:
-			return w.settleEnded(in, job, result, began)
+			return w.settleEnded(in, job, r, began)
 		case !refused:
 			return err
 		case refusal.Token == protocol.ForwardRequired:
 			next := strings.Join(w.Settings.Chain.Next(w.Role.Name), ",")
-			result.Cause = "the command ended without the git_handoff owed to " + next
+			r.Cause = "the command ended without the git_handoff owed to " + next
 		default:
-			result.Cause = "the command ended too soon: " + refusal.Problem
+			r.Cause = "the command ended too soon: " + refusal.Problem
 		}
-		if result.Kind == Succeeded {
-			result.Kind = Crashed
+		if r.Kind == succeeded {
+			r.Kind = crashed
 		}
 	}
-	verdict, err := w.judge(job, result, began)
+	v, err := w.judge(job, r, began)
 	switch {
 	case err != nil:
-	case verdict == Failed:
-		err = w.finish(in, work, result.text())
-	case verdict == PutBehind:
+	case v == failed:
+		err = w.Finish(in, work, r.text())
+	case v == putBehind:
 		err = in.PutBehind(work, w.Env.Now())
 	}
 	if err == nil {
-		w.runner.Ended(job, verdict, result.text())
+		w.tell(job, v, r.text())
 	}
 	return err
 }
 
 // settleEnded is for work that is no longer in process. An outage that came after
 // its end still pauses the role.
-func (w *worker) settleEnded(in *queue.Inbox, job Job, result Result, began time.Time) error {
-	if result.Kind != Outage {
-		result = Result{}
+func (w *worker) settleEnded(in *queue.Inbox, job agent.Job, r result, began time.Time) error {
+	if r.Kind != outage {
+		r = result{}
 	}
-	if _, err := w.judge(job, result, began); err != nil {
+	if _, err := w.judge(job, r, began); err != nil {
 		return err
 	}
 	work, err := in.LoadWork(queue.CompletedDir, job.Work.Name(), queue.IgnoreDamage)
@@ -235,14 +219,14 @@ func (w *worker) settleEnded(in *queue.Inbox, job Job, result Result, began time
 	case err != nil:
 		return err
 	case len(work.Items) > 0 && work.Items[0].GivenUp():
-		w.runner.Ended(job, Failed, work.Items[0].Get(protocol.FailedReason))
+		w.tell(job, failed, work.Items[0].Get(protocol.FailedReason))
 	default:
-		w.runner.Ended(job, Completed, "")
+		w.tell(job, completed, "")
 	}
 	return nil
 }
 
-func (w *worker) judge(job Job, result Result, began time.Time) (verdict Verdict, err error) {
+func (w *worker) judge(job agent.Job, r result, began time.Time) (v verdict, err error) {
 	q, err := queue.Create(w.Project, w.first.Path)
 	if err != nil {
 		return "", err
@@ -252,8 +236,15 @@ func (w *worker) judge(job Job, result Result, began time.Time) (verdict Verdict
 	for _, item := range job.Facts {
 		ids = append(ids, item.ID)
 	}
-	err = rolestate.Of(q, w.first.Name).ChangeSetbacks(func(s *protocol.Setbacks) {
-		verdict = judge(s, ids, result, began, w.Env.Now())
+	err = rolestate.Of(q, w.first.Name).ChangeSetbacks(func(s *rolestate.Setbacks) {
+		v = judge(s, ids, r, began, w.Env.Now())
 	})
-	return verdict, err
+	return v, err
+}
+
+// tell is for a person who watches.
+func (w *worker) tell(job agent.Job, v verdict, cause string) {
+	if !w.quiet {
+		w.Env.Notef("%s", strings.TrimSuffix(fmt.Sprintf("%s: %s %s: %s", w.Role.Name, v, job.Name(), cause), ": "))
+	}
 }
