@@ -1,6 +1,7 @@
 package gitcli
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,7 +27,7 @@ type ConflictError struct {
 	Merge string
 }
 
-func (e *ConflictError) Error() string { return "these files conflict: " + nameSome(e.Files) }
+func (e *ConflictError) Error() string { return "these files conflict: " + NameSome(e.Files) }
 
 // A Change is the difference between two commits.
 type Change struct {
@@ -38,8 +39,8 @@ type Change struct {
 // there is none or head has since merged more of the tip's history.
 func (r Repo) Change(recorded, head, tip string) (Change, error) {
 	asRecorded := Change{Base: recorded, Head: head}
-	shared, err := r.run("", "merge-base", head, tip)
-	if exited(err, 1) {
+	shared, err := r.Run("", "merge-base", head, tip)
+	if Exited(err, 1) {
 		if recorded == "" {
 			return Change{}, ErrUnrelated
 		}
@@ -63,7 +64,7 @@ func (r Repo) Apply(c Change, target string) (tree string, err error) {
 			return tree, err
 		}
 	}
-	onBase, err := r.commitUnsigned(target+"^{tree}", "The branch as of "+target, c.Base)
+	onBase, err := r.CommitUnsigned(target+"^{tree}", "The branch as of "+target, c.Base)
 	if err != nil {
 		return "", err
 	}
@@ -75,10 +76,10 @@ func (r Repo) Apply(c Change, target string) (tree string, err error) {
 }
 
 func (r Repo) mergeTree(ours, theirs string) (tree string, conflicts []string, err error) {
-	out, err := r.with(mergeSettings...).
-		list("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
+	out, err := r.With(MergeSettings...).
+		List("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
 	// It exits 1 for some failures too, but then prints no tree.
-	if exited(err, exitConflict) && len(out) > 0 {
+	if Exited(err, ExitConflict) && len(out) > 0 {
 		return "", out[1:], nil
 	}
 	if err != nil {
@@ -99,13 +100,13 @@ func (r Repo) Altered(from, to string, pathspecs ...string) ([]string, error) {
 
 func (r Repo) differing(kinds, from, to string, pathspecs []string) ([]string, error) {
 	args := []string{"diff-tree", "-r", "--name-only", "--ignore-submodules=none", "--diff-filter=" + kinds, "-z"}
-	return r.list(slices.Concat(args, []string{from, to, "--"}, pathspecs)...)
+	return r.List(slices.Concat(args, []string{from, to, "--"}, pathspecs)...)
 }
 
 // Subjects returns those of the commits that were made on the way from base to
 // head, the oldest first, and not of those that were merged in.
 func (r Repo) Subjects(base, head string) ([]string, error) {
-	out, err := r.run("", "rev-list", "--first-parent", "--no-merges", "--reverse", "--no-commit-header",
+	out, err := r.Run("", "rev-list", "--first-parent", "--no-merges", "--reverse", "--no-commit-header",
 		"--encoding=UTF-8", "--format=%s", head, "^"+base, "--")
 	return strings.FieldsFunc(out, func(r rune) bool { return r == '\n' }), err
 }
@@ -123,7 +124,7 @@ func (r Repo) FindLines(since, tip string, lines ...string) (string, error) {
 	if since != "" {
 		args = append(args, "^"+since)
 	}
-	messages, err := r.list(append(args, tip, "--")...)
+	messages, err := r.List(append(args, tip, "--")...)
 	for _, message := range messages {
 		if strings.Contains(message+"\n", "\n"+strings.Join(lines, "\n")+"\n") {
 			commit, _, _ := strings.Cut(message, "\n")
@@ -131,4 +132,16 @@ func (r Repo) FindLines(since, tip string, lines ...string) (string, error) {
 		}
 	}
 	return "", err
+}
+
+// ErrUnrelated means that two commits cannot be merged.
+var ErrUnrelated = errors.New("the commit shares no history with HEAD")
+
+// ExitConflict is the status of a merge that was made, with conflicts.
+const ExitConflict = 1
+
+// MergeSettings hold for every merge. Following a renamed folder would
+// write files at paths that were not checked.
+var MergeSettings = []string{
+	"-c", "merge.directoryRenames=false", "-c", "merge.renames=true", "-c", "merge.default=text",
 }

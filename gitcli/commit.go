@@ -25,16 +25,16 @@ func (r Repo) CommitTree(tree, message string, parents ...string) (string, error
 	for _, parent := range parents {
 		args = append(args, "-p", parent)
 	}
-	signed := r.enabled("commit.gpgSign")
+	signed := r.Enabled("commit.gpgSign")
 	if signed {
 		args = append(args, "-S")
 	}
-	commit, err := r.run(message+"\n", args...)
+	commit, err := r.Run(message+"\n", args...)
 	failed, ok := errors.AsType[*Error](err)
 	switch {
 	case !ok:
 		return commit, err
-	case r.do("var", "GIT_AUTHOR_IDENT") != nil || r.do("var", "GIT_COMMITTER_IDENT") != nil:
+	case r.Do("var", "GIT_AUTHOR_IDENT") != nil || r.Do("var", "GIT_COMMITTER_IDENT") != nil:
 		return "", &CommitError{Output: failed.Output}
 	case signed:
 		return "", &CommitError{Signing: true, Output: failed.Output}
@@ -44,17 +44,17 @@ func (r Repo) CommitTree(tree, message string, parents ...string) (string, error
 
 // CommitAll commits every change in the worktree, new files too, past any hook.
 func (r Repo) CommitAll(message string) error {
-	if err := r.do("add", "--all"); err != nil {
+	if err := r.Do("add", "--all"); err != nil {
 		return err
 	}
-	return r.do("commit", "--quiet", "--no-verify", "--allow-empty", "--message", message)
+	return r.Do("commit", "--quiet", "--no-verify", "--allow-empty", "--message", message)
 }
 
-// commitUnsigned makes a commit that is nobody's work, and so needs no identity.
-func (r Repo) commitUnsigned(tree, message string, parents ...string) (string, error) {
+// CommitUnsigned makes a commit that is nobody's work, and so needs no identity.
+func (r Repo) CommitUnsigned(tree, message string, parents ...string) (string, error) {
 	args := []string{"commit-tree", "--no-gpg-sign", "-m", message, tree}
 	for _, parent := range parents {
 		args = append(args, "-p", parent)
 	}
-	return r.with("-c", "user.name=swarmbox", "-c", "user.email=swarmbox@localhost").run("", args...)
+	return r.With("-c", "user.name=swarmbox", "-c", "user.email=swarmbox@localhost").Run("", args...)
 }

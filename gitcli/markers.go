@@ -13,7 +13,7 @@ var ErrNoAncestor = errors.New("not an ancestor")
 // markers of a merge since one of its ancestors. Markers that a side of the merge
 // had already, as a manual may, do not count. It fails with ErrNoAncestor if since is none.
 func (r Repo) UnresolvedFiles(commit, since string) (files []string, err error) {
-	between, err := r.run("", "rev-list", "--parents", "--ancestry-path", "--end-of-options", since+".."+commit, "--")
+	between, err := r.Run("", "rev-list", "--parents", "--ancestry-path", "--end-of-options", since+".."+commit, "--")
 	_, unknown := errors.AsType[*Error](err)
 	if unknown || err == nil && between == "" && !strings.HasPrefix(commit, strings.ToLower(since)) {
 		return nil, ErrNoAncestor
@@ -27,7 +27,7 @@ func (r Repo) UnresolvedFiles(commit, since string) (files []string, err error) 
 			continue // no merge
 		}
 		// Only a file that differs from both sides can have had a conflict.
-		mixed, err := r.list("diff-tree", "-c", "-r", "--name-only", "--no-commit-id", "-z", ids[0])
+		mixed, err := r.List("diff-tree", "-c", "-r", "--name-only", "--no-commit-id", "-z", ids[0])
 		if err != nil {
 			return nil, err
 		}
@@ -53,7 +53,7 @@ type marker struct{ file, line string }
 func (r Repo) markers(commits, files []string) (map[marker]bool, error) {
 	grep := []string{"--literal-pathspecs", "grep", "--no-color", "--no-line-number", "--no-column",
 		"--no-recurse-submodules", "-z", "-I", "-E", `^(<{7,}|>{7,}) `}
-	out, err := r.run("", slices.Concat(grep, commits, []string{"--"}, files)...)
+	out, err := r.Run("", slices.Concat(grep, commits, []string{"--"}, files)...)
 	found := map[marker]bool{}
 	for line := range strings.Lines(out) {
 		place, text, _ := strings.Cut(strings.TrimRight(line, "\r\n"), "\x00")

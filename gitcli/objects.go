@@ -20,12 +20,12 @@ var (
 	ErrOnlyRef   = errors.New("the name of a ref, and of no object")
 )
 
-// lookup takes the name on stdin, where git cannot mistake it for an option.
-func (r Repo) lookup(name string) (Object, error) {
+// Lookup takes the name on stdin, where git cannot mistake it for an option.
+func (r Repo) Lookup(name string) (Object, error) {
 	if name == "" || strings.ContainsAny(name, "\n\x00") {
 		return Object{}, ErrMissing
 	}
-	out, err := r.run(name+"\n", "cat-file", "--batch-check=%(objectname) %(objecttype)")
+	out, err := r.Run(name+"\n", "cat-file", "--batch-check=%(objectname) %(objecttype)")
 	at := strings.LastIndex(out, " ")
 	switch {
 	case err != nil:
@@ -40,9 +40,9 @@ func (r Repo) lookup(name string) (Object, error) {
 
 // Commit returns the id of the commit that any revision names.
 func (r Repo) Commit(revision string) (string, error) {
-	object, err := r.lookup(revision)
+	object, err := r.Lookup(revision)
 	if err == nil && object.Type != "commit" {
-		object, err = r.lookup(object.ID + "^{commit}")
+		object, err = r.Lookup(object.ID + "^{commit}")
 	}
 	return object.ID, err
 }
@@ -50,11 +50,11 @@ func (r Repo) Commit(revision string) (string, error) {
 // ByPrefix returns the one object whose id starts with the given lower-case
 // digits, whatever ref has the same name.
 func (r Repo) ByPrefix(prefix string) (Object, error) {
-	object, err := r.lookup(prefix)
+	object, err := r.Lookup(prefix)
 	if err != nil || strings.HasPrefix(object.ID, prefix) {
 		return object, err
 	}
-	out, err := r.run("", "rev-parse", "--disambiguate="+prefix)
+	out, err := r.Run("", "rev-parse", "--disambiguate="+prefix)
 	switch ids := strings.Fields(out); {
 	case err != nil:
 		return Object{}, err
@@ -63,18 +63,18 @@ func (r Repo) ByPrefix(prefix string) (Object, error) {
 	case len(ids) > 1:
 		return Object{}, ErrAmbiguous
 	default:
-		return r.lookup(ids[0])
+		return r.Lookup(ids[0])
 	}
 }
 
 // Contains reports whether revision is commit or descends from it.
 func (r Repo) Contains(revision, commit string) (bool, error) {
-	return r.test("merge-base", "--is-ancestor", commit, revision)
+	return r.Test("merge-base", "--is-ancestor", commit, revision)
 }
 
 // AsOf follows a revision's first parents to the latest commit that was made no later
 // than some second. It returns "" if there is none.
 func (r Repo) AsOf(revision string, t time.Time) (string, error) {
 	age := "--min-age=" + strconv.FormatInt(t.Unix(), 10)
-	return r.run("", "rev-list", "--first-parent", "--max-count=1", age, revision, "--")
+	return r.Run("", "rev-list", "--first-parent", "--max-count=1", age, revision, "--")
 }

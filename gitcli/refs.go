@@ -9,7 +9,7 @@ import (
 
 // RefDates returns the refs in a folder of refs, with when each one's commit was made.
 func (r Repo) RefDates(prefix string) (map[string]time.Time, error) {
-	out, err := r.run("", "for-each-ref", "--format=%(refname) %(committerdate:unix)", prefix)
+	out, err := r.Run("", "for-each-ref", "--format=%(refname) %(committerdate:unix)", prefix)
 	dates := map[string]time.Time{}
 	for line := range strings.Lines(out) {
 		ref, date, _ := strings.Cut(strings.TrimSpace(line), " ")
@@ -24,7 +24,7 @@ func (r Repo) DeleteRefs(refs []string) error {
 	if len(refs) == 0 {
 		return nil
 	}
-	_, err := r.run("delete "+strings.Join(refs, "\ndelete ")+"\n", "update-ref", "--no-deref", "--stdin")
+	_, err := r.Run("delete "+strings.Join(refs, "\ndelete ")+"\n", "update-ref", "--no-deref", "--stdin")
 	return err
 }
 
@@ -38,7 +38,7 @@ type Tip struct {
 func (r Repo) Tip(branch string) (Tip, error) {
 	ref := "refs/heads/" + branch
 	const format = "--format=%(refname)%00%(objectname)%00%(tree)%00%(HEAD)%00%(worktreepath)"
-	out, err := r.run("", "for-each-ref", format, ref)
+	out, err := r.Run("", "for-each-ref", format, ref)
 	if err != nil {
 		return Tip{}, err
 	}
@@ -57,11 +57,11 @@ func (r Repo) Tip(branch string) (Tip, error) {
 }
 
 // Branch returns the current branch, or "" if HEAD is detached.
-func (r Repo) Branch() (string, error) { return r.run("", "branch", "--show-current") }
+func (r Repo) Branch() (string, error) { return r.Run("", "branch", "--show-current") }
 
 // Branches returns the commit of every local branch, by name.
 func (r Repo) Branches() (map[string]string, error) {
-	out, err := r.run("", "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
+	out, err := r.Run("", "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
 	tips := map[string]string{}
 	for line := range strings.Lines(out) {
 		name, commit, _ := strings.Cut(strings.TrimSpace(line), " ")
@@ -71,13 +71,13 @@ func (r Repo) Branches() (map[string]string, error) {
 }
 
 // SetRef points a ref, given in full, at a commit.
-func (r Repo) SetRef(ref, commit string) error { return r.do("update-ref", ref, commit) }
+func (r Repo) SetRef(ref, commit string) error { return r.Do("update-ref", ref, commit) }
 
 // CreateRef is SetRef for a ref that must not exist yet.
-func (r Repo) CreateRef(ref, revision string) error { return r.do("update-ref", ref, revision, "") }
+func (r Repo) CreateRef(ref, revision string) error { return r.Do("update-ref", ref, revision, "") }
 
 // Stashed reports whether the latest stash took an untracked or ignored file.
 func (r Repo) Stashed(path string) bool {
-	_, err := r.lookup("refs/stash^3:" + path)
+	_, err := r.Lookup("refs/stash^3:" + path)
 	return err == nil
 }

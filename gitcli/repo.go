@@ -1,5 +1,5 @@
 // Package gitcli makes typed calls to the system's git. It knows objects,
-// branches and worktrees, and nothing of handoffs.
+// branches and worktrees, and nothing of handoffs. Package checkout moves their files.
 package gitcli
 
 import (
@@ -23,23 +23,26 @@ type Repo struct {
 	Sandbox []string
 
 	options []string // for git itself, before the command
-	index   string   // in place of the checkout's own
-	// held is a lock that each git inherits. Such a git has a session of its own, so
+	// Index, if set, is used in place of the checkout's own
+	Index string
+	// Held is a lock that each git inherits. Such a git has a session of its own, so
 	// it finishes its step when we are killed, and whoever comes next waits for it.
-	held *os.File
+	Held *os.File
 }
 
 // WithoutHooks returns a Repo whose calls run none of the repository's hooks.
 func (r Repo) WithoutHooks() Repo {
-	return r.with("-c", "core.hooksPath="+os.DevNull, "-c", "core.fsmonitor=false")
+	return r.With("-c", "core.hooksPath="+os.DevNull, "-c", "core.fsmonitor=false")
 }
 
-func (r Repo) with(options ...string) Repo {
+// With returns a Repo whose calls give git itself some more options.
+func (r Repo) With(options ...string) Repo {
 	r.options = slices.Concat(r.options, options)
 	return r
 }
 
-func (r Repo) command(args ...string) *exec.Cmd {
+// Command returns a git that has yet to be started.
+func (r Repo) Command(args ...string) *exec.Cmd {
 	args = slices.Concat(r.Sandbox, []string{"git"}, r.options, args)
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir = r.Dir
@@ -54,11 +57,11 @@ func (r Repo) command(args ...string) *exec.Cmd {
 			cmd.Err = fmt.Errorf("%s/commondir would turn git to another repository; delete that file", own)
 		}
 	}
-	if r.index != "" {
-		cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+r.index)
+	if r.Index != "" {
+		cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+r.Index)
 	}
-	if r.held != nil {
-		cmd.ExtraFiles = []*os.File{r.held}
+	if r.Held != nil {
+		cmd.ExtraFiles = []*os.File{r.Held}
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	}
 	return cmd
@@ -75,22 +78,22 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("git %s: %s", e.Command, cmp.Or(e.Output, fmt.Sprint("exit status ", e.Code)))
 }
 
-// lockTimeout is how long a command is tried again while another git holds a
+// LockTimeout is how long a command is tried again while another git holds a
 // lock that it needs, as an editor's `git status` does for a moment.
-const lockTimeout = 5 * time.Second
+const LockTimeout = 5 * time.Second
 
-// A LockedError means that a lock file stayed in place for all of lockTimeout.
+// A LockedError means that a lock file stayed in place for all of LockTimeout.
 type LockedError struct{ File string }
 
 func (e *LockedError) Error() string { return "another git holds the lock " + e.File }
 
-// run returns what git prints, without the final newline. git takes its locks
+// Run returns what git prints, without the final newline. git takes its locks
 // before it changes anything, so a command that met one can be run again.
-func (r Repo) run(stdin string, args ...string) (string, error) {
-	deadline := time.Now().Add(lockTimeout)
+func (r Repo) Run(stdin string, args ...string) (string, error) {
+	deadline := time.Now().Add(LockTimeout)
 	for {
 		out, err := r.runOnce(stdin, args)
-		lock := heldLock(err)
+		lock := HeldLock(err)
 		if lock == "" {
 			return out, err
 		}
@@ -103,7 +106,7 @@ func (r Repo) run(stdin string, args ...string) (string, error) {
 
 func (r Repo) runOnce(stdin string, args []string) (string, error) {
 	var stdout, stderr bytes.Buffer
-	cmd := r.command(args...)
+	cmd := r.Command(args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if stdin != "" {
 		cmd.Stdin = strings.NewReader(stdin)
@@ -118,8 +121,8 @@ func (r Repo) runOnce(stdin string, args []string) (string, error) {
 	return strings.TrimSuffix(stdout.String(), "\n"), err
 }
 
-// heldLock returns the lock file that made a command fail, or "".
-func heldLock(err error) string {
+// HeldLock returns the lock file that made a command fail, or "".
+func HeldLock(err error) string {
 	failed, ok := errors.AsType[*Error](err)
 	if !ok {
 		return ""
@@ -132,32 +135,33 @@ func heldLock(err error) string {
 	return file + ".lock"
 }
 
-// list runs a command that prints names with -z.
-func (r Repo) list(args ...string) ([]string, error) {
-	out, err := r.run("", args...)
+// List runs a command that prints names with -z.
+func (r Repo) List(args ...string) ([]string, error) {
+	out, err := r.Run("", args...)
 	return splitNUL(out), err
 }
 
-func (r Repo) do(args ...string) error {
-	_, err := r.run("", args...)
+// Do is Run for a command whose output is of no use.
+func (r Repo) Do(args ...string) error {
+	_, err := r.Run("", args...)
 	return err
 }
 
-// test runs a command that answers no by exiting 1.
-func (r Repo) test(args ...string) (bool, error) {
-	err := r.do(args...)
+// Test runs a command that answers no by exiting 1.
+func (r Repo) Test(args ...string) (bool, error) {
+	err := r.Do(args...)
 	return err == nil, unlessNo(err)
 }
 
-// exited reports whether err is a git that ran and ended with that status.
-func exited(err error, code int) bool {
+// Exited reports whether err is a git that ran and ended with that status.
+func Exited(err error, code int) bool {
 	failed, ok := errors.AsType[*Error](err)
 	return ok && failed.Code == code
 }
 
 // unlessNo drops the error of a command that says "no" or "none" by exiting 1.
 func unlessNo(err error) error {
-	if exited(err, 1) {
+	if Exited(err, 1) {
 		return nil
 	}
 	return err
@@ -165,7 +169,7 @@ func unlessNo(err error) error {
 
 // Version returns git's version, such as "2.39.5".
 func Version() (string, error) {
-	out, err := Repo{}.run("", "version")
+	out, err := Repo{}.Run("", "version")
 	return strings.TrimPrefix(out, "git version "), err
 }
 
@@ -173,7 +177,8 @@ func splitNUL(out string) []string {
 	return strings.FieldsFunc(out, func(r rune) bool { return r == 0 })
 }
 
-func joinNUL(names []string) string { return strings.Join(names, "\x00") + "\x00" }
+// JoinNUL writes names for a command that reads them with -z.
+func JoinNUL(names []string) string { return strings.Join(names, "\x00") + "\x00" }
 
 // LocalVariables are those that git sets for its hooks and aliases, or that tie
 // a command to one repository. Inherited, they would turn a command on another
@@ -196,4 +201,9 @@ func Environ() []string {
 		name, _, _ := strings.Cut(variable, "=")
 		return slices.Contains(local, name)
 	})
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }

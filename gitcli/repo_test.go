@@ -9,11 +9,11 @@ import (
 func TestACommondirInTheMainCheckoutIsNotObeyed(t *testing.T) {
 	root, other := Repo{Dir: t.TempDir()}, Repo{Dir: t.TempDir()}
 	for r, command := range map[*Repo]string{&root: "ours", &other: "theirs"} {
-		if r.Init() != nil || r.do("config", "swarmbox.notify", command) != nil {
+		if r.Init() != nil || r.Do("config", "swarmbox.notify", command) != nil {
 			t.Fatal("cannot make a repository")
 		}
 	}
-	late := root.command("config", "swarmbox.notify")
+	late := root.Command("config", "swarmbox.notify")
 	if err := os.WriteFile(root.Dir+"/.git/commondir", []byte(other.Dir+"/.git\n"), 0o666); err != nil {
 		t.Fatal(err)
 	}

@@ -7,19 +7,19 @@ import (
 
 // Setting returns a value from git's configuration, or "" if it is not set.
 func (r Repo) Setting(name string) (string, error) {
-	value, err := r.run("", "config", "--get", name)
+	value, err := r.Run("", "config", "--get", name)
 	return value, unlessNo(err)
 }
 
 // FilterSettings returns the names of the settings that describe filters.
 func (r Repo) FilterSettings() []string {
-	names, _ := r.list("config", "-z", "--name-only", "--get-regexp", `^filter\.`) // fails if there is none
+	names, _ := r.List("config", "-z", "--name-only", "--get-regexp", `^filter\.`) // fails if there is none
 	return names
 }
 
-// enabled reports whether a setting of git's is true.
-func (r Repo) enabled(setting string) bool {
-	value, _ := r.run("", "config", "--bool", setting) // fails if it is not set
+// Enabled reports whether a setting of git's is true.
+func (r Repo) Enabled(setting string) bool {
+	value, _ := r.Run("", "config", "--bool", setting) // fails if it is not set
 	return value == "true"
 }
 
@@ -27,7 +27,7 @@ func (r Repo) enabled(setting string) bool {
 // cannot be read ignores nothing.
 func (r Repo) UserIgnores() string {
 	usual := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), "~/.config") + "/git/ignore"
-	file, _ := r.run("", "config", "--type=path", "--default", usual, "core.excludesFile")
+	file, _ := r.Run("", "config", "--type=path", "--default", usual, "core.excludesFile")
 	text, _ := os.ReadFile(file)
 	return string(text)
 }

@@ -1,6 +1,7 @@
 package gitcli
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,7 +11,7 @@ import (
 // Uncommitted returns the files that are changed, staged or new.
 func (r Repo) Uncommitted() ([]string, error) {
 	// Without the option, status would write the index, which a sandbox may forbid.
-	files, err := r.list("--no-optional-locks", "status", "--porcelain", "--no-renames", "--untracked-files=all", "-z")
+	files, err := r.List("--no-optional-locks", "status", "--porcelain", "--no-renames", "--untracked-files=all", "-z")
 	for i, entry := range files {
 		files[i] = entry[len("XY "):]
 	}
@@ -18,16 +19,16 @@ func (r Repo) Uncommitted() ([]string, error) {
 }
 
 // Unmodified reports whether every tracked file is as HEAD has it.
-func (r Repo) Unmodified() (bool, error) { return r.test("diff", "--quiet", "HEAD", "--") }
+func (r Repo) Unmodified() (bool, error) { return r.Test("diff", "--quiet", "HEAD", "--") }
 
 // Tracked returns those of the files that are under version control.
 func (r Repo) Tracked(files ...string) ([]string, error) {
-	return r.list(append([]string{"--literal-pathspecs", "ls-files", "-z", "--"}, files...)...)
+	return r.List(append([]string{"--literal-pathspecs", "ls-files", "-z", "--"}, files...)...)
 }
 
 // conflicts returns the files that are not merged in the index.
 func (r Repo) conflicts() ([]string, error) {
-	files, err := r.list("ls-files", "--unmerged", "-z")
+	files, err := r.List("ls-files", "--unmerged", "-z")
 	for i, entry := range files {
 		_, files[i], _ = strings.Cut(entry, "\t")
 	}
@@ -45,7 +46,7 @@ type UnfinishedError struct {
 
 func (e *UnfinishedError) Error() string {
 	if e.Command == "" {
-		return "these files have conflicts: " + nameSome(e.Conflicts)
+		return "these files have conflicts: " + NameSome(e.Conflicts)
 	}
 	return "a `git " + e.Command + "` is in progress"
 }
@@ -72,7 +73,7 @@ func (r Repo) CheckIdle() error {
 	if err != nil {
 		return err
 	}
-	command := r.commandInProgress(layout.GitDir)
+	command := r.InProgress(layout.GitDir)
 	if command == "" && len(conflicts) == 0 {
 		return nil
 	}
@@ -80,7 +81,8 @@ func (r Repo) CheckIdle() error {
 	return &UnfinishedError{command, string(message), conflicts}
 }
 
-func (r Repo) commandInProgress(gitDir string) string {
+// InProgress returns the Command of an UnfinishedError, or "".
+func (r Repo) InProgress(gitDir string) string {
 	for _, sign := range []struct{ file, command string }{
 		{"rebase-apply/applying", "am"}, {"rebase-apply", "rebase"}, {"rebase-merge", "rebase"},
 		{"MERGE_HEAD", "merge"}, {"BISECT_LOG", "bisect"},
@@ -93,7 +95,7 @@ func (r Repo) commandInProgress(gitDir string) string {
 	picking := exists(filepath.Join(gitDir, "CHERRY_PICK_HEAD"))
 	// These two are refs, which need not be files.
 	if exists(filepath.Join(gitDir, "reftable")) {
-		heads, _ := r.run("REVERT_HEAD\nCHERRY_PICK_HEAD\n", "cat-file", "--batch-check=found")
+		heads, _ := r.Run("REVERT_HEAD\nCHERRY_PICK_HEAD\n", "cat-file", "--batch-check=found")
 		reverting = strings.HasPrefix(heads, "found")
 		picking = strings.HasSuffix(heads, "found")
 	}
@@ -110,7 +112,7 @@ func (r Repo) commandInProgress(gitDir string) string {
 
 // Matching returns the untracked files that a file of gitignore patterns names.
 func (r Repo) Matching(patternFile string) ([]string, error) {
-	return r.list("ls-files", "--others", "--ignored", "--exclude-from="+patternFile, "-z")
+	return r.List("ls-files", "--others", "--ignored", "--exclude-from="+patternFile, "-z")
 }
 
 // Ignored returns those of the files that git ignores. They need not exist.
@@ -118,6 +120,15 @@ func (r Repo) Ignored(files []string) ([]string, error) {
 	if len(files) == 0 {
 		return nil, nil
 	}
-	out, err := r.run(joinNUL(files), "check-ignore", "--stdin", "-z")
+	out, err := r.Run(JoinNUL(files), "check-ignore", "--stdin", "-z")
 	return splitNUL(out), unlessNo(err)
+}
+
+// NameSome lists the first few of some files, for a message.
+func NameSome(files []string) string {
+	const most = 10
+	if len(files) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(files[:most], ", "), len(files)-most)
+	}
+	return strings.Join(files, ", ")
 }

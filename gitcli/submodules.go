@@ -19,17 +19,17 @@ func (r Repo) UpdateSubmodulesSince(commit string) error {
 		return nil
 	}
 	// It fails for a file that is empty, or has conflicts.
-	entries, _ := r.list("config", "--file", ".gitmodules", "-z", "--get-regexp", `^submodule\..*\.path$`)
+	entries, _ := r.List("config", "--file", ".gitmodules", "-z", "--get-regexp", `^submodule\..*\.path$`)
 	var failures []error
 	for _, entry := range entries {
 		key, path, _ := strings.Cut(entry, "\n")
-		pin, _ := r.run("", "--literal-pathspecs", "ls-files", "--stage", "--", path)
+		pin, _ := r.Run("", "--literal-pathspecs", "ls-files", "--stage", "--", path)
 		fields := strings.Fields(pin) // mode, commit, stage, path
 		if len(fields) < 3 || fields[0] != "160000" || fields[2] != "0" {
 			continue
 		}
 		if commit != "" {
-			if before, _ := r.run("", "rev-parse", commit+":"+path); before == fields[1] {
+			if before, _ := r.Run("", "rev-parse", commit+":"+path); before == fields[1] {
 				continue
 			}
 		}
@@ -40,9 +40,9 @@ func (r Repo) UpdateSubmodulesSince(commit string) error {
 
 // updateSubmodule takes the section of the settings that describes the submodule.
 func (r Repo) updateSubmodule(section, path string) error {
-	mode, err := r.run("", "config", section+".update")
+	mode, err := r.Run("", "config", section+".update")
 	if err != nil {
-		mode, _ = r.run("", "config", "--file", ".gitmodules", section+".update") // fails if it is not set
+		mode, _ = r.Run("", "config", "--file", ".gitmodules", section+".update") // fails if it is not set
 	}
 	if mode == "none" {
 		return nil
@@ -56,16 +56,16 @@ func (r Repo) updateSubmodule(section, path string) error {
 	// The main checkout's clone needs no network, and has commits that were never pushed.
 	name := strings.TrimPrefix(section, "submodule.")
 	clone := filepath.Join(layout.Common, "modules", name)
-	url, _ := r.run("", "config", section+".url") // fails if it was never cloned
+	url, _ := r.Run("", "config", section+".url") // fails if it was never cloned
 	if _, err := os.Stat(clone); err == nil && url != "" && filepath.IsLocal(name) {
 		_, missing := os.Lstat(filepath.Join(r.Dir, path, ".git"))
 		fromClone := []string{"-c", "protocol.file.allow=always",
 			"-c", section + ".url=" + clone, "-c", "url." + clone + ".insteadOf=" + url}
-		_ = r.do(slices.Concat(fromClone, update, []string{"--", path})...) // or else its own address serves
+		_ = r.Do(slices.Concat(fromClone, update, []string{"--", path})...) // or else its own address serves
 		if missing != nil {
-			_ = r.do("config", "--file", filepath.Join(layout.GitDir, "modules", name, "config"),
+			_ = r.Do("config", "--file", filepath.Join(layout.GitDir, "modules", name, "config"),
 				"remote.origin.url", url) // fails if there is still no clone
 		}
 	}
-	return r.do(append(update, "--recursive", "--", path)...)
+	return r.Do(append(update, "--recursive", "--", path)...)
 }

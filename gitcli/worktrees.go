@@ -11,7 +11,7 @@ import (
 )
 
 // Init makes a repository in Dir.
-func (r Repo) Init() error { return r.do("init", "--quiet") }
+func (r Repo) Init() error { return r.Do("init", "--quiet") }
 
 // A Layout says where a checkout and its metadata are, in absolute paths.
 type Layout struct {
@@ -22,7 +22,7 @@ type Layout struct {
 
 // Layout fails outside a checkout.
 func (r Repo) Layout() (Layout, error) {
-	out, err := r.run("", "rev-parse", "--show-toplevel", "--absolute-git-dir", "--git-common-dir")
+	out, err := r.Run("", "rev-parse", "--show-toplevel", "--absolute-git-dir", "--git-common-dir")
 	if err != nil {
 		return Layout{}, err
 	}
@@ -85,10 +85,10 @@ func (r Repo) AddWorktreeAt(path, revision string) error {
 func (r Repo) addWorktree(path string, args ...string) error {
 	// A worktree whose folder was deleted is still on record, and holds its branch.
 	if _, err := os.Lstat(filepath.Join(path, ".git")); err != nil {
-		_ = r.do("worktree", "remove", path) // there may be no such record
+		_ = r.Do("worktree", "remove", path) // there may be no such record
 	}
 	// A relative link leads nowhere once a container has the worktree at another path.
-	return r.do(append([]string{"-c", "worktree.useRelativePaths=false", "worktree", "add", "--quiet"}, args...)...)
+	return r.Do(append([]string{"-c", "worktree.useRelativePaths=false", "worktree", "add", "--quiet"}, args...)...)
 }
 
 // LeaveBranch detaches HEAD where it is, and returns the branch that it was on,
@@ -98,7 +98,7 @@ func (r Repo) LeaveBranch() (string, error) {
 	if err != nil || branch == "" {
 		return "", err
 	}
-	return branch, r.do("update-ref", "--no-deref", "-m", "swarmbox: detach", "HEAD", "HEAD")
+	return branch, r.Do("update-ref", "--no-deref", "-m", "swarmbox: detach", "HEAD", "HEAD")
 }
 
 // A Head is what a worktree has checked out.
@@ -109,7 +109,7 @@ type Head struct {
 
 // Heads returns what each worktree has checked out, by its path.
 func (r Repo) Heads() (map[string]Head, error) {
-	out, err := r.run("", "worktree", "list", "--porcelain")
+	out, err := r.Run("", "worktree", "list", "--porcelain")
 	heads := map[string]Head{}
 	for record := range strings.SplitSeq(out, "\n\n") {
 		fields := map[string]string{}

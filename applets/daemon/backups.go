@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"swarmbox/gitcli"
+	"swarmbox/gitcli/checkout"
 	"swarmbox/protocol"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
@@ -29,7 +30,7 @@ func (d *daemon) shareBackups(worktree string) error {
 	for _, commit := range commits {
 		if _, unknown := root.Commit(commit); protocol.IsCommitID(commit) && unknown != gitcli.ErrMissing {
 			name := filepath.Base(project.GitLink(worktree))
-			if err := root.ShareRef(name, d.proj.Roles[at].BackupRef(commit), commit); err != nil {
+			if err := checkout.ShareRef(root, name, d.proj.Roles[at].BackupRef(commit), commit); err != nil {
 				return err
 			}
 		}

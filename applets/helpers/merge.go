@@ -10,6 +10,7 @@ import (
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/setup"
 	"swarmbox/gitcli"
+	"swarmbox/gitcli/checkout"
 	"swarmbox/protocol"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
@@ -70,7 +71,7 @@ func (m *merge) run() error {
 	if m.inRoot() {
 		before, _ = m.repo.Commit("HEAD") // the merge fails without one
 	}
-	err = m.repo.Merge(id, subject+"\n\nFrom "+m.sender+", "+signature)
+	err = checkout.Merge(m.repo, id, subject+"\n\nFrom "+m.sender+", "+signature)
 	// Also beside a conflict: `git add -A` would move the pin of one that stayed behind back.
 	if _, open := errors.AsType[*gitcli.UnfinishedError](err); open || err == nil {
 		if err := m.repo.UpdateSubmodulesSince(before); err != nil {
@@ -117,7 +118,7 @@ func (m *merge) explain(err error) error {
 	if open, ok := errors.AsType[*gitcli.UnfinishedError](err); ok {
 		return m.explainUnfinished(open)
 	}
-	if files, ok := errors.AsType[*gitcli.InTheWayError](err); ok {
+	if files, ok := errors.AsType[*checkout.InTheWayError](err); ok {
 		switch {
 		case len(files.Ignored) > 0:
 			return m.askPerson(err, "Move those files away")
@@ -137,7 +138,7 @@ func (m *merge) explain(err error) error {
 		return m.askPerson(err, "Set both with `git config`")
 	}
 	switch {
-	case errors.Is(err, gitcli.ErrBadSignature):
+	case errors.Is(err, checkout.ErrBadSignature):
 		return m.askPerson(err, "If you trust it, run `git config merge.verifySignatures false`")
 	case errors.Is(err, gitcli.ErrUnrelated):
 		return m.askAgent("Cannot merge %s: %v.\nRun: done_with_current.sh --fail 'unrelated commit'", m.commit, err)

@@ -9,6 +9,7 @@ import (
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/gitcli"
+	"swarmbox/gitcli/checkout"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/queue"
@@ -130,7 +131,7 @@ func (l *launch) fastForward(r *restart, role config.Role) error {
 		const behind = ", so its branch stays behind HEAD"
 		if unmodified, _ := repo.Unmodified(); !unmodified {
 			leftover += behind
-		} else if err := repo.FastForward(r.head); err != nil {
+		} else if err := checkout.FastForward(repo, r.head); err != nil {
 			leftover = fmt.Sprintf("cannot be updated (%v)%s", err, behind)
 		} else if err := repo.UpdateSubmodules(); err != nil {
 			return err
@@ -164,7 +165,7 @@ func (l *launch) startOver(r *restart, role config.Role) error {
 	})
 }
 
-// reset is gitcli.Worktree's, for a role's worktree and its submodules.
+// reset is checkout.Worktree's, for a role's worktree and its submodules.
 func (l *launch) reset(role config.Role, branch, commit string, keep func(commit string) error) error {
 	repo, err := l.Worktree(role)
 	if err != nil {
@@ -178,7 +179,7 @@ func (l *launch) reset(role config.Role, branch, commit string, keep func(commit
 	if ok && open.Command != "merge" && open.Command != "" {
 		return fmt.Errorf("%w in %s.\nRun `%s` there, and try again", open, role.Path, open.Abort())
 	}
-	tree, err := repo.OpenWorktree(layout.GitDir)
+	tree, err := checkout.OpenWorktree(repo, layout.GitDir)
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 	"swarmbox/applets/internal/clients"
 	"swarmbox/applets/internal/process"
 	"swarmbox/applets/internal/setup"
-	"swarmbox/gitcli"
+	"swarmbox/gitcli/checkout"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 	"swarmbox/protocol/rolestate"
@@ -86,9 +86,9 @@ func (w *worker) useAgent(c *command) error {
 // clearLocks removes those of a git that was killed, which would stop all later work.
 func (w *worker) clearLocks() {
 	gitDir := project.GitLink(w.Role.Path)
-	if gitDir != "" && w.Settings.Land != "" && gitcli.CheckUnlocked(gitDir) != nil {
+	if gitDir != "" && w.Settings.Land != "" && checkout.CheckUnlocked(gitDir) != nil {
 		process.EndCommands(w.mark())
-		_ = gitcli.ClearLocks(gitDir) // or else the next move names them
+		_ = checkout.ClearLocks(gitDir) // or else the next move names them
 	}
 }
 

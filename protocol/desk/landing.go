@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"swarmbox/gitcli/checkout"
 	"swarmbox/protocol"
 	"swarmbox/protocol/task"
 )
@@ -90,7 +91,7 @@ func (d *Desk) noticeLanded(r *task.Record) (bool, error) {
 	if !r.WaitsToLand() || d.remote {
 		return false, nil
 	}
-	mover, err := d.git().NewMover()
+	mover, err := checkout.NewMover(d.git())
 	if err != nil {
 		return false, err
 	}

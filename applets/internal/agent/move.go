@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"swarmbox/gitcli"
+	"swarmbox/gitcli/checkout"
 	"swarmbox/protocol"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
@@ -27,13 +28,13 @@ type move struct {
 	sent    string // a commit that has been handed on
 	strayed bool   // the agent has been at work on the hop already, in the wrong place
 
-	tree *gitcli.Worktree
+	tree *checkout.Worktree
 	from placement
 }
 
 // putDown is a hop's unfinished work.
 type putDown struct {
-	gitcli.Snapshot
+	checkout.Snapshot
 	Start string `json:"start"`
 }
 
@@ -87,7 +88,7 @@ func (m *move) run() (err error) {
 	if gitDir == "" || m.Role.Path == m.Project.Root {
 		return fmt.Errorf("%s is not a git worktree of the role's own", m.Role.Path)
 	}
-	if m.tree, err = m.repo().OpenWorktree(gitDir); err != nil {
+	if m.tree, err = checkout.OpenWorktree(m.repo(), gitDir); err != nil {
 		return err
 	}
 	defer m.tree.Close()
@@ -150,12 +151,12 @@ func (m *move) target() (t putDown, err error) {
 	if err != nil {
 		return t, fmt.Errorf("cannot find %s: %w", protocol.Printable(start), err)
 	}
-	return putDown{gitcli.Snapshot{Head: commit}, commit}, nil
+	return putDown{checkout.Snapshot{Head: commit}, commit}, nil
 }
 
 // leave saves the worktree's contents, and replaces them with the target's.
-func (m *move) leave(contents gitcli.Contents, target putDown, leaving hop) (err error) {
-	saved := gitcli.Snapshot{Head: contents.Head}
+func (m *move) leave(contents checkout.Contents, target putDown, leaving hop) (err error) {
+	saved := checkout.Snapshot{Head: contents.Head}
 	if !contents.Clean() {
 		if saved, err = m.tree.Save(contents, target.Commit()); err != nil {
 			return err
@@ -194,7 +195,7 @@ func (m *move) leave(contents gitcli.Contents, target putDown, leaving hop) (err
 
 // putDown backs up a snapshot unless its commit is safe already, and remembers unfinished
 // work for when its hop comes back.
-func (m *move) putDown(saved gitcli.Snapshot) error {
+func (m *move) putDown(saved checkout.Snapshot) error {
 	from, commit := m.from, saved.Commit()
 	sent := cmp.Or(m.sent, from.Sent)
 	safe := commit == "" || commit == from.Start || commit == sent
@@ -216,7 +217,7 @@ func (m *move) putDown(saved gitcli.Snapshot) error {
 	case safe || sent != "":
 		return m.memos().Remember(from.memo(), nil)
 	case from.Missed != "" && from.Missed != saved.Head && m.strayed:
-		saved = gitcli.Snapshot{Head: from.Missed} // the rest is another task's
+		saved = checkout.Snapshot{Head: from.Missed} // the rest is another task's
 	}
 	return m.memos().Remember(from.memo(), putDown{saved, from.Start})
 }

@@ -13,6 +13,7 @@ import (
 	"swarmbox/applets/internal/process"
 	"swarmbox/applets/internal/setup"
 	"swarmbox/gitcli"
+	"swarmbox/gitcli/checkout"
 	"swarmbox/protocol"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
@@ -23,12 +24,12 @@ import (
 type checker struct {
 	Settings
 	root     string
-	worktree gitcli.Scratch
+	worktree checkout.Scratch
 	tried    bool                  // a check has come to a verdict
 	passed   map[string]task.Check // by tree
 }
 
-func newChecker(root string, settings Settings, mover *gitcli.Mover) checker {
+func newChecker(root string, settings Settings, mover *checkout.Mover) checker {
 	// Two projects may share a repository, and a copy of one must not use the original's.
 	dir := filepath.Join(root, project.WorktreesDir, "landing-"+protocol.Digest(root)[:8])
 	process.EndCommands(process.CommandMark(dir, "")) // what a killed lander's check has left

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"swarmbox/gitcli"
+	"swarmbox/gitcli/checkout"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/task"
@@ -43,7 +44,7 @@ type Lander struct {
 	proj     *project.Project
 	desk     Desk
 	repo     gitcli.Repo
-	mover    *gitcli.Mover // nil until it has started
+	mover    *checkout.Mover // nil until it has started
 	repaired bool
 	checker  checker
 	stalls   []*stall
@@ -60,7 +61,7 @@ func (l *Lander) start() (err error) {
 		if err := gitcli.CheckCanApply(); err != nil {
 			return err
 		}
-		if l.mover, err = l.repo.NewMover(); err != nil {
+		if l.mover, err = checkout.NewMover(l.repo); err != nil {
 			return err
 		}
 		l.checker = newChecker(l.repo.Dir, l.Settings, l.mover)
@@ -266,7 +267,7 @@ func (r *round) move(c *candidate) {
 		// One that cannot follow stays behind as after `git pull`, and `git status` shows it.
 		_ = gitcli.Repo{Dir: c.tip.Checkout}.WithoutHooks().UpdateSubmodulesSince(c.tip.Commit)
 	}
-	if _, ok := errors.AsType[*gitcli.InTheWayError](err); ok && len(c.outcomes) > 1 {
+	if _, ok := errors.AsType[*checkout.InTheWayError](err); ok && len(c.outcomes) > 1 {
 		r.halve(c) // the person's file may be in the way of only one
 		return
 	}
@@ -276,14 +277,14 @@ func (r *round) move(c *candidate) {
 }
 
 // isAgents reports whether a checkout is one whose git settings an agent can write.
-func (l *Lander) isAgents(checkout string) bool {
+func (l *Lander) isAgents(path string) bool {
 	theirs := append(l.proj.Worktrees()[1:], l.checker.worktree.Dir)
-	return slices.ContainsFunc(theirs, func(dir string) bool { return project.SameFile(dir, checkout) })
+	return slices.ContainsFunc(theirs, func(dir string) bool { return project.SameFile(dir, path) })
 }
 
 func (r *round) record(outcomes []task.Outcome, move func() error) error {
 	err := r.desk.Conclude(outcomes, move)
-	if err == nil || errors.Is(err, task.ErrWithdrawn) || errors.Is(err, gitcli.ErrMoved) {
+	if err == nil || errors.Is(err, task.ErrWithdrawn) || errors.Is(err, checkout.ErrMoved) {
 		r.again = true
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"swarmbox/gitcli"
+	"swarmbox/gitcli/checkout"
 	"swarmbox/protocol/task"
 )
 
@@ -38,14 +39,14 @@ func (s *stall) isRedTip() bool {
 
 // clearsByItself reports whether an error is the passing state of someone's work.
 func clearsByItself(err error) bool {
-	_, inTheWay := errors.AsType[*gitcli.InTheWayError](err)
+	_, inTheWay := errors.AsType[*checkout.InTheWayError](err)
 	_, unfinished := errors.AsType[*gitcli.UnfinishedError](err)
 	return inTheWay || unfinished || isLock(err) || errors.Is(err, errAgentHasBranch)
 }
 
 func isLock(err error) bool {
 	_, locked := errors.AsType[*gitcli.LockedError](err)
-	return locked || errors.Is(err, gitcli.ErrBusy)
+	return locked || errors.Is(err, checkout.ErrBusy)
 }
 
 // stall notes a failure, if err is one.
@@ -118,7 +119,7 @@ func (l *Lander) explain(tip gitcli.Tip, err error) (cause, remedy string) {
 		return strings.TrimSuffix(cause, ": "),
 			"read " + red.Log + "; mend the branch or the setting, or else `swarmbox retry --all`"
 	}
-	if _, ok := errors.AsType[*gitcli.InTheWayError](err); ok {
+	if _, ok := errors.AsType[*checkout.InTheWayError](err); ok {
 		return cause, "commit, stash or move them in " + tip.Checkout + byItself
 	}
 	if open, ok := errors.AsType[*gitcli.UnfinishedError](err); ok {

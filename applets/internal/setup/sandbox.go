@@ -13,6 +13,7 @@ import (
 
 	"swarmbox/applets/internal/clients"
 	"swarmbox/gitcli"
+	"swarmbox/gitcli/checkout"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
 )
@@ -100,7 +101,7 @@ func agentSandbox(root, worktree string, settings config.Settings) (*clients.San
 	// Only what exists can be protected, and git takes these for absent while empty.
 	own := layout.GitDir + "/config.worktree"
 	err = errors.Join(touch(own), touch(layout.Common+"/packed-refs"))
-	folders := []string{"hooks", "info", "modules", gitcli.MoverDir}
+	folders := []string{"hooks", "info", "modules", checkout.MoverDir}
 	for _, name := range folders {
 		err = errors.Join(err, os.MkdirAll(filepath.Join(layout.Common, name), 0o777))
 	}

@@ -1,23 +1,25 @@
-package gitcli
+package checkout
 
 import (
 	"errors"
 	"os"
 	"path/filepath"
+
+	"swarmbox/gitcli"
 )
 
 // A Scratch is a detached worktree that only its owner runs git in, and whose files
 // are of no value. Its folder's name must be unique in the repository.
 type Scratch struct {
 	Dir    string
-	repo   Repo
+	repo   gitcli.Repo
 	gitDir string
 }
 
 // Scratch names such a worktree, which need not exist.
 func (m *Mover) Scratch(dir string) Scratch {
 	gitDir := filepath.Join(m.layout.Common, "worktrees", filepath.Base(dir))
-	return Scratch{dir, Repo{Dir: m.repo.Dir}.WithoutHooks(), gitDir}
+	return Scratch{dir, gitcli.Repo{Dir: m.repo.Dir}.WithoutHooks(), gitDir}
 }
 
 // Remove deletes the worktree, in whatever state a crash has left it.
@@ -37,7 +39,7 @@ func (s Scratch) Create(commit string) error {
 	if err := s.Remove(); err != nil {
 		return err
 	}
-	if err := s.repo.do("worktree", "add", "--quiet", "--detach", "--no-checkout", s.Dir, commit); err != nil {
+	if err := s.repo.Do("worktree", "add", "--quiet", "--detach", "--no-checkout", s.Dir, commit); err != nil {
 		return err
 	}
 	// It would otherwise be as sparse as the checkout that it was made from.
@@ -60,11 +62,11 @@ func (s Scratch) Reset(commit string, sandbox []string) error {
 			return err
 		}
 	}
-	r := s.repo.with("--git-dir="+s.gitDir, "--work-tree=.", "-c", "core.sparseCheckout=false")
+	r := s.repo.With("--git-dir="+s.gitDir, "--work-tree=.", "-c", "core.sparseCheckout=false")
 	r.Dir = s.Dir
 	r.Sandbox = sandbox
-	if err := r.do("checkout", "--quiet", "--force", "--detach", "--no-recurse-submodules", commit, "--"); err != nil {
+	if err := r.Do("checkout", "--quiet", "--force", "--detach", "--no-recurse-submodules", commit, "--"); err != nil {
 		return err
 	}
-	return r.do("clean", "--quiet", "-ffd")
+	return r.Do("clean", "--quiet", "-ffd")
 }

@@ -1,4 +1,4 @@
-package gitcli
+package checkout
 
 import (
 	"errors"
@@ -8,26 +8,28 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"swarmbox/gitcli"
 )
 
 // newRepo runs a script in a repository whose first commit has the files a and b.
 // In it, `put FILE TEXT` commits a file. It is on main, and `theirs` is a branch.
-func newRepo(t *testing.T, script string) Repo {
+func newRepo(t *testing.T, script string) gitcli.Repo {
 	t.Helper()
-	r := Repo{Dir: t.TempDir()}
+	r := gitcli.Repo{Dir: t.TempDir()}
 	sh(t, r, `git init -q; git symbolic-ref HEAD refs/heads/main; git config user.name t; git config user.email t@t
 		put a "$(seq 20)"; put b b; git branch theirs; echo '*.secret' >.git/info/exclude
 		`+script)
 	return r
 }
 
-func sh(t *testing.T, r Repo, script string) string {
+func sh(t *testing.T, r gitcli.Repo, script string) string {
 	t.Helper()
 	const put = `put() { mkdir -p "$(dirname "$1")"; echo "$2" >"$1"; git add -f "$1"; git commit -qm "$1"; }
 		on() { git checkout -q "$1"; }
 		`
 	cmd := exec.Command("sh", "-ec", put+script)
-	cmd.Dir, cmd.Env = r.Dir, Environ()
+	cmd.Dir, cmd.Env = r.Dir, gitcli.Environ()
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%s: %v\n%s", script, err, out)
@@ -43,17 +45,17 @@ func TestMain(m *testing.M) {
 }
 
 // state describes HEAD, the index and every file.
-func state(t *testing.T, r Repo) string {
+func state(t *testing.T, r gitcli.Repo) string {
 	return sh(t, r, `git rev-parse HEAD; git ls-files --stage; ls .git | grep MERGE_ || true
 		find . -name .git -prune -o -type f -print | sort | xargs cksum`)
 }
 
-func mergeTheirs(t *testing.T, r Repo) error {
-	return r.Merge(sh(t, r, "git rev-parse theirs"), "Merge")
+func mergeTheirs(t *testing.T, r gitcli.Repo) error {
+	return Merge(r, sh(t, r, "git rev-parse theirs"), "Merge")
 }
 
 // bothWays runs a test for a fast-forward and for a true merge.
-func bothWays(t *testing.T, name, theirs, then string, test func(*testing.T, Repo)) {
+func bothWays(t *testing.T, name, theirs, then string, test func(*testing.T, gitcli.Repo)) {
 	for kind, ours := range map[string]string{"fast-forward": ":", "true merge": "put ours ours"} {
 		t.Run(name+"/"+kind, func(t *testing.T) {
 			t.Parallel()
@@ -73,7 +75,7 @@ func TestNothingThatGitLacksIsOverwritten(t *testing.T) {
 		{"edited and deleted", "git rm -q b; git commit -qm b", "echo mine >b", "b"},
 		{"staged", "put b theirs", "echo mine >b; git add b", "b"},
 	} {
-		bothWays(t, c.name, c.theirs, c.mine, func(t *testing.T, r Repo) {
+		bothWays(t, c.name, c.theirs, c.mine, func(t *testing.T, r gitcli.Repo) {
 			before := state(t, r)
 			err := mergeTheirs(t, r)
 			files, ok := errors.AsType[*InTheWayError](err)
@@ -94,7 +96,7 @@ func TestAFailureLeavesAllAsItWas(t *testing.T) {
 		"an edit is hidden from git": "echo mine >b; git update-index --assume-unchanged b",
 		"the branch cannot move":     "touch .git/refs/heads/main.lock",
 	} {
-		bothWays(t, name, "put b theirs; put c theirs; put z theirs", fault, func(t *testing.T, r Repo) {
+		bothWays(t, name, "put b theirs; put c theirs; put z theirs", fault, func(t *testing.T, r gitcli.Repo) {
 			before := state(t, r)
 			if err := mergeTheirs(t, r); err == nil || state(t, r) != before {
 				t.Errorf("after %v:\n%s\nbecame\n%s", err, before, state(t, r))
@@ -105,7 +107,7 @@ func TestAFailureLeavesAllAsItWas(t *testing.T) {
 
 func TestFilesAndFoldersChangePlaces(t *testing.T) {
 	const theirs = "git rm -q b; put b/c theirs; git mv a A; git commit -qm rename"
-	bothWays(t, "tracked", theirs, "touch a b; echo mine >x.secret", func(t *testing.T, r Repo) {
+	bothWays(t, "tracked", theirs, "touch a b; echo mine >x.secret", func(t *testing.T, r gitcli.Repo) {
 		if err := mergeTheirs(t, r); err != nil {
 			t.Fatal(err)
 		}
@@ -122,13 +124,13 @@ func TestAnEditToARenamedFileIsInTheWay(t *testing.T) {
 
 func TestFastForwardKeepsOtherEdits(t *testing.T) {
 	r := newRepo(t, "on theirs; put c c; on main; echo staged >a; git add a; echo more >>a; echo edited >b")
-	if err := r.FastForward("theirs"); err != nil {
+	if err := FastForward(r, "theirs"); err != nil {
 		t.Fatal(err)
 	}
 	if got := sh(t, r, "git status --porcelain; cat c"); got != "MM a\n M b\nc" {
 		t.Errorf("got %q", got)
 	}
-	if err := r.FastForward("HEAD~"); !errors.Is(err, ErrDiverged) {
+	if err := FastForward(r, "HEAD~"); !errors.Is(err, ErrDiverged) {
 		t.Errorf("going back gave %v", err)
 	}
 }
@@ -144,7 +146,7 @@ func TestALockThatStaysIsNamed(t *testing.T) {
 	t.Parallel()
 	r := newRepo(t, "on theirs; put c c; on main; put d d; touch .git/index.lock")
 	before := state(t, r)
-	locked, ok := errors.AsType[*LockedError](mergeTheirs(t, r))
+	locked, ok := errors.AsType[*gitcli.LockedError](mergeTheirs(t, r))
 	if !ok || state(t, r) != before {
 		t.Fatalf("got %v", locked)
 	}

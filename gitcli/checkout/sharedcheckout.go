@@ -1,4 +1,4 @@
-package gitcli
+package checkout
 
 import (
 	"bytes"
@@ -11,18 +11,20 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"swarmbox/gitcli"
 )
 
 // A sharedCheckout is one that a person works in. Its calls use a copy of the index.
 type sharedCheckout struct {
-	Repo
+	gitcli.Repo
 	gitDir string
 	copied fs.FileInfo // the index as it was then
 }
 
 func (m *Mover) open(dir string) (*sharedCheckout, error) {
 	c := &sharedCheckout{Repo: m.repo, gitDir: m.layout.GitDir}
-	c.index = filepath.Join(m.dir, "index")
+	c.Index = filepath.Join(m.dir, "index")
 	if dir == "" || dir == c.Dir {
 		return c, nil
 	}
@@ -34,18 +36,18 @@ func (m *Mover) open(dir string) (*sharedCheckout, error) {
 
 // plan fails if the checkout could not follow its branch. It reads the files of one that
 // is on another branch too: the time that this takes is what a move goes by.
-func (c *sharedCheckout) plan(from Tip, to string) error {
+func (c *sharedCheckout) plan(from gitcli.Tip, to string) error {
 	if err := c.copyIndex(); err != nil {
 		return err
 	}
 	if from.Checkout == "" {
-		_, _, _ = c.edits()
+		_, _, _ = edits(c.Repo)
 		return nil
 	}
-	if c.commandInProgress(c.gitDir) != "" {
+	if c.InProgress(c.gitDir) != "" {
 		return cmp.Or(c.CheckIdle(), ErrMoved)
 	}
-	_, err := c.planMove(from.Commit, to)
+	_, err := planMove(c.Repo, from.Commit, to)
 	return err
 }
 
@@ -58,13 +60,13 @@ func (c *sharedCheckout) copyIndex() error {
 	if c.copied, err = own.Stat(); err != nil {
 		return err
 	}
-	duplicate, err := os.OpenFile(c.index, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, c.copied.Mode())
+	duplicate, err := os.OpenFile(c.Index, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, c.copied.Mode())
 	if err != nil {
 		return err
 	}
 	_, err = io.Copy(duplicate, own)
 	// git compares the files that are as new as the index by their content.
-	return errors.Join(err, duplicate.Close(), os.Chtimes(c.index, time.Time{}, c.copied.ModTime()))
+	return errors.Join(err, duplicate.Close(), os.Chtimes(c.Index, time.Time{}, c.copied.ModTime()))
 }
 
 func (c *sharedCheckout) indexChanged() bool {
@@ -73,7 +75,7 @@ func (c *sharedCheckout) indexChanged() bool {
 }
 
 func (c *sharedCheckout) publishIndex() error {
-	return os.Rename(c.index, filepath.Join(c.gitDir, "index"))
+	return os.Rename(c.Index, filepath.Join(c.gitDir, "index"))
 }
 
 func (c *sharedCheckout) takeBack(from, to string) error {
@@ -89,18 +91,18 @@ func (c *sharedCheckout) takeBack(from, to string) error {
 	if err := c.copyIndex(); err != nil {
 		return err
 	}
-	unmoved, err := c.staged(to)
+	unmoved, err := staged(c.Repo, to)
 	if err != nil {
 		return err
 	}
 	if moved := without(files, unmoved); len(moved) > 0 {
-		_, err := c.run(joinNUL(moved),
+		_, err := c.Run(gitcli.JoinNUL(moved),
 			"--literal-pathspecs", "reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul", from)
 		if err != nil {
 			return err
 		}
 	}
-	theirs, err := c.staged(from)
+	theirs, err := staged(c.Repo, from)
 	if err != nil {
 		return err
 	}
@@ -110,7 +112,7 @@ func (c *sharedCheckout) takeBack(from, to string) error {
 			return err
 		}
 	}
-	missing, err := c.list("diff-files", "--name-only", "--diff-filter=D", "-z")
+	missing, err := c.List("diff-files", "--name-only", "--diff-filter=D", "-z")
 	if err != nil {
 		return err
 	}
@@ -120,7 +122,7 @@ func (c *sharedCheckout) takeBack(from, to string) error {
 		return update{repo: c.Repo}.fileOnPath(file) != "" || exists(filepath.Join(c.Dir, file))
 	})
 	if len(ours) > 0 {
-		if _, err := c.run(joinNUL(ours), "checkout-index", "--index", "-z", "--stdin"); err != nil {
+		if _, err := c.Run(gitcli.JoinNUL(ours), "checkout-index", "--index", "-z", "--stdin"); err != nil {
 			return err
 		}
 	}
@@ -144,14 +146,14 @@ func (c *sharedCheckout) removeIfWritten(file string, commits ...string) error {
 		}
 	}
 	for _, commit := range commits {
-		object, err := c.lookup(commit + ":" + file)
-		if err != nil && !errors.Is(err, ErrMissing) {
+		object, err := c.Lookup(commit + ":" + file)
+		if err != nil && !errors.Is(err, gitcli.ErrMissing) {
 			return err
 		}
 		if object.Type != "blob" {
 			continue
 		}
-		whole, err := c.command("cat-file", "--filters", commit+":"+file).Output()
+		whole, err := c.Command("cat-file", "--filters", commit+":"+file).Output()
 		if err != nil {
 			return err
 		}
@@ -169,6 +171,6 @@ func (c *sharedCheckout) removeEmptyFolders(dir string) {
 	}
 }
 
-func (r Repo) staged(head string) ([]string, error) {
-	return r.list("diff-index", "--cached", "--name-only", "--ignore-submodules=none", "-z", head, "--")
+func staged(r gitcli.Repo, head string) ([]string, error) {
+	return r.List("diff-index", "--cached", "--name-only", "--ignore-submodules=none", "-z", head, "--")
 }

@@ -1,4 +1,4 @@
-package gitcli
+package checkout
 
 import (
 	"bufio"
@@ -13,12 +13,14 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"swarmbox/gitcli"
 )
 
 // syncObjects makes all that a commit adds to its ancestor survive a power cut. By
 // default git syncs only its packs, and each agent's new objects are loose files.
 func (m *Mover) syncObjects(ancestor, commit string) error {
-	ids, err := m.repo.run("", "rev-list", "--objects", "--no-object-names", commit, "^"+ancestor)
+	ids, err := m.repo.Run("", "rev-list", "--objects", "--no-object-names", commit, "^"+ancestor)
 	if err != nil {
 		return err
 	}
@@ -65,9 +67,9 @@ func (l lockedRef) commit() error { return l.end("commit\n") }
 func (l lockedRef) abort() { _ = l.end("") } // it may have been committed
 
 // lockRef runs in the checkout, so that its HEAD is locked too and gets a reflog entry.
-func (m *Mover) lockRef(c *sharedCheckout, branch string, from Tip, to string) (lockedRef, error) {
+func (m *Mover) lockRef(c *sharedCheckout, branch string, from gitcli.Tip, to string) (lockedRef, error) {
 	var stderr bytes.Buffer
-	cmd := c.command("-c", "core.fsync=reference", "update-ref", "-m", "swarmbox: land", "--stdin")
+	cmd := c.Command("-c", "core.fsync=reference", "update-ref", "-m", "swarmbox: land", "--stdin")
 	cmd.Stderr = &stderr
 	stdin, errIn := cmd.StdinPipe()
 	stdout, errOut := cmd.StdoutPipe()
@@ -81,7 +83,7 @@ func (m *Mover) lockRef(c *sharedCheckout, branch string, from Tip, to string) (
 		_, sent := io.WriteString(stdin, command)
 		stdin.Close()
 		if err := cmd.Wait(); err != nil {
-			return &Error{"update-ref", cmd.ProcessState.ExitCode(), strings.TrimSpace(stderr.String())}
+			return &gitcli.Error{"update-ref", cmd.ProcessState.ExitCode(), strings.TrimSpace(stderr.String())}
 		}
 		return sent
 	}}
@@ -98,8 +100,8 @@ func (m *Mover) lockRef(c *sharedCheckout, branch string, from Tip, to string) (
 		}
 	}
 	err = cmp.Or(ref.end(""), io.ErrUnexpectedEOF)
-	if file := heldLock(err); file != "" {
-		err = &LockedError{file}
+	if file := gitcli.HeldLock(err); file != "" {
+		err = &gitcli.LockedError{file}
 	}
 	return ref, err
 }

@@ -1,9 +1,8 @@
-package gitcli
+package checkout
 
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -11,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"swarmbox/gitcli"
 )
 
 // An InTheWayError names the files whose content git does not hold, and which a
@@ -23,47 +24,39 @@ type InTheWayError struct {
 func (e *InTheWayError) Error() string {
 	var parts []string
 	if len(e.Uncommitted) > 0 {
-		parts = append(parts, "uncommitted changes are in the way: "+nameSome(e.Uncommitted))
+		parts = append(parts, "uncommitted changes are in the way: "+gitcli.NameSome(e.Uncommitted))
 	}
 	if len(e.Ignored) > 0 {
-		parts = append(parts, "ignored files would be overwritten: "+nameSome(e.Ignored))
+		parts = append(parts, "ignored files would be overwritten: "+gitcli.NameSome(e.Ignored))
 	}
 	return strings.Join(parts, "; ")
 }
 
-func nameSome(files []string) string {
-	const most = 10
-	if len(files) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(files[:most], ", "), len(files)-most)
-	}
-	return strings.Join(files, ", ")
-}
-
 // An update is the files that git may write or remove on the way to a commit.
 type update struct {
-	repo    Repo
+	repo    gitcli.Repo
 	tracked []string // those that the index has
 	added   []string // those that it lacks
 }
 
 // planMove is planUpdate for all the files that differ between HEAD, which is from, and to.
-func (r Repo) planMove(from, to string) (update, error) {
+func planMove(r gitcli.Repo, from, to string) (update, error) {
 	files, err := r.Touched(from, to)
 	if err != nil {
 		return update{}, err
 	}
-	return r.planUpdate(to, setOf(files), false)
+	return planUpdate(r, to, setOf(files), false)
 }
 
 // planUpdate lists the files in which the index differs from a commit, of those that may
 // be touched, and fails with an InTheWayError if git lacks the content of one. git makes
 // such a check too, but takes an ignored file for one that may go. If the index is then to
 // be committed, whatever is staged is in the way.
-func (r Repo) planUpdate(commit string, touched map[string]bool, committing bool) (update, error) {
+func planUpdate(r gitcli.Repo, commit string, touched map[string]bool, committing bool) (update, error) {
 	const absent, submodule = "000000", "160000"
 	u := update{repo: r}
-	staged, unstaged, errEdits := r.edits()
-	records, err := r.list("diff-index", "--cached", "--raw", "--ignore-submodules=none", "-z", commit, "--")
+	staged, unstaged, errEdits := edits(r)
+	records, err := r.List("diff-index", "--cached", "--raw", "--ignore-submodules=none", "-z", commit, "--")
 	if err := cmp.Or(errEdits, err); err != nil {
 		return u, err
 	}
@@ -98,8 +91,8 @@ func (r Repo) planUpdate(commit string, touched map[string]bool, committing bool
 }
 
 // edits returns the tracked files that have changes. It fails as CheckIdle if one has conflicts.
-func (r Repo) edits() (staged, unstaged map[string]bool, err error) {
-	entries, err := r.list("status", "--porcelain", "-z", "--no-renames", "-uno", "--ignore-submodules=dirty")
+func edits(r gitcli.Repo) (staged, unstaged map[string]bool, err error) {
+	entries, err := r.List("status", "--porcelain", "-z", "--no-renames", "-uno", "--ignore-submodules=dirty")
 	staged, unstaged = map[string]bool{}, map[string]bool{}
 	for _, entry := range entries {
 		state, file := entry[:2], entry[3:]
@@ -175,15 +168,15 @@ func (u update) stat(file string) fs.FileInfo {
 // those back.
 func (u update) apply(args ...string) error {
 	// A file whose time alone has changed would count as edited.
-	if _, err := u.repo.test("update-index", "--ignore-submodules", "--refresh"); err != nil {
+	if _, err := u.repo.Test("update-index", "--ignore-submodules", "--refresh"); err != nil {
 		return err
 	}
 	before := map[string]fs.FileInfo{}
 	for _, file := range slices.Concat(u.tracked, u.added) {
 		before[file] = u.stat(file)
 	}
-	err := u.repo.do(args...)
-	if _, ran := errors.AsType[*Error](err); !ran || exited(err, exitConflict) || refusedToStart(err) {
+	err := u.repo.Do(args...)
+	if _, ran := errors.AsType[*gitcli.Error](err); !ran || gitcli.Exited(err, gitcli.ExitConflict) || refusedToStart(err) {
 		return err
 	}
 	untouched := func(file string) bool {
@@ -194,7 +187,7 @@ func (u update) apply(args ...string) error {
 		_ = os.Remove(filepath.Join(u.repo.Dir, file)) // at worst it stays, as an untracked file
 	}
 	if written := slices.DeleteFunc(u.tracked, untouched); len(written) > 0 {
-		_, undone := u.repo.run(joinNUL(written), "checkout-index", "--force", "--index", "-z", "--stdin")
+		_, undone := u.repo.Run(gitcli.JoinNUL(written), "checkout-index", "--force", "--index", "-z", "--stdin")
 		return errors.Join(err, undone)
 	}
 	return err

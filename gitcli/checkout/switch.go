@@ -1,4 +1,4 @@
-package gitcli
+package checkout
 
 import (
 	"cmp"
@@ -8,23 +8,25 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"swarmbox/gitcli"
 )
 
 // A Worktree is a linked worktree that goes from one piece of work to another.
 // While it is open, no other process has it open.
 type Worktree struct {
-	repo   Repo
+	repo   gitcli.Repo
 	gitDir string
 }
 
 // OpenWorktree waits for any git that a killed process left at work there, and for any
 // other that holds a lock. It fails where git's files are read-only.
-func (r Repo) OpenWorktree(gitDir string) (*Worktree, error) {
+func OpenWorktree(r gitcli.Repo, gitDir string) (*Worktree, error) {
 	lock, err := os.OpenFile(filepath.Join(gitDir, "swarmbox-switch"), os.O_RDWR|os.O_CREATE, 0o666)
 	if err != nil {
 		return nil, err
 	}
-	r.held = lock
+	r.Held = lock
 	w := &Worktree{r.WithoutHooks(), gitDir}
 	if err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err == nil {
 		err = w.takeOver()
@@ -47,7 +49,7 @@ func (w *Worktree) takeOver() error {
 	if exists(mark) {
 		return ClearLocks(w.gitDir)
 	}
-	if err := retry(lockTimeout, func() error { return CheckUnlocked(w.gitDir) }); err != nil {
+	if err := retry(gitcli.LockTimeout, func() error { return CheckUnlocked(w.gitDir) }); err != nil {
 		return err
 	}
 	return os.WriteFile(mark, nil, 0o666)
@@ -57,7 +59,7 @@ func (w *Worktree) takeOver() error {
 func CheckUnlocked(gitDir string) error {
 	for _, name := range worktreeLocks {
 		if lock := filepath.Join(gitDir, name); exists(lock) {
-			return &LockedError{lock}
+			return &gitcli.LockedError{lock}
 		}
 	}
 	return nil
@@ -75,7 +77,7 @@ func ClearLocks(gitDir string) (err error) {
 // Close lets the next process have it.
 func (w *Worktree) Close() {
 	_ = os.Remove(filepath.Join(w.gitDir, openMark)) // or else the next to open it does
-	w.repo.held.Close()
+	w.repo.Held.Close()
 }
 
 // Contents are what a worktree holds.
@@ -101,7 +103,7 @@ var operationFiles = []string{
 
 // Look runs one git.
 func (w *Worktree) Look() (c Contents, err error) {
-	entries, err := w.repo.list("--no-optional-locks", "status", "--porcelain=v2", "--branch", "--no-ahead-behind",
+	entries, err := w.repo.List("--no-optional-locks", "status", "--porcelain=v2", "--branch", "--no-ahead-behind",
 		"--no-renames", "--untracked-files=all", "--ignored=matching", "--ignore-submodules=none", "-z")
 	for _, entry := range entries {
 		kind, rest, _ := strings.Cut(entry, " ")
@@ -131,7 +133,7 @@ func (w *Worktree) Look() (c Contents, err error) {
 
 // Untracked returns the files and whole folders that are neither tracked nor ignored.
 func (w *Worktree) Untracked() ([]string, error) {
-	return w.repo.list("ls-files", "--others", "--exclude-standard", "--directory", "--no-empty-directory", "-z")
+	return w.repo.List("ls-files", "--others", "--exclude-standard", "--directory", "--no-empty-directory", "-z")
 }
 
 // IsAt reports whether Switch to a snapshot would have nothing to do.
@@ -159,7 +161,7 @@ func (w *Worktree) Force(c Contents, to Snapshot) error {
 		}
 	}
 	// Before the checkout, which may change what is ignored.
-	if err := w.repo.do("clean", "--quiet", "--force", "-d"); err != nil {
+	if err := w.repo.Do("clean", "--quiet", "--force", "-d"); err != nil {
 		return err
 	}
 	return w.checkout("--force", to.Commit())
@@ -182,7 +184,7 @@ func (w *Worktree) Reset(branch, commit string, keep func(commit string) error) 
 	if err := w.Force(c, Snapshot{Head: commit}); err != nil || branch == "" {
 		return err
 	}
-	return w.repo.do("checkout", "--quiet", "--no-track", "-B", branch)
+	return w.repo.Do("checkout", "--quiet", "--no-track", "-B", branch)
 }
 
 func (w *Worktree) inSubmodule(path string, do func(*Worktree, Contents) error) error {
@@ -204,7 +206,7 @@ func (w *Worktree) inSubmodule(path string, do func(*Worktree, Contents) error) 
 }
 
 func (w *Worktree) checkout(how, commit string) error {
-	return w.repo.do("checkout", "--quiet", "--detach", "--no-recurse-submodules", how, commit, "--")
+	return w.repo.Do("checkout", "--quiet", "--detach", "--no-recurse-submodules", how, commit, "--")
 }
 
 // Commit returns the commit that keeps all of a snapshot reachable.

@@ -1,4 +1,4 @@
-package gitcli
+package checkout
 
 import (
 	"errors"
@@ -8,12 +8,9 @@ import (
 	"strings"
 	"syscall"
 	"time"
-)
 
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
-}
+	"swarmbox/gitcli"
+)
 
 // ErrMoved means that a branch, or its checkout, is no longer where it was.
 var ErrMoved = errors.New("the branch has moved")
@@ -25,13 +22,13 @@ var ErrMoved = errors.New("the branch has moved")
 // and has git set the ref, which is the commit point. Whatever a crash leaves before
 // that, Repair takes back.
 type Mover struct {
-	repo   Repo
-	layout Layout
+	repo   gitcli.Repo
+	layout gitcli.Layout
 	dir    string // its own files, among the repository's
 }
 
 // NewMover returns the Mover of the checkout whose top folder Dir is.
-func (r Repo) NewMover() (*Mover, error) {
+func NewMover(r gitcli.Repo) (*Mover, error) {
 	layout, err := r.Layout()
 	if err == nil {
 		layout.Common, err = filepath.EvalSymlinks(layout.Common) // as git gives the others
@@ -50,7 +47,7 @@ type journal struct{ Checkout, From, To string }
 
 // Move sets a branch to a commit, durably, if it still stands at from. Otherwise, or if the
 // error is an InTheWayError, an UnfinishedError or a LockedError, all is as it was.
-func (m *Mover) Move(branch string, from Tip, to string) error {
+func (m *Mover) Move(branch string, from gitcli.Tip, to string) error {
 	if err := m.syncObjects(from.Commit, to); err != nil {
 		return err
 	}
@@ -81,8 +78,8 @@ func (m *Mover) exclusively(do func() error) error {
 		return err
 	}
 	defer syscall.Flock(fd, syscall.LOCK_UN) // a filter may have left a server that inherited it
-	m.repo.held = lock
-	defer func() { m.repo.held = nil }()
+	m.repo.Held = lock
+	defer func() { m.repo.Held = nil }()
 	if err := m.repair(); err != nil {
 		return err
 	}
@@ -106,7 +103,7 @@ func retry(patience time.Duration, take func() error) error {
 
 // move has to allow for git's own commands, which lock the index and HEAD at different
 // times. Each gap is about as long as it takes to read the checkout.
-func (m *Mover) move(branch string, from Tip, to string) error {
+func (m *Mover) move(branch string, from gitcli.Tip, to string) error {
 	// If nobody has the branch out, our own index is locked, against a switch to it.
 	c, err := m.open(from.Checkout)
 	if err != nil {
@@ -154,7 +151,7 @@ func (m *Mover) moveFiles(c *sharedCheckout, j journal) error {
 	if err := m.writeJournal(j); err != nil {
 		return err
 	}
-	err := c.do(readTree(j.From, j.To)...)
+	err := c.Do(readTree(j.From, j.To)...)
 	if refusedToStart(err) {
 		return errors.Join(err, os.Remove(m.journalFile()))
 	}
@@ -165,7 +162,7 @@ func (m *Mover) moveFiles(c *sharedCheckout, j journal) error {
 }
 
 // unlessMoved returns ErrMoved if that is so, and otherwise cause.
-func (m *Mover) unlessMoved(branch string, was Tip, cause error) error {
+func (m *Mover) unlessMoved(branch string, was gitcli.Tip, cause error) error {
 	now, err := m.repo.Tip(branch)
 	if err == nil && now != was {
 		return ErrMoved
@@ -190,7 +187,7 @@ func (m *Mover) checkRebases(branch string) error {
 		for _, file := range []string{"rebase-merge/head-name", "rebase-merge/update-refs", "rebase-apply/head-name"} {
 			refs := readSmall(filepath.Join(gitDir, file))
 			if strings.Contains("\n"+refs, "\nrefs/heads/"+branch+"\n") {
-				return &UnfinishedError{Command: "rebase"}
+				return &gitcli.UnfinishedError{Command: "rebase"}
 			}
 		}
 	}

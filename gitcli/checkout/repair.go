@@ -1,4 +1,4 @@
-package gitcli
+package checkout
 
 import (
 	"encoding/json"
@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"swarmbox/gitcli"
 )
 
 // A Mover removes only the locks that it can prove are its own. Its lock on an index
@@ -33,7 +35,7 @@ func (m *Mover) lockIndex(gitDir string) error {
 	file, target := m.indexLock(gitDir)
 	err := retry(briefly, func() error { return os.Symlink(target, file) })
 	if errors.Is(err, fs.ErrExist) {
-		return &LockedError{file}
+		return &gitcli.LockedError{file}
 	}
 	return err
 }
@@ -89,6 +91,11 @@ func (m *Mover) clearRefLocks() error {
 	return err
 }
 
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
 func sameFile(a, b string) bool {
 	first, errFirst := os.Lstat(a)
 	second, errSecond := os.Lstat(b)
@@ -139,7 +146,7 @@ func (m *Mover) Find(branch, since string, lines ...string) (string, error) {
 		return "", err
 	}
 	tip, err := m.repo.Tip(branch)
-	if errors.Is(err, ErrMissing) {
+	if errors.Is(err, gitcli.ErrMissing) {
 		return "", nil
 	}
 	if err != nil {

@@ -1,4 +1,4 @@
-package gitcli
+package checkout
 
 import (
 	"errors"
@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"swarmbox/gitcli"
 )
 
 // A Snapshot is a worktree as someone left it.
@@ -42,15 +44,15 @@ func (w *Worktree) Save(c Contents, next string) (s Snapshot, err error) {
 			return s, err
 		}
 	}
-	r := w.repo.with("-c", "core.safecrlf=false", "-c", "core.splitIndex=false")
-	r.index = filepath.Join(w.gitDir, "swarmbox-index")
+	r := w.repo.With("-c", "core.safecrlf=false", "-c", "core.splitIndex=false")
+	r.Index = filepath.Join(w.gitDir, "swarmbox-index")
 	// git replaces an index and never writes into one, so a link serves as a copy.
 	// Without one, git reads every file again.
-	_ = os.Remove(r.index + ".lock")
-	_ = os.Remove(r.index)
-	defer os.Remove(r.index)
-	if os.Link(filepath.Join(w.gitDir, "index"), r.index) != nil {
-		_ = r.do("read-tree", "HEAD") // there may be no commit yet
+	_ = os.Remove(r.Index + ".lock")
+	_ = os.Remove(r.Index)
+	defer os.Remove(r.Index)
+	if os.Link(filepath.Join(w.gitDir, "index"), r.Index) != nil {
+		_ = r.Do("read-tree", "HEAD") // there may be no commit yet
 	}
 	parents := strings.Fields(c.Head)
 	for _, name := range []string{"MERGE_HEAD", "MERGE_AUTOSTASH", "rebase-merge/orig-head", "rebase-merge/autostash",
@@ -59,7 +61,7 @@ func (w *Worktree) Save(c Contents, next string) (s Snapshot, err error) {
 	}
 	if c.staged {
 		// It fails if there are conflicts, whose sides are in the other parents.
-		if staged, err := r.commitIndex("Save staged work", parents); err == nil {
+		if staged, err := commitIndex(r, "Save staged work", parents); err == nil {
 			parents = append(parents, staged)
 		}
 	}
@@ -67,41 +69,41 @@ func (w *Worktree) Save(c Contents, next string) (s Snapshot, err error) {
 	for _, nested := range c.Nested {
 		add = append(add, ":(exclude,literal)"+nested)
 	}
-	if err := r.do(add...); err != nil {
+	if err := r.Do(add...); err != nil {
 		return s, err
 	}
-	ignored, err := r.addInTheWay(next, c.Nested)
+	ignored, err := addInTheWay(r, next, c.Nested)
 	if err != nil || c.Clean() && !ignored {
 		return s, err
 	}
-	s.Files, err = r.commitIndex("Save uncommitted work", parents)
+	s.Files, err = commitIndex(r, "Save uncommitted work", parents)
 	return s, err
 }
 
 // addInTheWay stages the untracked files that a commit's would replace.
-func (r Repo) addInTheWay(commit string, except []string) (found bool, err error) {
-	added, err := r.list("diff-index", "--cached", "--name-only", "--diff-filter=DT", "-z", commit, "--")
+func addInTheWay(r gitcli.Repo, commit string, except []string) (found bool, err error) {
+	added, err := r.List("diff-index", "--cached", "--name-only", "--diff-filter=DT", "-z", commit, "--")
 	if err != nil {
 		return false, err
 	}
-	tracked, err := r.list("ls-files", "-z")
+	tracked, err := r.List("ls-files", "-z")
 	files := slices.DeleteFunc(update{repo: r, tracked: tracked, added: added}.untracked(), func(file string) bool {
 		return slices.ContainsFunc(except, func(dir string) bool { return strings.HasPrefix(file, dir) })
 	})
 	if len(files) == 0 || err != nil {
 		return false, err
 	}
-	_, err = r.run(joinNUL(files), "update-index", "--add", "--replace", "-z", "--stdin")
+	_, err = r.Run(gitcli.JoinNUL(files), "update-index", "--add", "--replace", "-z", "--stdin")
 	return true, err
 }
 
 // commitIndex makes a backup.
-func (r Repo) commitIndex(message string, parents []string) (string, error) {
-	tree, err := r.run("", "write-tree")
+func commitIndex(r gitcli.Repo, message string, parents []string) (string, error) {
+	tree, err := r.Run("", "write-tree")
 	if err != nil {
 		return "", err
 	}
-	return r.commitUnsigned(tree, message, parents...)
+	return r.CommitUnsigned(tree, message, parents...)
 }
 
 func (w *Worktree) readState(names []string) (map[string][]byte, error) {
@@ -137,7 +139,7 @@ func (w *Worktree) Reopen(s Snapshot) error {
 			return err
 		}
 	}
-	if err := w.repo.do("reset", "--quiet", "--no-recurse-submodules", s.Head, "--"); err != nil {
+	if err := w.repo.Do("reset", "--quiet", "--no-recurse-submodules", s.Head, "--"); err != nil {
 		return err
 	}
 	dir, err := os.OpenRoot(w.gitDir)
@@ -171,7 +173,7 @@ func ownRef(ref string) string { return "refs/worktree/" + strings.TrimPrefix(re
 
 // ShareRef finishes a Keep from another checkout. worktree is the name of the
 // folder in which the repository has that one's state.
-func (r Repo) ShareRef(worktree, ref, commit string) error {
+func ShareRef(r gitcli.Repo, worktree, ref, commit string) error {
 	if err := r.SetRef(ref, commit); err != nil {
 		return err
 	}
