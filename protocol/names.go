@@ -12,7 +12,7 @@ import (
 const (
 	// Extension ends the name of every handoff file.
 	Extension = ".handoff"
-	// BatchPrefix starts the name of every batch's folder.
+	// batchPrefix starts the name of every batch's folder.
 	batchPrefix = "batch_"
 	// DefaultPriority is the priority of ordinary work.
 	DefaultPriority = "50"
@@ -171,3 +171,30 @@ func Short(commit string) string { return commit[:min(len(commit), AbbreviationL
 const AbbreviationLength = 10
 
 func isDigits(s string) bool { return strings.Trim(s, "0123456789") == "" }
+
+// A role is an address. It may have several workers, each with a worktree, a queue
+// and an agent of its own. The first has the role's name, and the others are
+// named like coder@2.
+
+// WorkerName names a role's nth worker, counting from 1.
+func WorkerName(role string, n int) string {
+	if n == 1 {
+		return role
+	}
+	return role + "@" + strconv.Itoa(n)
+}
+
+// SplitWorker undoes WorkerName.
+func SplitWorker(name string) (role string, n int) {
+	role, number, _ := strings.Cut(name, "@")
+	if n, err := strconv.Atoi(number); err == nil && n > 1 {
+		return role, n
+	}
+	return name, 1
+}
+
+// RoleOf returns the role that a worker plays.
+func RoleOf(worker string) string {
+	role, _ := SplitWorker(worker)
+	return role
+}

@@ -29,16 +29,7 @@ type Outage struct {
 // WithLastWords joins a cause and a program's own words in one short line, which is
 // fit for a header and a terminal.
 func WithLastWords(cause, lastWords string) string {
-	const most = 300
-	words := []rune(strings.Join(strings.Fields(lastWords), " "))
-	text := strings.Join(strings.Fields(cause), " ")
-	switch {
-	case len(words) > most:
-		text += ": " + string(words[:most]) + "…"
-	case len(words) > 0:
-		text += ": " + string(words)
-	}
-	return Printable(text)
+	return Printable(strings.TrimSuffix(OneLine(cause)+": "+shorten(OneLine(lastWords), 300), ": "))
 }
 
 // Extend starts the next pause: until the reset if that lies ahead, and else for a

@@ -1,6 +1,9 @@
 package protocol
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // A Token starts a refusal. Prompts and scripts match on it.
 type Token string
@@ -82,6 +85,5 @@ func (f Faults) In(file string) error {
 	if len(f) == 0 {
 		return nil
 	}
-	list := f.String()
-	return fmt.Errorf("%s cannot be used:\n%s", file, list[:len(list)-1])
+	return fmt.Errorf("%s cannot be used:\n%s", file, strings.TrimSuffix(f.String(), "\n"))
 }

@@ -100,12 +100,26 @@ func Printable(s string) string {
 	}, s)
 }
 
-// Quote shows a value from a user's file inside a message.
-func Quote(s string) string {
-	if runes := []rune(s); len(runes) > 100 {
-		s = string(runes[:100]) + "…"
+// PrintableLines is Printable for text of several lines.
+func PrintableLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = Printable(strings.TrimSuffix(line, "\r"))
 	}
-	return "`" + Printable(s) + "`"
+	return strings.Join(lines, "\n")
+}
+
+// OneLine joins a text's words by single spaces.
+func OneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+// Quote shows a value from a user's file inside a message.
+func Quote(s string) string { return "`" + Printable(shorten(s, 100)) + "`" }
+
+func shorten(s string, most int) string {
+	if runes := []rune(s); len(runes) > most {
+		return string(runes[:most]) + "…"
+	}
+	return s
 }
 
 // ParseDuration reads a duration as Go writes them, or a whole number of days.

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/process"
 	"swarmbox/gitcli"
+	"swarmbox/protocol"
 )
 
 // A notice is one run of the command.
@@ -53,7 +53,7 @@ func (what notice) run(ctx context.Context) error {
 	cmd.Dir = what.dir
 	cmd.Stdout, cmd.Stderr = &output, &output
 	cmd.Env = append(gitcli.Environ(),
-		"SWARMBOX_EVENT="+what.event, "SWARMBOX_TASK="+what.task, "SWARMBOX_TEXT="+cli.PrintableLines(what.text))
+		"SWARMBOX_EVENT="+what.event, "SWARMBOX_TASK="+what.task, "SWARMBOX_TEXT="+protocol.PrintableLines(what.text))
 	status, err := process.RunGroup(ctx, cmd)
 	switch code := process.ExitCode(status); {
 	case ctx.Err() != nil:

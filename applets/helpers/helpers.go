@@ -3,7 +3,6 @@ package helpers
 
 import (
 	"maps"
-	"strings"
 	"time"
 
 	"swarmbox/applets/internal/agent"
@@ -99,7 +98,7 @@ func parseEnding(flags cli.Flags) (end agent.Ending, err error) {
 	}
 	for name, text := range texts {
 		if name == "fail" {
-			end.Failure = strings.Join(strings.Fields(*text), " ")
+			end.Failure = protocol.OneLine(*text)
 			err = protocol.CheckLine(end.Failure, protocol.MaxReason)
 		} else {
 			end.Action = protocol.Action(name)

@@ -54,7 +54,7 @@ func (r *report) end(status, text string) error {
 func (r *report) print(text string) error {
 	isSpecial := func(c rune) bool { return c < ' ' && c != '\n' || c > '~' }
 	if strings.ContainsFunc(text, isSpecial) && cli.IsTerminal(r.env.Stdout) {
-		text = cli.PrintableLines(text)
+		text = protocol.PrintableLines(text)
 	}
 	_, err := io.WriteString(r.env.Stdout, text)
 	return err

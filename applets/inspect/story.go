@@ -197,7 +197,7 @@ func (st *story) page(now time.Time, room int, painter cli.Painter) []string {
 
 // indented keeps the spacing of a user's text, which may be code.
 func indented(indent, text string) (lines []string) {
-	for line := range strings.Lines(cli.PrintableLines(strings.ReplaceAll(text, "\t", "    "))) {
+	for line := range strings.Lines(protocol.PrintableLines(strings.ReplaceAll(text, "\t", "    "))) {
 		lines = append(lines, strings.TrimRight(indent+line, " \n"))
 	}
 	return lines

@@ -162,7 +162,7 @@ func stateCell(s task.Status) cli.Cell {
 func whereOrWhy(s task.Status) string {
 	switch {
 	case s.Cause != "" || s.State.Ended():
-		return strings.Join(strings.Fields(s.Cause), " ")
+		return protocol.OneLine(s.Cause)
 	case s.State == task.Blocked:
 		return "about to start"
 	case s.Stage == history.Queued:

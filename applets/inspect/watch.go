@@ -115,7 +115,7 @@ func needLines(stalls []health.Finding, most, room int, painter cli.Painter) []s
 	}
 	lines := []string{painter.Paint(cli.Red, heading)}
 	for _, f := range stalls[:min(len(stalls), most)] {
-		text := protocol.Printable(strings.Join(strings.Fields(f.Text()), " "))
+		text := protocol.Printable(protocol.OneLine(f.Text()))
 		lines = append(lines, cli.Clip("! "+text, room), "    "+painter.Paint(cli.Cyan, protocol.Printable(f.Remedy)))
 	}
 	return lines

@@ -236,7 +236,7 @@ func (l *launch) prepare() error {
 	if err != nil {
 		return err
 	}
-	return setup.RecordBranch(l.Root, branch)
+	return setup.RecordBranch(l.Project, branch)
 }
 
 func (l *launch) readyWorktrees() error {

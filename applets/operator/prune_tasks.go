@@ -2,9 +2,7 @@ package operator
 
 import (
 	"cmp"
-	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"swarmbox/gitcli"
@@ -46,7 +44,7 @@ func findLeftovers(proj *project.Project, before time.Time) (old leftovers, err 
 		expired[s.Ref()] = isOld
 		expired[s.BaseRef()] = isOld
 		if s.Check != nil && !isOld {
-			checksKept = append(checksKept, path.Base(s.Check.Log))
+			checksKept = append(checksKept, s.Check.Log)
 		}
 		for _, step := range s.Steps {
 			if !isOver {
@@ -61,26 +59,14 @@ func findLeftovers(proj *project.Project, before time.Time) (old leftovers, err 
 	}
 	old.logs = map[string][]string{}
 	err = queue.Each(proj, func(q *queue.Queue) error {
-		work, errWork := worklog.Old(q, before, workKept)
-		checks, errChecks := oldCheckLogs(q, before, checksKept)
-		old.logs[q.Worktree] = append(work, checks...)
-		return cmp.Or(errWork, errChecks)
+		keep := slices.Clone(checksKept)
+		for _, id := range workKept {
+			keep = append(keep, worklog.ReceiptOf(q, id).Log)
+		}
+		old.logs[q.Worktree], err = worklog.Old(q, before, keep)
+		return err
 	})
 	return old, err
-}
-
-func oldCheckLogs(q *queue.Queue, before time.Time, keep []string) (files []string, err error) {
-	const dir = "checks"
-	names, err := q.Dir.List(dir)
-	for _, name := range names {
-		if !strings.Contains(name, ".log") || slices.Contains(keep, strings.TrimSuffix(name, ".1")) {
-			continue
-		}
-		if info, err := q.Dir.Stat(path.Join(dir, name)); err == nil && info.ModTime().Before(before) {
-			files = append(files, path.Join(dir, name))
-		}
-	}
-	return files, err
 }
 
 func (old leftovers) remove(proj *project.Project) error {

@@ -83,7 +83,8 @@ func (m *Mover) lockRef(c *sharedCheckout, branch string, from gitcli.Tip, to st
 		_, sent := io.WriteString(stdin, command)
 		stdin.Close()
 		if err := cmd.Wait(); err != nil {
-			return &gitcli.Error{"update-ref", cmd.ProcessState.ExitCode(), strings.TrimSpace(stderr.String())}
+			return &gitcli.Error{Command: "update-ref", Code: cmd.ProcessState.ExitCode(),
+				Output: strings.TrimSpace(stderr.String())}
 		}
 		return sent
 	}}
@@ -101,7 +102,7 @@ func (m *Mover) lockRef(c *sharedCheckout, branch string, from gitcli.Tip, to st
 	}
 	err = cmp.Or(ref.end(""), io.ErrUnexpectedEOF)
 	if file := gitcli.HeldLock(err); file != "" {
-		err = &gitcli.LockedError{file}
+		err = &gitcli.LockedError{File: file}
 	}
 	return ref, err
 }

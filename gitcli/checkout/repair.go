@@ -35,7 +35,7 @@ func (m *Mover) lockIndex(gitDir string) error {
 	file, target := m.indexLock(gitDir)
 	err := retry(briefly, func() error { return os.Symlink(target, file) })
 	if errors.Is(err, fs.ErrExist) {
-		return &gitcli.LockedError{file}
+		return &gitcli.LockedError{File: file}
 	}
 	return err
 }

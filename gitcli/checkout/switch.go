@@ -59,7 +59,7 @@ func (w *Worktree) takeOver() error {
 func CheckUnlocked(gitDir string) error {
 	for _, name := range worktreeLocks {
 		if lock := filepath.Join(gitDir, name); exists(lock) {
-			return &gitcli.LockedError{lock}
+			return &gitcli.LockedError{File: lock}
 		}
 	}
 	return nil

@@ -161,12 +161,9 @@ func (c *Courier) Deliver(stop func() bool) (more bool) {
 }
 
 func (c *Courier) list(box *outbox) error {
-	q, err := queue.Open(c.Project, box.worktree)
-	if err != nil {
-		return err
-	}
-	defer q.Close()
-	names, err := q.Handoffs(queue.OutboxDir)
+	names, err := queue.Ask(c.Project, box.worktree, func(q *queue.Queue) ([]string, error) {
+		return q.Handoffs(queue.OutboxDir)
+	})
 	if err != nil {
 		return err
 	}

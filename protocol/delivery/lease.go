@@ -164,7 +164,7 @@ func (l *Lease) record() []byte {
 // Renew beats once and says why mail is stuck, if it is. It fails, and the lease
 // is let go, if the queue was replaced or another machine has taken it over.
 func (l *Lease) Renew(p *project.Project, blocked string) error {
-	if err := l.beat(p, blocked); err != nil {
+	if err := queue.With(p, l.Worktree, func(q *queue.Queue) error { return l.beat(q, blocked) }); err != nil {
 		l.drop()
 		return err
 	}
@@ -173,12 +173,7 @@ func (l *Lease) Renew(p *project.Project, blocked string) error {
 	return nil
 }
 
-func (l *Lease) beat(p *project.Project, blocked string) error {
-	q, err := queue.Open(p, l.Worktree)
-	if err != nil {
-		return err
-	}
-	defer q.Close()
+func (l *Lease) beat(q *queue.Queue, blocked string) error {
 	if !l.lock.Intact() {
 		return fmt.Errorf("%s was removed", q.Dir.Path(leaseFile))
 	}

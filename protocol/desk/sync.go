@@ -17,12 +17,7 @@ import (
 func (d *Desk) routeQueued(only []string) {
 	isNamed := func(name string) bool { return slices.Contains(only, name) }
 	for _, worktree := range d.project.Worktrees() {
-		q, err := queue.Open(d.project, worktree)
-		if err != nil {
-			continue
-		}
-		items, _ := task.QueuedIn(q)
-		q.Close()
+		items, _ := queue.Ask(d.project, worktree, task.QueuedIn)
 		for _, item := range items {
 			wanted := only == nil || slices.ContainsFunc(item.Tasks(), isNamed)
 			whole := bytes.HasSuffix(item.Body, []byte("\n"))

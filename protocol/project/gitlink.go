@@ -46,11 +46,10 @@ func mainWorktree(worktree string) string {
 
 // ownGitDir is where this project's repository keeps a worktree's state, or "".
 func (p *Project) ownGitDir(name string) string {
-	dir := filepath.Join(p.Root, ".git", "worktrees", name)
-	if _, err := os.Stat(dir); p.Root == "" || err != nil {
-		return ""
+	if dir := filepath.Join(p.Root, ".git", "worktrees", name); p.Root != "" && Exists(dir) {
+		return dir
 	}
-	return dir
+	return ""
 }
 
 // CheckLink fails if git, run in the worktree, would act on another project's

@@ -160,15 +160,14 @@ func (p *Project) Socket() string {
 	}
 	data, _ := ReadConfig(RuntimeFile(p.Root, socketFile))
 	recorded := strings.TrimRight(string(data), "\r\n")
-	if _, err := os.Stat(recorded); err == nil && (!p.Moved || p.hasRunningAgent()) {
+	if Exists(recorded) && (!p.Moved || p.hasRunningAgent()) {
 		return recorded
 	}
 	// The file is shared between machines, and their sockets are not.
-	own := OwnSocket(p.Root)
-	if _, err := os.Stat(own); err != nil {
-		return ""
+	if own := OwnSocket(p.Root); Exists(own) {
+		return own
 	}
-	return own
+	return ""
 }
 
 func (p *Project) hasRunningAgent() bool {

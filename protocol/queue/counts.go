@@ -27,11 +27,7 @@ const (
 )
 
 func (q *Queue) completedVersion() string {
-	info, err := q.Dir.Stat(CompletedDir)
-	if err != nil {
-		return "none"
-	}
-	return strconv.FormatInt(info.ModTime().UnixNano(), 10)
+	return strconv.FormatInt(q.Dir.Modified(CompletedDir).UnixNano(), 10)
 }
 
 // Counts returns the stored count if it is current, and otherwise a recount.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"swarmbox/protocol"
@@ -44,10 +43,7 @@ func (q *Queue) Reject(file string, cause error) (string, error) {
 	if err := q.Dir.Write(to+causeExtension, fmt.Appendln(nil, cause), 0); err != nil {
 		return "", err
 	}
-	if err := q.Dir.Rename(file, to); err != nil {
-		return "", err
-	}
-	return q.Dir.Path(to), q.Dir.Sync(FailedDir)
+	return q.Dir.Path(to), q.Dir.Move(file, to)
 }
 
 // FailedBefore reports whether a handoff of that name was rejected and then put
@@ -87,9 +83,9 @@ func (q *Queue) rejected() (all []Rejected, err error) {
 	}
 	for name := range inOrder(names) {
 		file := path.Join(FailedDir, name)
-		r := Rejected{Path: q.Dir.Path(file), Cause: "no cause was recorded", At: q.modified(file)}
+		r := Rejected{Path: q.Dir.Path(file), Cause: "no cause was recorded", At: q.Dir.Modified(file)}
 		if cause, info, err := q.Dir.Read(file+causeExtension, MaxCopy); err == nil {
-			r.Cause = strings.Join(strings.Fields(string(cause)), " ")
+			r.Cause = protocol.OneLine(string(cause))
 			r.At = info.ModTime()
 		}
 		if r.Item, err = q.LoadSound(file, IgnoreDamage); err != nil {

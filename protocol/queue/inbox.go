@@ -2,8 +2,10 @@ package queue
 
 import (
 	"cmp"
+	"path"
 	"strconv"
 	"strings"
+	"time"
 
 	"swarmbox/protocol"
 	"swarmbox/protocol/safedir"
@@ -100,4 +102,83 @@ func (in *Inbox) Requeue(w *Work) error {
 		_ = in.Dir.Remove(w.File) // an empty batch does no harm
 	}
 	return err
+}
+
+// restamp stamps files where they stand, so that each is always in exactly one
+// place. All are written before any is replaced, so a full disk changes none.
+func (in *Inbox) restamp(items []*Item, stamp func(*protocol.Handoff)) error {
+	tmp := func(i int) string { return path.Join(inboxTmpDir, strconv.Itoa(i)) }
+	err := safedir.Parallel(len(items), func(i int) (err error) {
+		stamp(items[i].Handoff)
+		whole := items[i].Clone()
+		if whole.Body, err = items[i].Payload(); err != nil {
+			return err
+		}
+		return in.Dir.Write(tmp(i), whole.Bytes(), items[i].Mode)
+	})
+	if err == nil {
+		err = safedir.Parallel(len(items), func(i int) error { return in.Dir.Rename(tmp(i), items[i].File) })
+	}
+	if err != nil {
+		in.sweepTmp()
+	}
+	return err
+}
+
+// sweepTmp empties inbox/tmp, where only the holder of the lock writes.
+func (in *Inbox) sweepTmp() { in.Dir.Sweep(inboxTmpDir, func(string) bool { return true }) }
+
+// move takes files to another folder, durably, and updates their paths.
+func (in *Inbox) move(items []*Item, dir string) error {
+	for _, item := range items {
+		to, err := in.freeName(dir, item.Name())
+		if err != nil {
+			return err
+		}
+		if err := in.Dir.Rename(item.File, to); err != nil {
+			return err
+		}
+		item.File, item.Path = to, in.Dir.Path(to)
+	}
+	return in.Dir.Sync(dir)
+}
+
+// advance stamps files and moves them to dir.
+func (in *Inbox) advance(items []*Item, dir string, stamp func(*protocol.Handoff)) error {
+	if err := in.restamp(items, stamp); err != nil {
+		return err
+	}
+	return in.move(items, dir)
+}
+
+// PutBehind is Requeue for work that is to wait behind all other mail, also what
+// comes later. Cut short, it leaves some of the work waiting in its old place.
+func (in *Inbox) PutBehind(w *Work, now time.Time) error {
+	if err := in.Requeue(w); err != nil {
+		return err
+	}
+	for _, item := range w.Items {
+		to, err := in.freeName(NewDir, protocol.LaterName(item.Name(), now))
+		if err != nil {
+			return err
+		}
+		if err := in.Dir.Rename(item.File, to); err != nil {
+			return err
+		}
+	}
+	in.Dir.Ring(DaemonBell) // the worker is free for other mail
+	return nil
+}
+
+// OnlyBehind returns when the role's next work was put behind the rest, if only such work is
+// left. Otherwise it returns the zero time.
+func (q *Queue) OnlyBehind(role string) (first time.Time, err error) {
+	mail, err := q.Mail(role)
+	if mail.Current != "" {
+		return time.Time{}, err
+	}
+	for name := range inOrder(mail.Waiting) {
+		return protocol.PutBehindAt(name), nil
+	}
+	return time.Time{}, err
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"swarmbox/protocol"
 	"swarmbox/protocol/safedir"
 )
 
@@ -34,7 +35,7 @@ func (q *Queue) Inspect() (*State, error) {
 	queued, errOutbox := q.Handoffs(OutboxDir)
 	s.Outbox = len(queued)
 	if s.Outbox > 0 {
-		s.OutboxSince = q.modified(path.Join(OutboxDir, slices.Min(queued)))
+		s.OutboxSince = q.Dir.Modified(path.Join(OutboxDir, slices.Min(queued)))
 	}
 	var errs [4]error
 	s.Waiting, errs[0] = q.waiting(CollectDamage(&s.Damaged))
@@ -42,7 +43,7 @@ func (q *Queue) Inspect() (*State, error) {
 		if len(names) == 0 {
 			continue
 		}
-		s.WaitingFrom[role] = q.modified(path.Join(NewDir, slices.Min(names)))
+		s.WaitingFrom[role] = q.Dir.Modified(path.Join(NewDir, slices.Min(names)))
 		if len(q.Residents) == 1 {
 			for range q.each(NewDir, slices.Values(names[:min(len(names), sample)]), CollectDamage(&s.Damaged)) {
 			}
@@ -80,9 +81,24 @@ func (s *State) WorkOf(role string) []*Work {
 	return slices.DeleteFunc(slices.Clone(s.InProcess), func(w *Work) bool { return w.Role != role })
 }
 
-func (q *Queue) modified(name string) time.Time {
-	if info, err := q.Dir.Stat(name); err == nil {
-		return info.ModTime()
+// InUse returns the ids of the handoffs whose files prune must keep: a delivery that may be
+// retried, the forward of current work, or a send that was killed.
+func (q *Queue) InUse() (ids []string, err error) {
+	dirs := []string{OutboxDir, FailedDir, outboxTmpDir}
+	for _, role := range q.Residents {
+		dirs = append(dirs, RoleFile(role, ""))
 	}
-	return time.Time{}
+	for _, dir := range dirs {
+		names, err := q.Dir.List(dir)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			// Marks and receipts put their own words before the name, without underscores.
+			if id := protocol.IDOf(name); id != "" {
+				ids = append(ids, id)
+			}
+		}
+	}
+	return ids, nil
 }

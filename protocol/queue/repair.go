@@ -29,7 +29,7 @@ func (q *Queue) Repairs(s *State, roles config.Roles) (repairs []Repair) {
 		repairs = append(repairs, Repair{
 			Problem: fmt.Sprintf("%s: %s (%v)", problem, q.Dir.Path(name), cause),
 			Action:  "move it to failed/",
-			Since:   q.modified(name),
+			Since:   q.Dir.Modified(name),
 			mend:    func(in *Inbox) error { return in.MoveAside(name, &safedir.Damage{Cause: cause}) },
 		})
 	}

@@ -6,6 +6,9 @@ package rolestate
 
 import (
 	"encoding/json"
+	"errors"
+	"io/fs"
+	"path"
 
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
@@ -68,3 +71,35 @@ func (f Files) WakeReport() (report protocol.WakeReport) {
 	_, _ = f.dir.ReadJSON(f.file(wakeFile), queue.MaxCopy, &report) // none, or half written: nothing to report
 	return report
 }
+
+// BackupsDir has an empty file, named after the commit, for each backup that a
+// helper could not put among the repository's shared refs.
+const BackupsDir = "backups"
+
+const memosDir = "worktree"
+
+const maxMemo = 256 << 20 // one may hold a copy of git's index
+
+// Remember durably stores something about a role's worktree, or for nil forgets it.
+// Callers take turns.
+func (f Files) Remember(name string, memo any) error {
+	file := f.file(path.Join(memosDir, name))
+	if memo == nil {
+		return f.dir.Remove(file)
+	}
+	return f.dir.StoreJSON(file, memo)
+}
+
+// Recall reads what Remember stored. If there is nothing sound, memo stays as it is.
+func (f Files) Recall(name string, memo any) error {
+	data, _, err := f.dir.Read(f.file(path.Join(memosDir, name)), maxMemo)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	_ = json.Unmarshal(data, memo)
+	return nil
+}
+
+// PutDownMemo names the memo of the unfinished work on a task, which was given to
+// a role at those commits.
+func PutDownMemo(task, run, head, base string) string { return protocol.Digest(task, run, head, base) }

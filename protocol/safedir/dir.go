@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // A Dir is an open folder. The names that its methods take are relative to it.
@@ -76,6 +77,14 @@ func (d Dir) Sub(name string) (Dir, error) {
 func (d Dir) Stat(name string) (fs.FileInfo, error) {
 	info, err := d.root.Lstat(name)
 	return info, d.explain("look for", name, err)
+}
+
+// Modified returns when a file was last written, or the zero time.
+func (d Dir) Modified(name string) time.Time {
+	if info, err := d.Stat(name); err == nil {
+		return info.ModTime()
+	}
+	return time.Time{}
 }
 
 // Exists reports whether anything has that name.

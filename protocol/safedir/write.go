@@ -67,12 +67,12 @@ func (d Dir) WriteUnsynced(name string, data []byte) error {
 
 // Replace swaps a file's content in one step, for readers that take no lock.
 func (d Dir) Replace(name string, data []byte) error {
-	return d.replace(name, ownTmp(name), data, true)
+	return d.putInPlace(ownTmp(name), name, d.Write(ownTmp(name), data, 0))
 }
 
 // ReplaceUnsynced is Replace for a file that a power cut may empty without harm.
 func (d Dir) ReplaceUnsynced(name string, data []byte) error {
-	return d.replace(name, ownTmp(name), data, false)
+	return d.putInPlace(ownTmp(name), name, d.WriteUnsynced(ownTmp(name), data))
 }
 
 // ownTmp differs between processes, which may replace the same file with no lock.
@@ -85,17 +85,21 @@ func (d Dir) ReplaceJSON(name string, value any) error {
 	if err != nil {
 		return err
 	}
-	return d.replace(name, name+TmpExtension, append(data, '\n'), true)
+	return d.putInPlace(name+TmpExtension, name, d.Write(name+TmpExtension, append(data, '\n'), 0))
 }
 
-func (d Dir) replace(name, tmp string, data []byte, synced bool) (err error) {
-	if synced {
-		err = d.Write(tmp, data, 0)
-	} else {
-		err = d.WriteUnsynced(tmp, data)
-	}
-	if err != nil {
+// StoreJSON is ReplaceJSON for a file whose name must survive a power cut too.
+func (d Dir) StoreJSON(name string, value any) error {
+	if err := d.ReplaceJSON(name, value); err != nil {
 		return err
+	}
+	return d.Sync(path.Dir(name))
+}
+
+// putInPlace renames a temporary file, unless writing it has failed.
+func (d Dir) putInPlace(tmp, name string, written error) error {
+	if written != nil {
+		return written
 	}
 	if err := d.Rename(tmp, name); err != nil {
 		return errors.Join(err, d.Remove(tmp))
@@ -152,6 +156,14 @@ func (d Dir) withParent(name string, step func() error) error {
 // Rename moves a file or a folder in one step.
 func (d Dir) Rename(from, to string) error {
 	return d.explain("move a file to", to, d.withParent(to, func() error { return d.root.Rename(from, to) }))
+}
+
+// Move is a Rename that survives a power cut.
+func (d Dir) Move(from, to string) error {
+	if err := d.Rename(from, to); err != nil {
+		return err
+	}
+	return d.Sync(path.Dir(to))
 }
 
 // MoveTo moves a file from a folder here to the same folder in another Dir, in

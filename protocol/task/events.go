@@ -36,20 +36,14 @@ func (s Store) announce(r *Record) error {
 	}
 	// Named after the step, so that a repeat replaces it, and events sort by age.
 	name := fmt.Sprintf("%d-%s-%s", r.Last().At.UnixMilli(), event.State, fileName(r.Name))
-	if err := s.root.Dir.ReplaceJSON(path.Join(eventsDir, name), event); err != nil {
-		return err
-	}
-	return s.root.Dir.Sync(eventsDir)
+	return s.root.Dir.StoreJSON(path.Join(eventsDir, name), event)
 }
 
 // Events returns the stored events, the oldest first. Each stays until it is forgotten,
 // so a crash may repeat an event and cannot lose one.
-func Events(p *project.Project) (events []Event, err error) {
-	rd, err := newReader(p)
-	if err != nil {
-		return nil, err
-	}
-	defer rd.close()
+func Events(p *project.Project) ([]Event, error) { return read(p, (*Reader).events) }
+
+func (rd *Reader) events() (events []Event, err error) {
 	names, err := rd.list(eventsDir)
 	slices.Sort(names)
 	for _, name := range names {

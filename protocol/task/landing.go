@@ -3,8 +3,10 @@ package task
 import (
 	"cmp"
 	"errors"
+	"io/fs"
 	"slices"
 	"strings"
+	"time"
 
 	"swarmbox/protocol"
 	"swarmbox/protocol/project"
@@ -42,7 +44,7 @@ func (r *Record) Change() Change {
 
 // WaitingToLand returns the changes of the tasks that wait to land, the longest waiting first.
 func WaitingToLand(p *project.Project) (changes []Change, err error) {
-	records, err := readOpen(p)
+	records, err := read(p, (*Reader).openRecords)
 	records = slices.DeleteFunc(records, func(r *Record) bool { return !r.WaitsToLand() })
 	slices.SortFunc(records, func(a, b *Record) int {
 		return cmp.Or(a.Last().At.Compare(b.Last().At), strings.Compare(a.Last().ID, b.Last().ID))
@@ -86,3 +88,54 @@ type Outcome struct {
 
 // ErrWithdrawn means that a task has stopped waiting to land.
 var ErrWithdrawn = errors.New("the task no longer waits to land")
+
+// A Stall is why tasks cannot land, through no fault of theirs.
+type Stall struct {
+	Tasks  []string  `json:"tasks"` // none, if it was the trial on the tip that failed
+	Cause  string    `json:"cause"`
+	Remedy string    `json:"remedy"`
+	Since  time.Time `json:"since"`
+}
+
+const (
+	stallsFile = "tasks/stalls.json"
+	retryFile  = "tasks/stalls.retry" // stallsFile is renamed to this when the person asks for another try
+)
+
+// ReportStalls replaces what Stalls returns.
+func ReportStalls(p *project.Project, stalls []Stall) error {
+	return inRoot(p, func(dir safedir.Dir) error {
+		if len(stalls) == 0 {
+			return dir.Remove(stallsFile)
+		}
+		return dir.ReplaceJSON(stallsFile, stalls)
+	})
+}
+
+// Stalls returns what the lander last reported.
+func Stalls(p *project.Project) (stalls []Stall) {
+	_ = inRoot(p, func(dir safedir.Dir) error { // most often there is no such file
+		_, err := dir.ReadJSON(stallsFile, maxRecord, &stalls)
+		return err
+	})
+	return stalls
+}
+
+// RetryLanding has the lander start afresh, and reports whether it was stalled.
+func RetryLanding(p *project.Project) (stalled bool, err error) {
+	err = queue.With(p, p.Root, func(q *queue.Queue) error { return q.Dir.Rename(stallsFile, retryFile) })
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// TakeRetry reports whether RetryLanding has been called since it was last asked.
+func TakeRetry(p *project.Project) (asked bool) {
+	_ = inRoot(p, func(dir safedir.Dir) error { // or else the next call finds it
+		there, err := dir.Exists(retryFile)
+		asked = there && dir.Remove(retryFile) == nil
+		return err
+	})
+	return asked
+}

@@ -31,12 +31,15 @@ type Reader struct {
 	heldAt map[string]string  // what heldTask said, by role
 }
 
-func newReader(p *project.Project) (*Reader, error) {
+// read opens the root's queue, if there is one yet, for as long as do needs it.
+func read[T any](p *project.Project, do func(*Reader) (T, error)) (none T, err error) {
 	root, err := queue.Open(p, p.Root)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+	if err == nil {
+		defer root.Close()
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return none, err
 	}
-	return NewStore(p, root).Reader(), nil
+	return do(NewStore(p, root).Reader())
 }
 
 // Reader returns a Reader that has yet to look at the mail.
@@ -55,21 +58,13 @@ func (rd *Reader) Open() ([]Status, *Mail, error) {
 	return statuses, rd.mail, err
 }
 
-func (rd *Reader) close() {
-	if rd.root != nil {
-		rd.root.Close()
-	}
-}
-
 // Read returns every task that can still change or be retried. Of the finished and cancelled
 // ones it adds the latest, as many as ended says.
 func Read(p *project.Project, ended int) (Board, error) {
-	rd, err := newReader(p)
-	if err != nil {
-		return Board{}, err
-	}
-	defer rd.close()
-	var board Board
+	return read(p, func(rd *Reader) (Board, error) { return rd.board(ended) })
+}
+
+func (rd *Reader) board(ended int) (board Board, err error) {
 	records, err := rd.openRecords()
 	if err != nil {
 		return board, err
@@ -88,11 +83,11 @@ func Read(p *project.Project, ended int) (Board, error) {
 		return board, err
 	}
 	records = append(records, over...)
-	settings, _ := p.Settings(p.Root) // doctor and status name a fault in them
+	settings, _ := rd.project.Settings(rd.project.Root) // doctor and status name a fault in them
 	if len(records) == 0 && settings.Chain.Roles == nil {
 		return board, nil
 	}
-	rd.mail = ReadMail(p)
+	rd.mail = ReadMail(rd.project)
 	older, err := rd.unrecorded(records, settings.Chain)
 	if err != nil {
 		return board, err
@@ -203,20 +198,19 @@ func (rd *Reader) Status(name string) (*Status, error) {
 
 // Find returns how one task stands, or nil if there is no such task.
 func Find(p *project.Project, name string) (*Status, error) {
-	rd, err := newReader(p)
-	if err != nil {
-		return nil, err
-	}
-	defer rd.close()
+	return read(p, func(rd *Reader) (*Status, error) { return rd.find(name) })
+}
+
+func (rd *Reader) find(name string) (*Status, error) {
 	if s, err := rd.Status(name); s != nil || err != nil {
 		return s, err
 	}
 	// It is still in an outbox, or some other program has delivered its mail.
-	settings, err := p.Settings(p.Root)
+	settings, err := rd.project.Settings(rd.project.Root)
 	if err != nil || settings.Chain.Roles == nil {
 		return nil, err
 	}
-	rd.mail = ReadMail(p)
+	rd.mail = ReadMail(rd.project)
 	records := []*Record{{Name: name}}
 	if rd.mail.Unrouted(records[0]) == nil {
 		if records, err = fromHistory(rd.mail, settings.Chain, name); err != nil {
@@ -234,7 +228,7 @@ func Find(p *project.Project, name string) (*Status, error) {
 // MailInUse returns the ids of the handoffs that open tasks' states depend on, which prune
 // must keep.
 func MailInUse(p *project.Project) (ids []string, err error) {
-	records, err := readOpen(p)
+	records, err := read(p, (*Reader).openRecords)
 	for _, r := range records {
 		ids = append(ids, r.Last().ID)
 	}

@@ -97,9 +97,6 @@ func (s Store) latest(dir string, names []string, n int) []string {
 	if n < 0 || n >= len(names) {
 		return names
 	}
-	if n == 0 {
-		return nil
-	}
 	folder, err := s.root.Dir.OpenFile(dir, os.O_RDONLY)
 	if err != nil {
 		return names[:n] // reading them reports the cause
@@ -133,10 +130,7 @@ func (s Store) Save(r *Record) error {
 	if err := s.announce(r); err != nil {
 		return err
 	}
-	if err := s.root.Dir.ReplaceJSON(path.Join(openDir, fileName(r.Name)), r); err != nil {
-		return err
-	}
-	return s.Flush()
+	return s.root.Dir.StoreJSON(path.Join(openDir, fileName(r.Name)), r)
 }
 
 // Flush makes the open records survive a power cut.
@@ -145,28 +139,10 @@ func (s Store) Flush() error { return s.root.Dir.Sync(openDir) }
 // MoveToEnded files a record that can no longer change.
 func (s Store) MoveToEnded(r *Record) error {
 	name := fileName(r.Name)
-	if err := s.root.Dir.Rename(path.Join(openDir, name), path.Join(endedDir, name)); err != nil {
-		return err
-	}
-	return s.root.Dir.Sync(endedDir)
+	return s.root.Dir.Move(path.Join(openDir, name), path.Join(endedDir, name))
 }
 
-// inRoot calls do with the folder of the root's queue. It does nothing if there is none yet.
+// inRoot calls do with the folder of the root's queue.
 func inRoot(p *project.Project, do func(safedir.Dir) error) error {
-	rd, err := newReader(p)
-	if err != nil || rd.root == nil {
-		return err
-	}
-	defer rd.close()
-	return do(rd.root.Dir)
-}
-
-// readOpen returns the records that may still change.
-func readOpen(p *project.Project) ([]*Record, error) {
-	rd, err := newReader(p)
-	if err != nil {
-		return nil, err
-	}
-	defer rd.close()
-	return rd.openRecords()
+	return queue.With(p, p.Root, func(q *queue.Queue) error { return do(q.Dir) })
 }

@@ -17,6 +17,8 @@ import (
 
 const (
 	logsDir = "logs"
+	// ChecksDir, in the root's queue, has the logs of the project's check.
+	ChecksDir = "checks"
 	// maxLog bounds a log. One earlier part is kept beside it, with ".1" added.
 	maxLog = 2 << 20
 )
@@ -122,21 +124,21 @@ func (l *Log) Close(usage Usage) error {
 	return errors.Join(err, l.charge(l.id, usage))
 }
 
-// Old returns the logs that were last written before some time, but for those
-// of some handoffs. Receipts stay, as the tasks' records do.
+// Old returns the logs of work and of checks that were last written before some time,
+// but for those whose paths are given. Receipts stay, as the tasks' records do.
 func Old(q *queue.Queue, before time.Time, keep []string) (files []string, err error) {
 	wanted := map[string]bool{}
-	for _, id := range keep {
-		wanted[ReceiptOf(q, id).Log] = true
+	for _, log := range keep {
+		wanted[path.Base(log)] = true
 	}
-	names, err := q.Dir.List(logsDir)
-	for _, name := range names {
-		file := path.Join(logsDir, name)
-		if path.Ext(name) == ".json" || wanted[q.Dir.Path(strings.TrimSuffix(file, ".1"))] {
-			continue
-		}
-		if info, err := q.Dir.Stat(file); err == nil && info.ModTime().Before(before) {
-			files = append(files, file)
+	for _, dir := range []string{logsDir, ChecksDir} {
+		names, failed := q.Dir.List(dir)
+		err = cmp.Or(err, failed)
+		for _, name := range names {
+			log, written := strings.TrimSuffix(name, ".1"), q.Dir.Modified(path.Join(dir, name))
+			if path.Ext(log) == ".log" && !wanted[log] && !written.IsZero() && written.Before(before) {
+				files = append(files, path.Join(dir, name))
+			}
 		}
 	}
 	return files, err

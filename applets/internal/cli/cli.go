@@ -76,7 +76,7 @@ func Run(applet Applet, env *Env) int {
 
 // Notef tells the user something on stderr.
 func (env *Env) Notef(format string, args ...any) {
-	fmt.Fprintln(env.Stderr, PrintableLines(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(env.Stderr, protocol.PrintableLines(fmt.Sprintf(format, args...)))
 }
 
 // Warnf warns on stderr, and leaves the exit code alone.
@@ -84,7 +84,7 @@ func (env *Env) Warnf(format string, args ...any) { env.Notef("Warning: "+format
 
 // Sayf prints a line of a report or of progress.
 func (env *Env) Sayf(format string, args ...any) {
-	fmt.Fprintln(env.Stdout, PrintableLines(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(env.Stdout, protocol.PrintableLines(fmt.Sprintf(format, args...)))
 }
 
 // PrintJSON prints one JSON value on one line.

@@ -93,7 +93,7 @@ func (t *Table) Lines(room int, painter Painter) (lines []string) {
 // Paragraph wraps text under a hanging indent, and keeps its line breaks.
 func Paragraph(first, text string, room int) (lines []string) {
 	indent := strings.Repeat(" ", Width(first))
-	for line := range strings.SplitSeq(PrintableLines(text), "\n") {
+	for line := range strings.SplitSeq(protocol.PrintableLines(text), "\n") {
 		lines = append(lines, wrap(line, room-len(indent))...)
 	}
 	for i := range lines {

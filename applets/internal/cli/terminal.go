@@ -5,13 +5,10 @@ import (
 	"io"
 	"os"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/mattn/go-isatty"
 	"golang.org/x/sys/unix"
-
-	"swarmbox/protocol"
 )
 
 // IsTerminal reports whether a stream is a terminal.
@@ -61,15 +58,6 @@ func (p Painter) Paint(colour Colour, text string) string {
 		return text
 	}
 	return "\x1b[" + string(colour) + "m" + text + "\x1b[0m"
-}
-
-// PrintableLines is protocol.Printable for text of several lines.
-func PrintableLines(text string) string {
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		lines[i] = protocol.Printable(strings.TrimSuffix(line, "\r"))
-	}
-	return strings.Join(lines, "\n")
 }
 
 // Age writes a duration in at most two units, for reading at a glance.

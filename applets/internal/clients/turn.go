@@ -8,8 +8,9 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
+
+	"swarmbox/protocol/config"
 )
 
 // A Turn is how the last turn in a client's pane ended, in the client's own words.
@@ -23,7 +24,7 @@ type Turn struct {
 const turnFile = "turn.json"
 
 func claudeHooks(dir string) object {
-	file := "'" + strings.ReplaceAll(dir+"/"+turnFile, "'", `'\''`) + "'"
+	file := config.ShellWord(dir + "/" + turnFile)
 	keep := []object{{"hooks": []object{{"type": "command", "command": "cat >" + file}}}}
 	return object{"Stop": keep, "StopFailure": keep}
 }

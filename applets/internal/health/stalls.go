@@ -14,6 +14,7 @@ import (
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/queue"
+	"swarmbox/protocol/task"
 )
 
 const (
@@ -145,4 +146,16 @@ func retryOrCancel(word string) string { return "swarmbox retry " + word + "   #
 
 func (o *Snapshot) underLock(worktree string, repair func(*queue.Inbox) error) func() error {
 	return func() error { return delivery.ChangeInbox(o.proj, worktree, repair) }
+}
+
+// checkLanding adds the lander's stalls, one for each cause.
+func (o *Snapshot) checkLanding() {
+	for _, stall := range task.Stalls(o.proj) {
+		at := slices.IndexFunc(o.Stalls, func(f Finding) bool { return f.Cause == stall.Cause })
+		if at < 0 {
+			at = len(o.Stalls)
+			o.add(Finding{Kind: CannotLand, Since: stall.Since, Cause: stall.Cause, Remedy: stall.Remedy})
+		}
+		o.Stalls[at].Tasks = append(o.Stalls[at].Tasks, stall.Tasks...)
+	}
 }

@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"swarmbox/protocol"
-	"swarmbox/protocol/project"
+	"swarmbox/protocol/queue"
+	"swarmbox/protocol/worklog"
 )
 
 // A check's log keeps the start of its output and the end, and the newest logs stay.
@@ -31,7 +32,7 @@ type checkLog struct {
 }
 
 func newLog(root string) (*checkLog, error) {
-	dir := filepath.Join(root, project.RuntimeDir, project.QueueDir, "checks")
+	dir := queue.Path(root, worklog.ChecksDir)
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, err
 	}
@@ -77,9 +78,5 @@ func (l *checkLog) tail() string {
 		text = whole
 	}
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\t", "    ").Replace(protocol.Uncoloured(text))
-	lines := strings.Split(strings.TrimRight(text, " \n"), "\n")
-	for i, line := range lines {
-		lines[i] = protocol.Printable(line)
-	}
-	return strings.Join(lines, "\n")
+	return protocol.PrintableLines(strings.TrimRight(text, " \n"))
 }

@@ -100,7 +100,7 @@ func (plan *Plan) launch(client clients.Client, role config.Role, headless bool)
 	if !headless && ClearLine(role, settings) != "" {
 		launch.Instructions += freshContextRule
 	}
-	if !plan.isSandboxed(role, settings) {
+	if !plan.Sandboxes(role) {
 		return launch, nil
 	}
 	launch.Instructions += projectNotes

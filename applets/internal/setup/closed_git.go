@@ -20,7 +20,7 @@ const outerBubblewrap = "bwrap --unshare-user-try --dev-bind / /"
 // closesGit reports whether a role's client is started by withGitClosed. Without `land`,
 // a role is on a branch, for which git needs lock files at the top of .git.
 func (plan *Plan) closesGit(client clients.Client, role config.Role) bool {
-	return runtime.GOOS == "linux" && client.OpensGit && plan.Parsed.Land != "" && plan.isSandboxed(role, plan.Parsed)
+	return runtime.GOOS == "linux" && client.OpensGit && plan.Parsed.Land != "" && plan.Sandboxes(role)
 }
 
 // withGitClosed returns the arguments that run a client with one thing changed: the main

@@ -59,8 +59,9 @@ func (plan *Plan) Worktree(role config.Role) (repo gitcli.Repo, err error) {
 
 // Sandboxes reports whether a role's agent runs in a sandbox of our making.
 func (plan *Plan) Sandboxes(role config.Role) bool {
+	client, _ := clients.Lookup(role.Agent)
 	_, listed := plan.Roles.Find(role.Name)
-	return listed && plan.isSandboxed(role, plan.Parsed)
+	return listed && !plan.Parsed.Unconfined && client.Sandboxes(plan.window(role.Name).Args)
 }
 
 // AsAgent returns the arguments that run one of our applets with no more rights
@@ -161,7 +162,7 @@ func (plan *Plan) Confinement() (lines []string, err error) {
 		if !known {
 			continue
 		}
-		if plan.isSandboxed(role, settings) {
+		if plan.Sandboxes(role) {
 			needs = append(needs, client.SandboxNeeds...)
 		}
 		if plan.closesGit(client, role) {
@@ -193,7 +194,7 @@ func (plan *Plan) describe(client clients.Client, role config.Role, settings con
 		return client.Name + " is not confined (`confine off`): its commands can do all that you can."
 	case !client.Sandboxes(nil):
 		return client.Name + " has no sandbox here: through git or the tests, it can do all that you can."
-	case !plan.isSandboxed(role, settings):
+	case !plan.Sandboxes(role):
 		return client.Name + " is held by your own arguments, and not by `confine`."
 	case role.InRoot():
 		return client.Name + sandboxed + ". In the root, that leaves every branch and git's own folder open."

@@ -57,3 +57,19 @@ func (files Files) mirror(top, dir string) error {
 		return root.Remove(name)
 	})
 }
+
+// branchFile names the branch that the root was on at the last launch. It lies
+// with the mail, which `git clean` spares.
+const branchFile = "branch"
+
+// RecordBranch notes the branch that roles in the root merge on: "" for a
+// detached HEAD.
+func RecordBranch(p *project.Project, branch string) error {
+	return queue.With(p, p.Root, func(q *queue.Queue) error { return q.Dir.Replace(branchFile, []byte(branch+"\n")) })
+}
+
+// RecordedBranch returns what RecordBranch noted. Other launchers note nothing.
+func RecordedBranch(root string) (branch string, known bool) {
+	data, err := project.ReadConfig(queue.Path(root, branchFile))
+	return strings.TrimSpace(string(data)), err == nil
+}

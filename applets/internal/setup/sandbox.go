@@ -21,11 +21,6 @@ import (
 // usedFile, in a worktree's git folder, says that a sandbox has been let write there.
 const usedFile = "swarmbox-used"
 
-func (plan *Plan) isSandboxed(role config.Role, settings config.Settings) bool {
-	client, _ := clients.Lookup(role.Agent)
-	return !settings.Unconfined && client.Sandboxes(plan.window(role.Name).Args)
-}
-
 // caches returns the folders that builds write to, besides the project's. The
 // tools' own homes stay read-only: they hold programs and settings.
 func caches() []string {
