@@ -2,7 +2,9 @@ package task
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"slices"
 
@@ -49,12 +51,15 @@ func (rd *Reader) events() (events []Event, err error) {
 	for _, name := range names {
 		event := Event{file: path.Join(eventsDir, name)}
 		info, unreadable := rd.root.Dir.ReadJSON(event.file, maxRecord, &event)
-		if unreadable != nil {
+		switch {
+		case unreadable == nil:
+			event.written = info.ModTime().UnixNano()
+			events = append(events, event)
+		case safedir.IsDamage(unreadable):
 			err = cmp.Or(err, rd.root.Dir.Remove(event.file))
-			continue
+		case !errors.Is(unreadable, fs.ErrNotExist):
+			return events, unreadable
 		}
-		event.written = info.ModTime().UnixNano()
-		events = append(events, event)
 	}
 	return events, err
 }

@@ -60,7 +60,8 @@ func (tr *placeTrial) play(try func(call) *process) {
 	if now := tr.sh(agentsView); now != tr.left {
 		tr.fatalf("the first task was left as\n%.2000s\nand came back as\n%.2000s", tr.left, now)
 	}
-	tr.sh("git log --glob=refs/swarmbox/backup --format=%s | grep -x mine")
+	// No daemon runs, to share a backup that could only be made among the worktree's own refs.
+	tr.sh(inWorktree + "git log --glob=refs/swarmbox/backup --glob=refs/worktree --format=%s | grep -x mine")
 	// What only that task ignores comes back with it or, after a broken move, is in a backup.
 	tr.sh(inWorktree + "! grep -x cache .gitignore || test -f cache/f || git log --all --name-only | grep -x cache/f")
 }
