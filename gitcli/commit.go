@@ -42,14 +42,6 @@ func (r Repo) CommitTree(tree, message string, parents ...string) (string, error
 	return "", err
 }
 
-// CommitAll commits every change in the worktree, new files too, past any hook.
-func (r Repo) CommitAll(message string) error {
-	if err := r.Do("add", "--all"); err != nil {
-		return err
-	}
-	return r.Do("commit", "--quiet", "--no-verify", "--allow-empty", "--message", message)
-}
-
 // CommitUnsigned makes a commit that is nobody's work, and so needs no identity.
 func (r Repo) CommitUnsigned(tree, message string, parents ...string) (string, error) {
 	args := []string{"commit-tree", "--no-gpg-sign", "-m", message, tree}

@@ -9,7 +9,7 @@ import (
 func TestACommondirInTheMainCheckoutIsNotObeyed(t *testing.T) {
 	root, other := Repo{Dir: t.TempDir()}, Repo{Dir: t.TempDir()}
 	for r, command := range map[*Repo]string{&root: "ours", &other: "theirs"} {
-		if r.Init() != nil || r.Do("config", "swarmbox.notify", command) != nil {
+		if r.Do("init") != nil || r.Do("config", "swarmbox.notify", command) != nil {
 			t.Fatal("cannot make a repository")
 		}
 	}

@@ -10,9 +10,6 @@ import (
 	"strings"
 )
 
-// Init makes a repository in Dir.
-func (r Repo) Init() error { return r.Do("init", "--quiet") }
-
 // A Layout says where a checkout and its metadata are, in absolute paths.
 type Layout struct {
 	Top    string // the checkout's top folder

@@ -1,61 +1,69 @@
 package tmuxcli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 )
 
-// RoleOption is the pane option that marks the pane of a session's agent.
-const RoleOption = "@swarmbox_role"
+// roleOption is the pane option that marks the pane of a session's agent.
+const roleOption = "@swarmbox_role"
+
+// A Slot is a pane as a launcher sees it.
+type Slot struct {
+	ID      string
+	Session string
+	Role    string // the value of roleOption, if it has one
+	Dead    bool
+}
+
+func (s Server) list(ctx context.Context) (slots []Slot, err error) {
+	const format = "#{pane_id} #{pane_dead} #{" + roleOption + "} #{session_name}"
+	out, err := s.run(ctx, command{"list-panes", "-a", "-F", format})
+	for line := range strings.Lines(out) {
+		if f := strings.SplitN(strings.TrimSuffix(line, "\n"), " ", 4); len(f) == 4 {
+			slots = append(slots, Slot{ID: f[0], Dead: f[1] == "1", Role: f[2], Session: f[3]})
+		}
+	}
+	return slots, err
+}
+
+// Slots lists every pane. A server that is not running has none.
+func (s Server) Slots(ctx context.Context) ([]Slot, error) {
+	if _, err := os.Stat(s.Socket); err != nil {
+		return nil, nil
+	}
+	slots, err := s.list(ctx)
+	// A socket outlives its server, which then refuses the call at once.
+	if _, refused := errors.AsType[*exec.ExitError](err); refused {
+		return nil, nil
+	}
+	return slots, err
+}
 
 // AgentPanes returns the id of each session's agent pane, by session name: the
-// pane that carries RoleOption, else the oldest. Ids outlast the splitting,
+// pane that carries roleOption, else the oldest. Ids outlast the splitting,
 // swapping and renumbering that change a pane's index.
 func (s Server) AgentPanes(ctx context.Context) (map[string]string, error) {
-	const format = "#{pane_id} #{!=:#{" + RoleOption + "},} #{session_name}"
-	out, err := s.run(ctx, command{"list-panes", "-a", "-F", format})
-	if err != nil {
-		return nil, err
-	}
-	return chooseAgentPanes(out), nil
+	slots, err := s.list(ctx)
+	return chooseAgentPanes(slots), err
 }
 
-// AgentPane returns the id of one session's agent pane.
-func (s Server) AgentPane(ctx context.Context, session string) (id string, err error) {
-	panes, err := s.AgentPanes(ctx)
-	if err != nil {
-		return "", err
-	}
-	id, ok := panes[session]
-	if !ok {
-		return "", fmt.Errorf("no such tmux session: %s", session)
-	}
-	return id, nil
-}
-
-func chooseAgentPanes(listing string) map[string]string {
-	type candidate struct {
-		number int
-		tagged bool
-	}
-	best, ids := map[string]candidate{}, map[string]string{}
-	for line := range strings.SplitSeq(listing, "\n") {
-		fields := strings.SplitN(line, " ", 3)
-		if len(fields) < 3 {
-			continue
-		}
-		number, err := strconv.Atoi(strings.TrimPrefix(fields[0], "%"))
-		if err != nil {
-			continue
-		}
-		session, c := fields[2], candidate{number, fields[1] == "1"}
-		old, seen := best[session]
-		if !seen || c.tagged && !old.tagged || c.tagged == old.tagged && c.number < old.number {
-			best[session], ids[session] = c, fields[0]
+func chooseAgentPanes(slots []Slot) map[string]string {
+	// Ids count up from %0.
+	slices.SortFunc(slots, func(a, b Slot) int { return cmp.Or(len(a.ID)-len(b.ID), strings.Compare(a.ID, b.ID)) })
+	ids, tagged := map[string]string{}, map[string]bool{}
+	for _, slot := range slots {
+		if ids[slot.Session] == "" || slot.Role != "" && !tagged[slot.Session] {
+			ids[slot.Session] = slot.ID
+			tagged[slot.Session] = slot.Role != ""
 		}
 	}
 	return ids

@@ -7,7 +7,10 @@ import (
 )
 
 func TestChooseAgentPanes(t *testing.T) {
-	got := chooseAgentPanes("%10 0 a\n%9 0 a\n%1 0 b b\n%3 1 b b\n%2 0 b b\n")
+	got := chooseAgentPanes([]Slot{
+		{ID: "%10", Session: "a"}, {ID: "%9", Session: "a"},
+		{ID: "%1", Session: "b b"}, {ID: "%3", Session: "b b", Role: "b"}, {ID: "%2", Session: "b b"},
+	})
 	if want := map[string]string{"a": "%9", "b b": "%3"}; !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

@@ -5,36 +5,10 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 )
-
-// A Slot is a pane as a launcher sees it.
-type Slot struct {
-	ID      string
-	Session string
-	Role    string // the value of RoleOption, if it has one
-	Dead    bool
-}
-
-// Slots lists every pane. A server that is not running has none.
-func (s Server) Slots(ctx context.Context) (slots []Slot, err error) {
-	if _, err := os.Stat(s.Socket); err != nil {
-		return nil, nil
-	}
-	const format = "#{pane_id} #{pane_dead} #{" + RoleOption + "} #{session_name}"
-	out, err := s.run(ctx, command{"list-panes", "-a", "-F", format})
-	// A socket outlives its server, which then refuses the call at once.
-	if _, refused := errors.AsType[*exec.ExitError](err); refused {
-		return nil, nil
-	}
-	for line := range strings.Lines(out) {
-		if f := strings.SplitN(strings.TrimSuffix(line, "\n"), " ", 4); len(f) == 4 {
-			slots = append(slots, Slot{ID: f[0], Dead: f[1] == "1", Role: f[2], Session: f[3]})
-		}
-	}
-	return slots, err
-}
 
 // A Start is a program to run as the command of a tagged pane.
 type Start struct {
@@ -80,7 +54,7 @@ func (s Server) Start(ctx context.Context, p Start, slots []Slot) (started bool,
 		command{"set-option", "-g", "@continuum-save-interval", "0"},
 		append(launch, program...),
 		command{"set-option", "-p", "-t", target, "remain-on-exit", "on"},
-		command{"set-option", "-p", "-t", target, RoleOption, p.Role},
+		command{"set-option", "-p", "-t", target, roleOption, p.Role},
 		command{"set-option", "-t", target, "destroy-unattached", "off"},
 		command{"set-option", "-t", target, "status-left-length", "70"},
 		command{"set-option", "-t", target, "status-left", "#[bold] " + literal(p.Role) + " #[nobold]| "},
@@ -132,4 +106,24 @@ func (s Server) Attach(pane, within string) *exec.Cmd {
 func Version() (string, error) {
 	out, err := exec.Command("tmux", "-V").Output()
 	return strings.TrimPrefix(strings.TrimSpace(string(out)), "tmux "), err
+}
+
+// writeConfig writes a temporary file for a new server to load. It leads to the
+// user's own configuration, after one setting that has to come first.
+//
+// tmux-continuum restores the user's sessions into any server that it finds newly
+// started, and `swarmbox down` would end them. It does so while the configuration
+// loads, so it is told beforehand that no server is new enough.
+func (s Server) writeConfig() (path string, err error) {
+	files := "/etc/tmux.conf ~/.tmux.conf" // where tmux itself looks, in its order
+	if xdg := os.Getenv("XDG_CONFIG_HOME"); xdg != "" && filepath.Clean(xdg) != os.ExpandEnv("$HOME/.config") {
+		files += ` "$XDG_CONFIG_HOME/tmux/tmux.conf"`
+	}
+	files += " ~/.config/tmux/tmux.conf"
+	file, err := os.CreateTemp(filepath.Dir(s.Socket), "tmux.conf-")
+	if err != nil {
+		return "", err
+	}
+	_, err = file.WriteString("set-option -g @continuum-restore-max-delay 0\nsource-file -q " + files + "\n")
+	return file.Name(), errors.Join(err, file.Close())
 }

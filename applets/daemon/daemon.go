@@ -50,9 +50,8 @@ type daemon struct {
 	tasks    *safedir.Watch
 	settings config.Settings // the last that could be read
 
-	deskTaken  bool              // someone else had it in this turn
-	restUntil  time.Time         // the open records are not read again before this
-	complaints map[string]string // the last fault logged, by subject
+	deskTaken bool      // someone else had it in this turn
+	restUntil time.Time // the open records are not read again before this
 }
 
 // Run is handoffd.
@@ -111,7 +110,7 @@ func fromArguments(env *cli.Env) (*daemon, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &daemon{env: env, lander: &lander{}, rung: make(chan struct{}, 1), complaints: map[string]string{}}
+	d := &daemon{env: env, lander: &lander{}, rung: make(chan struct{}, 1)}
 	if d.proj, err = env.WholeProject(root); err != nil {
 		return nil, err
 	}
@@ -137,7 +136,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	d.log = newLogger(d.env, d.proj, d.name)
+	d.log = &logger{env: d.env, files: d.files(), complaints: map[string]string{}}
 	d.courier = &delivery.Courier{Project: d.proj, Now: d.env.Now, Report: d.report, Route: d.route, Holds: d.holds}
 	d.runtime = d.proj.WatchRuntime()
 	d.tasks = task.Watch(d.proj)
@@ -150,7 +149,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 		d.publish(settings)
 	}
 	d.reload()
-	d.complain("pid file", d.lock.Announce())
+	d.log.complain("pid file", d.lock.Announce())
 	d.log.printf("started: version %s, pid %d", d.env.Version, os.Getpid())
 	d.loop(ctx)
 	d.log.printf("stopped")
@@ -227,17 +226,5 @@ func (d *daemon) report(event delivery.Event) {
 		d.log.printf("%s %s: %v", event.Kind, event.Name, event.Err)
 	default:
 		d.log.printf("%s %s", event.Kind, event.Name)
-	}
-}
-
-// complain logs a fault once, however long it lasts.
-func (d *daemon) complain(subject string, err error) {
-	if err == nil {
-		delete(d.complaints, subject)
-		return
-	}
-	if d.complaints[subject] != err.Error() {
-		d.complaints[subject] = err.Error()
-		d.log.printf("%s: %v", subject, err)
 	}
 }

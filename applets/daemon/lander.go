@@ -11,6 +11,7 @@ import (
 
 	"swarmbox/applets/internal/landing"
 	"swarmbox/applets/internal/process"
+	"swarmbox/protocol/config"
 	"swarmbox/protocol/desk"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/safedir"
@@ -25,12 +26,11 @@ const stallPoll = 500 * time.Millisecond
 type lander struct {
 	process.Background
 	proj     *project.Project
-	settings landing.Settings
+	settings config.Settings
 	log      *logger
 	records  *safedir.Watch // only the daemon's loop touches it
 
 	reported string // the stalls that are on file; "" if that is not known
-	logged   string // the cause of the last one
 
 	mu     sync.Mutex
 	inHand []task.Change // those of the running round that have no outcome yet
@@ -39,13 +39,13 @@ type lander struct {
 // tendLander starts, replaces or stops the lander, and wakes it if a record has changed.
 // It never waits: an old lander may take seconds to end its check.
 func (d *daemon) tendLander() {
-	wanted := landing.SettingsOf(d.settings)
-	if wanted.Branch != "" && !d.holds(d.proj.Root) {
-		wanted = landing.Settings{}
+	wanted := d.settings
+	if wanted.Land != "" && !d.holds(d.proj.Root) {
+		wanted = config.Settings{}
 	}
 	old := d.lander
 	if old.proj == d.proj && reflect.DeepEqual(old.settings, wanted) {
-		if wanted.Branch != "" && !d.resting() && old.records.Changed() {
+		if wanted.Land != "" && !d.resting() && old.records.Changed() {
 			old.Poke()
 		}
 		return
@@ -54,7 +54,7 @@ func (d *daemon) tendLander() {
 	d.lander = l
 	l.Begin(func(ctx context.Context) {
 		old.Stop()
-		if wanted.Branch != "" {
+		if wanted.Land != "" {
 			l.run(ctx)
 		}
 	})
@@ -92,7 +92,7 @@ func (l *lander) round(ctx context.Context, worker *landing.Lander, waiting []ta
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	done := make(chan bool)
-	go func() { done <- worker.Land(ctx, waiting) }()
+	go func() { done <- worker.Work(ctx, waiting) }()
 	for {
 		select {
 		case more := <-done:
@@ -117,7 +117,7 @@ func (l *lander) Conclude(outcomes []task.Outcome, move func() error) error {
 		return err
 	}
 	defer d.Close()
-	if !reflect.DeepEqual(landing.SettingsOf(d.Settings), l.settings) {
+	if !reflect.DeepEqual(d.Settings, l.settings) {
 		return errors.New("the settings have changed")
 	}
 	l.mu.Lock()
@@ -144,9 +144,6 @@ func (l *lander) Report(stalls []task.Stall) {
 		l.reported = ""
 	}
 	for _, stall := range stalls {
-		if stall.Cause != l.logged {
-			l.log.printf("landing: %s", stall.Cause)
-			l.logged = stall.Cause
-		}
+		l.log.complain("landing", errors.New(stall.Cause))
 	}
 }

@@ -8,25 +8,27 @@ import (
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/process"
 	"swarmbox/protocol"
-	"swarmbox/protocol/delivery"
-	"swarmbox/protocol/project"
 )
 
 // A logger gathers lines, so that a burst of deliveries costs one write.
 type logger struct {
-	env  *cli.Env
-	proj *project.Project
-	name delivery.DaemonName
-	// echo is for a person at a terminal and for a container's log. Any other
-	// stderr may be the log itself, or a pipe that nobody empties.
-	echo bool
+	env   *cli.Env
+	files process.Daemon
 
-	mu    sync.Mutex
-	lines []byte
+	mu         sync.Mutex
+	lines      []byte
+	complaints map[string]string // the last fault logged, by subject
 }
 
-func newLogger(env *cli.Env, proj *project.Project, name delivery.DaemonName) *logger {
-	return &logger{env: env, proj: proj, name: name, echo: cli.IsTerminal(env.Stderr) || os.Getpid() == 1}
+// complain logs a fault once, however long it lasts.
+func (l *logger) complain(subject string, err error) {
+	l.mu.Lock()
+	last := l.complaints[subject]
+	l.complaints[subject] = fmt.Sprint(err)
+	l.mu.Unlock()
+	if err != nil && err.Error() != last {
+		l.printf("%s: %v", subject, err)
+	}
 }
 
 func (l *logger) printf(format string, args ...any) {
@@ -46,8 +48,10 @@ func (l *logger) flush() {
 		return
 	}
 	// A log that cannot be written must not stop the mail.
-	_ = (process.Daemon{Project: l.proj, Name: l.name}).Log(l.lines)
-	if l.echo {
+	_ = l.files.Log(l.lines)
+	// For a person at a terminal and for a container's log. Any other stderr may be the
+	// log itself, or a pipe that nobody empties.
+	if cli.IsTerminal(l.env.Stderr) || os.Getpid() == 1 {
 		_, _ = l.env.Stderr.Write(l.lines)
 	}
 	l.lines = nil

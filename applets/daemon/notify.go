@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -39,7 +38,6 @@ type notifier struct {
 	timer    health.StallTimer
 	started  map[task.Event]bool // the stored events whose command this daemon has run
 	told     map[string]bool     // the stalls that the person knows of
-	fault    string              // the last one logged
 }
 
 func startNotifier(log *logger) *notifier {
@@ -72,7 +70,7 @@ func (n *notifier) run(ctx context.Context) {
 		if proj := n.proj.Load(); proj != nil {
 			var err error
 			longest, err = n.round(ctx, commands, proj, due)
-			n.complain(err)
+			n.log.complain("notify", err)
 		}
 		if due {
 			pause = min(2*pause, longest)
@@ -145,12 +143,4 @@ func (n *notifier) tellEvents(proj *project.Project, tell func(notice) bool) err
 		n.started[e] = true
 	}
 	return err
-}
-
-func (n *notifier) complain(err error) {
-	fault := fmt.Sprint(err)
-	if err != nil && fault != n.fault {
-		n.log.printf("notify: %v", err)
-	}
-	n.fault = fault
 }

@@ -76,7 +76,7 @@ func (d *daemon) lease(o *outbox) error {
 	}
 	me := delivery.Heartbeat{Daemon: d.name, Host: delivery.Host(), PID: os.Getpid(), Version: d.env.Version}
 	err := o.Take(d.proj, me, d.rung)
-	d.complain("not serving "+o.Worktree, err)
+	d.log.complain("not serving "+o.Worktree, err)
 	if err == nil {
 		d.courier.Serve(o.Worktree)
 	}
@@ -94,7 +94,7 @@ func (d *daemon) keepLock() bool {
 	if err == nil {
 		d.lock.Release()
 		d.lock = lock
-		d.complain("pid file", lock.Announce())
+		d.log.complain("pid file", lock.Announce())
 	}
 	return !errors.Is(err, safedir.ErrHeld)
 }
@@ -109,13 +109,13 @@ func (d *daemon) look(beat bool) {
 			d.renew(o)
 		}
 		if !o.Held() && d.lease(o) == nil {
-			d.complain("settings in "+o.Worktree, d.proj.Mirror(o.Worktree))
+			d.log.complain("settings in "+o.Worktree, d.proj.Mirror(o.Worktree))
 		}
 		if o.Held() && project.Cleaned(o.Worktree) {
 			d.restore(o.Worktree)
 		}
 		if o.Held() && d.settings.Land != "" && o.backups.Changed() {
-			d.complain("backups in "+o.Worktree, d.shareBackups(o.Worktree))
+			d.log.complain("backups in "+o.Worktree, d.shareBackups(o.Worktree))
 		}
 		if changed {
 			for _, role := range d.proj.Residents(o.Worktree) {
@@ -129,14 +129,14 @@ func (d *daemon) look(beat bool) {
 func (d *daemon) restore(worktree string) {
 	// `git stash pop` fails on files that are back already. Until then, the spare copies serve.
 	if !(gitcli.Repo{Dir: d.proj.Root}).Stashed(project.RuntimeDir + "/.gitignore") {
-		d.complain("runtime files in "+worktree, d.proj.Restore(worktree))
+		d.log.complain("runtime files in "+worktree, d.proj.Restore(worktree))
 	}
 }
 
 func (d *daemon) renew(o *outbox) {
 	if err := o.Renew(d.proj, d.courier.Blockage(o.Worktree)); err != nil {
 		d.courier.Drop(o.Worktree)
-		d.complain("not serving "+o.Worktree, err)
+		d.log.complain("not serving "+o.Worktree, err)
 	}
 }
 
@@ -166,7 +166,7 @@ func (d *daemon) publish(settings []byte) {
 		return
 	}
 	for _, worktree := range d.proj.Worktrees() {
-		d.complain("settings in "+worktree, d.proj.PublishSettings(worktree, settings))
+		d.log.complain("settings in "+worktree, d.proj.PublishSettings(worktree, settings))
 	}
 }
 
@@ -174,7 +174,7 @@ func (d *daemon) publish(settings []byte) {
 // read, the last good ones hold.
 func (d *daemon) reload() {
 	proj, err := project.Load(d.proj.Root)
-	d.complain("keeping the last roles", err)
+	d.log.complain("keeping the last roles", err)
 	if err == nil && !slices.Equal(proj.Roles, d.proj.Roles) {
 		d.log.printf("the roles changed")
 		d.proj, d.courier.Project = proj, proj
@@ -184,11 +184,11 @@ func (d *daemon) reload() {
 	}
 	for _, o := range d.served {
 		if o.Held() && err == nil {
-			d.complain("settings in "+o.Worktree, d.proj.Mirror(o.Worktree))
+			d.log.complain("settings in "+o.Worktree, d.proj.Mirror(o.Worktree))
 		}
 	}
 	settings, err := d.proj.Settings(d.proj.Root)
-	d.complain("keeping the last settings", err)
+	d.log.complain("keeping the last settings", err)
 	if err == nil || d.wakers == nil {
 		d.settings = settings
 		d.assign() // the operator's outbox follows the chain's first role

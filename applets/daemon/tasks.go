@@ -68,7 +68,7 @@ func (d *daemon) syncTasks(busy bool) {
 			d.tasks = task.Watch(d.proj) // so that the next turn tries again
 		}
 		if err != delivery.ErrUndecided {
-			d.complain("tasks", err)
+			d.log.complain("tasks", err)
 		}
 		d.notify.Poke()
 		for _, role := range d.proj.Roles {

@@ -71,7 +71,9 @@ func (s setup) start(proj *project.Project, log *logger) *wake.Waker {
 		Socket: proj.Socket,
 		Report: report,
 		Mail: func() (protocol.Mail, error) {
-			return queue.Ask(proj, s.role.Path, func(q *queue.Queue) (protocol.Mail, error) { return q.Mail(s.role.Name) })
+			return queue.Ask(proj, s.role.Path, func(q *queue.Queue) (protocol.Mail, error) {
+				return q.Mail(s.role.Name)
+			})
 		},
 		Log: func(format string, args ...any) {
 			log.printf(format, args...)

@@ -28,7 +28,7 @@ func (d *daemon) dispatch() (again bool) {
 		if errors.Is(err, safedir.ErrHeld) {
 			again = true
 		} else {
-			d.complain("the workers of "+role, err)
+			d.log.complain("the workers of "+role, err)
 		}
 	}
 	return again

@@ -4,6 +4,7 @@ package demo
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -48,7 +49,9 @@ func Run(env *cli.Env) (err error) {
 	}
 	isolate(home)
 	d := &demo{env: env, root: filepath.Join(home, "demo"), began: time.Now()}
-	if err := d.makeRepository(); err != nil {
+	repo := gitcli.Repo{Dir: home}
+	err = cmp.Or(repo.Do("init", d.root), repo.Do("-C", d.root, "commit", "--allow-empty", "-m", "Start the demo"))
+	if err != nil {
 		return err
 	}
 	err = d.play(ctx)
@@ -81,17 +84,6 @@ func isolate(home string) {
 	} {
 		os.Setenv(name, value)
 	}
-}
-
-func (d *demo) makeRepository() error {
-	if err := os.Mkdir(d.root, 0o777); err != nil {
-		return err
-	}
-	repo := gitcli.Repo{Dir: d.root}
-	if err := repo.Init(); err != nil {
-		return err
-	}
-	return repo.CommitAll("Start the demo")
 }
 
 // swarmbox shows a command and runs it. Its own process group keeps Ctrl-C from

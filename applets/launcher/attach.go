@@ -1,7 +1,9 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/protocol/delivery"
@@ -31,11 +33,12 @@ func Attach(env *cli.Env) error {
 	if server.Socket == "" {
 		return cli.Failf("The swarm is not running.\n`swarmbox up` starts it.")
 	}
-	pane, err := server.AgentPane(context.Background(), role.Session)
-	if err != nil {
-		return cli.Failf("%s has no pane (%v).\n`swarmbox up` starts it.", role.Name, err)
+	panes, err := server.AgentPanes(context.Background())
+	if panes[role.Session] == "" {
+		return cli.Failf("%s has no pane (%v).\n`swarmbox up` starts it.", role.Name,
+			cmp.Or(err, errors.New("no such tmux session: "+role.Session)))
 	}
-	cmd := server.Attach(pane, env.Getenv("TMUX"))
+	cmd := server.Attach(panes[role.Session], env.Getenv("TMUX"))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = env.Stdin, env.Stdout, env.Stderr
 	return cmd.Run()
 }

@@ -40,7 +40,8 @@ func (l *launch) atRest() bool {
 func (l *launch) planRestart(keep, fresh bool) (r *restart, err error) {
 	if l.willLand() {
 		if keep || fresh {
-			l.env.Sayf("With `land`, each task starts from %s, so --keep and --fresh have nothing to do.", l.Parsed.Land)
+			l.env.Sayf("With `land`, each task starts from %s, so --keep and --fresh have nothing to do.",
+				l.Parsed.Land)
 		}
 		return nil, nil
 	}

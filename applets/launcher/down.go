@@ -40,7 +40,8 @@ func Down(env *cli.Env) error {
 	}
 	if left := process.Leftovers(proj.Root, roles.Names()); len(left) > 0 {
 		// Named and not ended: one may serve the person too, as a gpg-agent or a build server does.
-		env.Warnf("the agents started these, and they still run; `kill PID` ends one:\n  %s", strings.Join(left, "\n  "))
+		env.Warnf("the agents started these, and they still run; `kill PID` ends one:\n  %s",
+			strings.Join(left, "\n  "))
 	}
 	agents := cli.Count(sessions, "session")
 	switch {

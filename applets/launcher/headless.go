@@ -29,7 +29,8 @@ func (l *launch) upHeadless() error {
 			continue
 		}
 		mark := []string{process.WorkerMark(l.Root, role.Name)}
-		if err := detach("The worker "+role.Name, failed, mark, SuperviseWorkerName, "--", role.Name, l.Root); err != nil {
+		err := detach("The worker "+role.Name, failed, mark, SuperviseWorkerName, "--", role.Name, l.Root)
+		if err != nil {
 			return err
 		}
 		l.started = append(l.started, role)
@@ -39,7 +40,7 @@ func (l *launch) upHeadless() error {
 		return err
 	}
 	inTime := process.Await(startTimeout, func() bool {
-		l.started = slices.DeleteFunc(l.started, func(role config.Role) bool { return queue.IsListening(l.Project, role) })
+		l.started = slices.DeleteFunc(l.started, func(r config.Role) bool { return queue.IsListening(l.Project, r) })
 		return len(failed) > 0 || len(l.started) == 0
 	})
 	switch {

@@ -64,8 +64,9 @@ func checkSwarmForge(dir string) error {
 	// A pack's ./swarm fetches its scripts only while their folder is missing.
 	isScripts := strings.HasSuffix(filepath.Clean(dir), "/"+project.ConfigDir+"/scripts")
 	if isScripts && has("../../swarm") && !has("swarmforge.sh") {
-		return cli.Failf("Nothing was changed: `./swarm` has not fetched its scripts to %s yet, and then never would.\n"+
-			"Run `./swarm` once, stop it, and install again. Or run `swarmbox up`, which needs no install.", dir)
+		return cli.Failf("Nothing was changed: `./swarm` has not fetched its scripts to %s yet, "+
+			"and then never would.\nRun `./swarm` once, stop it, and install again. "+
+			"Or run `swarmbox up`, which needs no install.", dir)
 	}
 	return nil
 }

@@ -202,7 +202,8 @@ func hasOpenMail(p *project.Project, role config.Role) bool {
 	state, _ := queue.Ask(p, role.Path, (*queue.Queue).Inspect) // as much as can be read
 	// The root's outbox is also the operator's, whose mail is served wherever the roles are.
 	operators, _ := fs.Glob(os.DirFS(queue.Path(role.Path, "outbox")), "*_from_"+protocol.Operator+"_to_*.handoff")
-	return state != nil && (len(state.Waiting[role.Name])+len(state.WorkOf(role.Name)) > 0 || state.Outbox > len(operators))
+	return state != nil &&
+		(len(state.Waiting[role.Name])+len(state.WorkOf(role.Name)) > 0 || state.Outbox > len(operators))
 }
 
 func (l *launch) prepare() error {

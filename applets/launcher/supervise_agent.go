@@ -3,17 +3,14 @@ package launcher
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
-	"os/signal"
 	"slices"
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/pane"
 	"swarmbox/applets/internal/process"
 	"swarmbox/applets/internal/setup"
 	"swarmbox/protocol"
@@ -64,7 +61,7 @@ func runAgent(ctx context.Context, env *cli.Env, plan *setup.Plan, role config.R
 		return err
 	}
 	variables = append(variables, process.AgentMark(plan.Root, role.Name))
-	restore := saveTerminal()
+	restore := pane.SaveTerminal()
 	for {
 		program, err := setup.FindProgram(plan.Root, args[0])
 		if err != nil {
@@ -84,7 +81,6 @@ func runAgent(ctx context.Context, env *cli.Env, plan *setup.Plan, role config.R
 			return &cli.Failure{Code: code}
 		}
 		restore()
-		fmt.Fprintln(env.Stdout, resetScreen)
 		env.Sayf("%s crashed with status %d, and is started again.", protocol.Printable(args[0]), code)
 	}
 }
@@ -93,24 +89,4 @@ func runAgent(ctx context.Context, env *cli.Env, plan *setup.Plan, role config.R
 func shouldRestart(code int, ran time.Duration) bool {
 	asked := []int{0, 128 + int(syscall.SIGHUP), 128 + int(syscall.SIGINT), 128 + int(syscall.SIGTERM)}
 	return ran >= minRunForRestart && !slices.Contains(asked, code)
-}
-
-// resetScreen leaves the alternate screen, shows the cursor, and turns off the
-// paste and mouse modes that a crashed client left on.
-const resetScreen = "\x1b[?1049l\x1b[?25h\x1b[?2004l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[0m"
-
-// saveTerminal returns a function that puts the terminal's modes back as they
-// are now, and drops what was typed for a program that is gone.
-func saveTerminal() (restore func()) {
-	modes, err := unix.IoctlGetTermios(0, getModes)
-	return func() {
-		if err != nil {
-			return
-		}
-		// The dead job still counts as the foreground, and the call would stop us.
-		signal.Ignore(syscall.SIGTTOU)
-		_ = unix.IoctlSetTermios(0, setModesAndFlush, modes) // the next client sets its own
-		// Caught and not ignored, or the next job would inherit that.
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGTTOU)
-	}
 }

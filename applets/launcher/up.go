@@ -157,7 +157,8 @@ func (l *launch) startAgents(environment string) error {
 // isHeadless reports whether something without a pane already takes a role's
 // work. A second agent would be given the same tasks.
 func (l *launch) isHeadless(role config.Role) bool {
-	return process.OfWorker(role.Name).Runs(l.Project) || queue.IsListening(l.Project, role) && !isLive(l.slots, role.Name)
+	return process.OfWorker(role.Name).Runs(l.Project) ||
+		queue.IsListening(l.Project, role) && !isLive(l.slots, role.Name)
 }
 
 func verb(started bool) string {

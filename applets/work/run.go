@@ -124,7 +124,10 @@ func (w *worker) run(ctx context.Context, job agent.Job) (result, error) {
 	if !w.quiet {
 		c.Stdout, c.Stderr = io.MultiWriter(c.Stdout, w.Env.Stdout), io.MultiWriter(c.Stderr, w.Env.Stderr)
 	}
-	status, err := w.runInTime(ctx, c.Cmd)
+	ctx, cancel := process.Limit(ctx, w.Settings.Timeout)
+	defer cancel()
+	status, err := process.RunMarked(ctx, c.Cmd, w.mark())
+	w.clearLocks()
 	var report clients.Report
 	if c.reader != nil {
 		report = c.reader.Report(process.ExitCode(status))
@@ -145,17 +148,6 @@ func (w *worker) run(ctx context.Context, job agent.Job) (result, error) {
 		return result{Kind: hopeless, Cause: blocked}, err
 	}
 	return resultOf(name, status, report), err
-}
-
-// runInTime ends all that a command started, if it has to end the command.
-func (w *worker) runInTime(ctx context.Context, cmd *exec.Cmd) (syscall.WaitStatus, error) {
-	if timeout := w.Settings.Timeout; timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, timeout)
-		defer cancel()
-	}
-	defer w.clearLocks()
-	return process.RunMarked(ctx, cmd, w.mark())
 }
 
 func resultOf(name string, status syscall.WaitStatus, report clients.Report) result {

@@ -133,7 +133,8 @@ func mergeFiles(r gitcli.Repo, bases []string, head, commit string) error {
 	if err != nil {
 		return err
 	}
-	return u.apply(slices.Concat(gitcli.MergeSettings, []string{"merge-recursive"}, bases, []string{"--", "HEAD", commit})...)
+	merge := slices.Concat(gitcli.MergeSettings, []string{"merge-recursive"}, bases)
+	return u.apply(append(merge, "--", "HEAD", commit)...)
 }
 
 // leaveOpen records a merge as `git merge` does, for `git commit` to finish.

@@ -176,7 +176,8 @@ func (u update) apply(args ...string) error {
 		before[file] = u.stat(file)
 	}
 	err := u.repo.Do(args...)
-	if _, ran := errors.AsType[*gitcli.Error](err); !ran || gitcli.Exited(err, gitcli.ExitConflict) || refusedToStart(err) {
+	_, ran := errors.AsType[*gitcli.Error](err)
+	if !ran || gitcli.Exited(err, gitcli.ExitConflict) || refusedToStart(err) {
 		return err
 	}
 	untouched := func(file string) bool {

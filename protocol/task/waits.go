@@ -34,7 +34,9 @@ func (rd *Reader) explainHeldBack(s *Status) (err error) {
 // on.
 func (rd *Reader) heldTask(name string) (held string, err error) {
 	role, _ := rd.project.Roles.Find(name)
-	digests, err := queue.Ask(rd.project, role.Path, func(q *queue.Queue) ([]string, error) { return q.HeldTasks(name) })
+	digests, err := queue.Ask(rd.project, role.Path, func(q *queue.Queue) ([]string, error) {
+		return q.HeldTasks(name)
+	})
 	for _, digest := range digests {
 		r, err := rd.load(path.Join(openDir, digest+extension), "")
 		if r == nil || Judge(r, rd.mail).State != Held {

@@ -261,11 +261,11 @@ func (s *swarm) capture(name string) {
 	if !*update {
 		return
 	}
-	id, err := s.server.AgentPane(s.Context(), session)
+	panes, err := s.server.AgentPanes(s.Context())
 	if err != nil {
 		s.Fatal(err)
 	}
-	captures, err := s.server.Capture(s.Context(), id)
+	captures, err := s.server.Capture(s.Context(), panes[session])
 	if err != nil {
 		s.Fatal(err)
 	}

@@ -96,7 +96,8 @@ func (a *Agent) ExplainGit(err error) error {
 			"Install git; in a container, also mount %s at that same path. Notes need neither", repository)
 	}
 	if locked, ok := errors.AsType[*gitcli.LockedError](err); ok {
-		return fmt.Errorf("%w.\nLet your git command end or, if none runs, run: rm %s", err, config.ShellWord(locked.File))
+		return fmt.Errorf("%w.\nLet your git command end or, if none runs, run: rm %s",
+			err, config.ShellWord(locked.File))
 	}
 	if unlinked := a.Project.CheckLink(a.Role.Path); unlinked != nil {
 		return unlinked

@@ -137,12 +137,9 @@ func (e *ForwardError) Unwrap() error { return e.Refusal }
 
 func (a *Agent) forwardRequired(task string, work *queue.Work) error {
 	draft := &protocol.Draft{Type: protocol.GitHandoff, To: a.Settings.Chain.Next(a.Role.Name), Task: task,
-		Priority: protocol.DefaultPriority, Commit: "<commit-abbrev>"}
+		Priority: priorityOf(work), Commit: "<commit-abbrev>"}
 	if head, err := a.head(); err == nil {
 		draft.Commit = protocol.Short(head)
-	}
-	if priority := work.Items[0].Priority(); protocol.IsPriority(priority) {
-		draft.Priority = priority
 	}
 	return &ForwardError{Draft: draft.String(), Refusal: &protocol.Refusal{Token: protocol.ForwardRequired,
 		Problem: fmt.Sprintf("task %s has not been handed on to %s, which is due even if you changed nothing.",

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"path"
 	"slices"
 
@@ -26,12 +27,7 @@ func (h *handover) audited() bool {
 // send queues the handoff, unless it is refused or the agent must review it first.
 func (h *handover) send() (queued bool, err error) {
 	d := h.draft
-	if d.Priority == "" {
-		d.Priority = protocol.DefaultPriority
-		if h.work != nil && protocol.IsPriority(h.work.Items[0].Priority()) {
-			d.Priority = h.work.Items[0].Priority()
-		}
-	}
+	d.Priority = cmp.Or(d.Priority, priorityOf(h.work))
 	var handsOn *queue.Work
 	if d.Type == protocol.GitHandoff || d.Action == protocol.Ask {
 		if handsOn, err = h.followChain(); err != nil || h.outbox.Queued != "" {
@@ -51,6 +47,14 @@ func (h *handover) send() (queued bool, err error) {
 	}
 	err = h.queue(handsOn)
 	return err == nil, err
+}
+
+// priorityOf returns the priority that a handoff takes from the role's work, which may be nil.
+func priorityOf(work *queue.Work) string {
+	if work == nil || !protocol.IsPriority(work.Items[0].Priority()) {
+		return protocol.DefaultPriority
+	}
+	return work.Items[0].Priority()
 }
 
 // followChain checks a handoff against the chain and the role's work, and fills
@@ -106,8 +110,6 @@ func (h *handover) joinWork() error {
 		return h.invalid("task %s has been handed on already, and later commits stay out of it. "+
 			"Run done_with_current.sh.",
 			protocol.Quote(d.Task))
-	case len(owed) > 0 && owed[0] != d.Task && h.Settings.Land != "":
-		return h.invalid("your worktree holds task %s; write that name.", protocol.Quote(owed[0]))
 	}
 	// The commit carries all that the role has merged, but only one task is at fault.
 	if d.Action == protocol.Pass {

@@ -56,7 +56,9 @@ func (o *Snapshot) findDaemons(queues []queueState) {
 	if len(unserved) == 0 {
 		return
 	}
-	isPartial := func(qs queueState) bool { return qs.service.Daemon != "" && qs.service.Daemon != delivery.WholeDaemon }
+	isPartial := func(qs queueState) bool {
+		return qs.service.Daemon != "" && qs.service.Daemon != delivery.WholeDaemon
+	}
 	if slices.ContainsFunc(queues, isPartial) {
 		// Their panes may well be on that machine, so the lack of any here says nothing.
 		for _, r := range o.Roles {

@@ -22,18 +22,18 @@ import (
 
 // A checker runs the check in a worktree of its own.
 type checker struct {
-	Settings
-	root     string
+	config.Settings
+	proj     *project.Project
 	worktree checkout.Scratch
 	tried    bool                  // a check has come to a verdict
 	passed   map[string]task.Check // by tree
 }
 
-func newChecker(root string, settings Settings, mover *checkout.Mover) checker {
+func newChecker(proj *project.Project, settings config.Settings, mover *checkout.Mover) checker {
 	// Two projects may share a repository, and a copy of one must not use the original's.
-	dir := filepath.Join(root, project.WorktreesDir, "landing-"+protocol.Digest(root)[:8])
+	dir := filepath.Join(proj.Root, project.WorktreesDir, "landing-"+protocol.Digest(proj.Root)[:8])
 	process.EndCommands(process.CommandMark(dir, "")) // what a killed lander's check has left
-	return checker{Settings: settings, root: root, worktree: mover.Scratch(dir), passed: map[string]task.Check{}}
+	return checker{Settings: settings, proj: proj, worktree: mover.Scratch(dir), passed: map[string]task.Check{}}
 }
 
 // discard has the next check start in a new worktree.
@@ -41,20 +41,12 @@ func (c *checker) discard() {
 	_ = c.worktree.Remove() // or else what is left of it serves
 }
 
-// limit applies the setting `timeout`.
-func (c *checker) limit(ctx context.Context) (context.Context, context.CancelFunc) {
-	if c.Timeout == 0 {
-		return ctx, func() {}
-	}
-	return context.WithTimeout(ctx, c.Timeout)
-}
-
 // run checks a commit on the tip. An error means that there is no verdict.
 func (c *checker) run(ctx context.Context, tip, commit, tree string) (task.Check, error) {
 	if passed, ok := c.passed[tree]; ok || c.Check == "" {
 		return passed, nil
 	}
-	log, err := newLog(c.root)
+	log, err := newLog(c.proj.Root)
 	if err != nil {
 		return task.Check{}, err
 	}
@@ -76,24 +68,16 @@ func (c *checker) run(ctx context.Context, tip, commit, tree string) (task.Check
 }
 
 func (c *checker) execute(ctx context.Context, tip, commit string, log *checkLog) (failure string, err error) {
-	proj, err := project.Load(c.root)
-	if err != nil {
-		return "", err
-	}
-	settings, err := proj.Settings(c.root)
-	if err != nil {
-		return "", err
-	}
 	var args []string
 	// A second failure, in a new worktree, is the commit's fault.
 	for try := 1; ; try++ {
 		if err := c.setUp(ctx, tip, log); err != nil {
 			return "", fmt.Errorf("%w (see %s)", err, log.file.Name())
 		}
-		if args, err = setup.Confine(proj, settings, c.worktree.Dir, "sh", "-c", c.Check); err != nil {
+		if args, err = setup.Confine(c.proj, c.Settings, c.worktree.Dir, "sh", "-c", c.Check); err != nil {
 			return "", err
 		}
-		err := c.place(proj, settings, commit)
+		err := c.place(commit)
 		if err == nil {
 			break
 		}
@@ -114,7 +98,7 @@ func (c *checker) execute(ctx context.Context, tip, commit string, log *checkLog
 	cmd.Env = gitcli.Environ()
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.ExtraFiles = []*os.File{lifeline}
-	limited, cancel := c.limit(ctx)
+	limited, cancel := process.Limit(ctx, c.Timeout)
 	defer cancel()
 	status, err := process.RunMarked(limited, cmd, process.CommandMark(c.worktree.Dir, ""))
 	switch {
@@ -143,13 +127,13 @@ func (c *checker) setUp(ctx context.Context, tip string, log io.Writer) error {
 	if err := c.worktree.Create(tip); err != nil {
 		return err
 	}
-	ctx, cancel := c.limit(ctx)
+	ctx, cancel := process.Limit(ctx, c.Timeout)
 	defer cancel()
-	return setup.ReadyWorktree(ctx, c.root, gitcli.Repo{Dir: c.worktree.Dir}.WithoutHooks(), c.Setup, log)
+	return setup.ReadyWorktree(ctx, c.proj.Root, gitcli.Repo{Dir: c.worktree.Dir}.WithoutHooks(), c.Setup, log)
 }
 
-func (c *checker) place(proj *project.Project, settings config.Settings, commit string) error {
-	sandbox, err := setup.ConfineGit(proj, settings, c.worktree.Dir)
+func (c *checker) place(commit string) error {
+	sandbox, err := setup.ConfineGit(c.proj, c.Settings, c.worktree.Dir)
 	if err != nil {
 		return err
 	}

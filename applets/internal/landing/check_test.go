@@ -6,11 +6,12 @@ import (
 	"testing"
 	"time"
 
+	"swarmbox/protocol/config"
 	"swarmbox/protocol/task"
 )
 
 func TestTheCheckSeesExactlyTheTree(t *testing.T) {
-	r := newRig(t, Settings{
+	r := newRig(t, config.Settings{
 		Setup: "echo >>setup.secret",
 		Check: `test -z "$(git status --short)" && test -e env.secret && test "$(grep -c '' setup.secret)" = 1 &&
 			test ! -e litter && git init -q litter && echo >>a && rm b &&
@@ -24,7 +25,7 @@ func TestTheCheckSeesExactlyTheTree(t *testing.T) {
 }
 
 func TestADeletedWorktreeIsMadeAgain(t *testing.T) {
-	r := newRig(t, Settings{Setup: "touch setup.secret", Check: "test -e setup.secret"})
+	r := newRig(t, config.Settings{Setup: "touch setup.secret", Check: "test -e setup.secret"})
 	for i, damage := range []string{":", "rm -rf .worktrees/landing-*", "rm -rf .git/worktrees/landing-*"} {
 		r.sh(damage)
 		r.task("cave"+damage, "put c "+string(rune('0'+i)))
@@ -33,7 +34,7 @@ func TestADeletedWorktreeIsMadeAgain(t *testing.T) {
 }
 
 func TestSubmodulesFollow(t *testing.T) {
-	r := newRig(t, Settings{Check: "cmp sub/v want"})
+	r := newRig(t, config.Settings{Check: "cmp sub/v want"})
 	r.sh(`git init -q .git/lib; (cd .git/lib; git config user.name t; git config user.email t@t; put v 1; put v 2)
 		git -c protocol.file.allow=always submodule -q add "$PWD/.git/lib" sub; git -C sub checkout -q HEAD^
 		git add sub; put want 1`)
@@ -43,7 +44,7 @@ func TestSubmodulesFollow(t *testing.T) {
 }
 
 func TestAFloodCostsABoundedLog(t *testing.T) {
-	r := newRig(t, Settings{Check: `[ ! -e c ] || { echo first; yes flood | head -n 5000000
+	r := newRig(t, config.Settings{Check: `[ ! -e c ] || { echo first; yes flood | head -n 5000000
 		printf '\033[31mlast\033[0m\r\n'; exit 3; }`})
 	r.task("cave", "put c 1")
 	check := r.ends("cave", task.FailsCheck).Check
@@ -59,14 +60,14 @@ func TestAFloodCostsABoundedLog(t *testing.T) {
 }
 
 func TestACheckHasNoInputAndLeavesNoChildren(t *testing.T) {
-	r := newRig(t, Settings{Check: `cat; sleep 1000 & echo $! >../../.git/child`})
+	r := newRig(t, config.Settings{Check: `cat; sleep 1000 & echo $! >../../.git/child`})
 	r.task("cave", "put c 1")
 	r.ends("cave", task.Landed)
 	r.want("ps -o stat= -p $(cat .git/child) | grep -v Z || :", "")
 }
 
 func TestACheckThatHangsIsEndedWithWhatLeftItsGroup(t *testing.T) {
-	r := newRig(t, Settings{Check: `[ ! -e c ] || { perl -e 'setpgrp; sleep 1000' & echo $! >../../.git/child; wait; }`})
+	r := newRig(t, config.Settings{Check: `[ ! -e c ] || { perl -e 'setpgrp; sleep 1000' & echo $! >../../.git/child; wait; }`})
 	r.task("first", "put d 1")
 	r.ends("first", task.Landed)
 	r.checker.Timeout = 2 * time.Second
@@ -78,7 +79,7 @@ func TestACheckThatHangsIsEndedWithWhatLeftItsGroup(t *testing.T) {
 }
 
 func TestATaskThatSpoilsTheWorktreeHarmsNoOther(t *testing.T) {
-	r := newRig(t, Settings{Setup: "touch modules", Check: "test -e modules"})
+	r := newRig(t, config.Settings{Setup: "touch modules", Check: "test -e modules"})
 	r.sh("put .gitignore modules")
 	r.task("spoiler", "put .gitignore other")
 	r.task("cave", "put c 1")

@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"swarmbox/gitcli"
 	"swarmbox/gitcli/checkout"
@@ -26,21 +25,10 @@ type Desk interface {
 	Report(stalls []task.Stall)
 }
 
-// Settings are the published ones. A Lander lasts only as long as they do.
-type Settings struct {
-	Branch, Check, Setup string
-	Protect              []string
-	Timeout              time.Duration
-}
-
-// SettingsOf picks them out.
-func SettingsOf(s config.Settings) Settings {
-	return Settings{Branch: s.Land, Check: s.Check, Setup: s.Setup, Protect: s.Protect, Timeout: s.Timeout}
-}
-
-// A Lander lands a project's tasks. It is for one goroutine.
+// A Lander lands a project's tasks, for as long as its roles and settings stay as they
+// are. It is for one goroutine.
 type Lander struct {
-	Settings
+	config.Settings
 	proj     *project.Project
 	desk     Desk
 	repo     gitcli.Repo
@@ -51,7 +39,7 @@ type Lander struct {
 }
 
 // New returns a project's lander.
-func New(proj *project.Project, settings Settings, desk Desk) *Lander {
+func New(proj *project.Project, settings config.Settings, desk Desk) *Lander {
 	return &Lander{Settings: settings, proj: proj, desk: desk, repo: gitcli.Repo{Dir: proj.Root}.WithoutHooks()}
 }
 
@@ -64,7 +52,7 @@ func (l *Lander) start() (err error) {
 		if l.mover, err = checkout.NewMover(l.repo); err != nil {
 			return err
 		}
-		l.checker = newChecker(l.repo.Dir, l.Settings, l.mover)
+		l.checker = newChecker(l.proj, l.Settings, l.mover)
 	}
 	if !l.repaired {
 		err = l.mover.Repair()
@@ -85,17 +73,17 @@ func (l *Lander) StartAfresh() {
 }
 
 func (l *Lander) tip() (gitcli.Tip, error) {
-	tip, err := l.repo.Tip(l.Branch)
+	tip, err := l.repo.Tip(l.Land)
 	if errors.Is(err, gitcli.ErrMissing) {
 		err = errNoBranch
 	}
 	return tip, err
 }
 
-// Land does what can be done now for the tasks that wait, and for the stalls. With
+// Work does what can be done now for the tasks that wait, and for the stalls. With
 // nothing else to do it tries the check on the tip, once, so that one which cannot
 // work is known early. If it reports true, it should be called again at once.
-func (l *Lander) Land(ctx context.Context, waiting []task.Change) (again bool) {
+func (l *Lander) Work(ctx context.Context, waiting []task.Change) (again bool) {
 	defer l.report()
 	if len(waiting) == 0 && len(l.stalls) == 0 && l.checker.tried && l.repaired {
 		return false
@@ -135,7 +123,7 @@ func (l *Lander) Land(ctx context.Context, waiting []task.Change) (again bool) {
 // red one, so they would be applied again at each halving, and a restart would lose all that.
 const maxGroup = 16
 
-// A round is one call of Land.
+// A round is one call of Work.
 type round struct {
 	*Lander
 	ctx    context.Context
@@ -258,7 +246,7 @@ func (r *round) move(c *candidate) {
 		if r.isAgents(c.tip.Checkout) {
 			return errAgentHasBranch
 		}
-		err := r.mover.Move(r.Branch, c.tip, c.commit)
+		err := r.mover.Move(r.Land, c.tip, c.commit)
 		moved = err == nil
 		r.repaired = moved
 		return err

@@ -8,11 +8,12 @@ import (
 	"strings"
 	"testing"
 
+	"swarmbox/protocol/config"
 	"swarmbox/protocol/task"
 )
 
 func TestATaskIsOneCommitAndNoHookRuns(t *testing.T) {
-	r := newRig(t, Settings{Check: "test -e c"})
+	r := newRig(t, config.Settings{Check: "test -e c"})
 	r.task("cave", "put c 1; put d 2")
 	r.sh(`put e mine
 		for hook in post-checkout reference-transaction post-index-change post-merge pre-commit monitor; do
@@ -27,7 +28,7 @@ func TestATaskIsOneCommitAndNoHookRuns(t *testing.T) {
 }
 
 func TestWithoutACheckThereIsNoTrailerAndNoWorktree(t *testing.T) {
-	r := newRig(t, Settings{})
+	r := newRig(t, config.Settings{})
 	r.task("cave", "put c bad")
 	r.ends("cave", task.Landed)
 	r.want("git log -1 --format='%(trailers:keyonly)'; ls .worktrees", "Task\nRun\n\ncoder")
@@ -43,7 +44,7 @@ func TestOnlyTheTasksOwnChangeLands(t *testing.T) {
 			"a b c old"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, Settings{})
+			r := newRig(t, config.Settings{})
 			r.sh("put old 1")
 			r.task("cave", "put c 1; "+c.role)
 			r.sh(c.person)
@@ -54,7 +55,7 @@ func TestOnlyTheTasksOwnChangeLands(t *testing.T) {
 }
 
 func TestAConflictIsMendedByOneMerge(t *testing.T) {
-	r := newRig(t, Settings{Check: green})
+	r := newRig(t, config.Settings{Check: green})
 	r.sh("put dropped 1")
 	r.task("cave", "put b ours")
 	r.sh("git reset -q --hard HEAD^; put b theirs")
@@ -86,7 +87,7 @@ func TestWhatIsHeld(t *testing.T) {
 		"put c 1; git rm -q c; git commit -qm again": task.ChangesNothing,
 	} {
 		t.Run(script, func(t *testing.T) {
-			r := newRig(t, Settings{Protect: []string{"*_test.go", "ci/", ":!*.md", ":!*new"}})
+			r := newRig(t, config.Settings{Protect: []string{"*_test.go", "ci/", ":!*.md", ":!*new"}})
 			r.sh("put x_test.go 1; put ci/run 1; put ci/notes.md 1")
 			r.task("cave", script)
 			change := r.ends("cave", verdict).Change
@@ -103,7 +104,7 @@ func TestWhatIsHeld(t *testing.T) {
 }
 
 func TestARedGroupIsHalved(t *testing.T) {
-	r := newRig(t, Settings{Check: green + " && git rev-parse HEAD^{tree} >>../../.git/passed"})
+	r := newRig(t, config.Settings{Check: green + " && git rev-parse HEAD^{tree} >>../../.git/passed"})
 	for i := range 8 {
 		r.task(fmt.Sprint("t", i), fmt.Sprintf("put f%d %s", i, map[bool]string{true: "bad", false: "ok"}[i == 5]))
 	}
@@ -120,7 +121,7 @@ func TestARedGroupIsHalved(t *testing.T) {
 }
 
 func TestALongRowLandsInGroups(t *testing.T) {
-	r := newRig(t, Settings{Check: green})
+	r := newRig(t, config.Settings{Check: green})
 	for i := range maxGroup + 2 {
 		r.task(fmt.Sprint("t", i), fmt.Sprintf("put f%d ok", i))
 	}
@@ -129,7 +130,7 @@ func TestALongRowLandsInGroups(t *testing.T) {
 }
 
 func TestACheckThatFailsOnTheTipBlamesNobody(t *testing.T) {
-	r := newRig(t, Settings{Check: green + " && test ! -e ../../.git/outage"})
+	r := newRig(t, config.Settings{Check: green + " && test ! -e ../../.git/outage"})
 	r.land()
 	r.sh("touch .git/outage") // after the tip has passed
 	r.task("cave", "put c 1")
@@ -141,7 +142,7 @@ func TestACheckThatFailsOnTheTipBlamesNobody(t *testing.T) {
 }
 
 func TestATaskMayMendARedTip(t *testing.T) {
-	r := newRig(t, Settings{Check: green})
+	r := newRig(t, config.Settings{Check: green})
 	r.sh("put b bad")
 	if r.land(); !strings.Contains(r.causes(), "b:bad") {
 		t.Fatal(r.causes())
@@ -157,7 +158,7 @@ func TestATaskMayMendARedTip(t *testing.T) {
 }
 
 func TestThePersonsEditsStay(t *testing.T) {
-	r := newRig(t, Settings{})
+	r := newRig(t, config.Settings{})
 	r.task("cave", "put c 1; put a 2")
 	r.sh("echo staged >b; echo new >n; git add b n; echo edited >b; echo u >u; touch a")
 	r.ends("cave", task.Landed)
@@ -188,7 +189,7 @@ func TestWhatIsInTheWayStallsUntilItIsClear(t *testing.T) {
 			if strings.Contains(c.block, "HEAD.lock") && usesReftable() {
 				t.Skip("no such lock")
 			}
-			r := newRig(t, Settings{Check: green})
+			r := newRig(t, config.Settings{Check: green})
 			r.task("cave", "put b 1; put c 1; put d.secret 1")
 			r.sh(c.block)
 			before := r.sh(checkoutState)
@@ -205,7 +206,7 @@ func TestWhatIsInTheWayStallsUntilItIsClear(t *testing.T) {
 func usesReftable() bool { return os.Getenv("GIT_DEFAULT_REF_FORMAT") == "reftable" }
 
 func TestAnEditHoldsUpOnlyTheTaskThatItConcerns(t *testing.T) {
-	r := newRig(t, Settings{})
+	r := newRig(t, config.Settings{})
 	r.task("cave", "put b 1")
 	r.task("bats", "put c 1")
 	r.sh("echo mine >b")
@@ -214,7 +215,7 @@ func TestAnEditHoldsUpOnlyTheTaskThatItConcerns(t *testing.T) {
 }
 
 func TestTheCheckoutOfTheBranchFollowsWhereverItIs(t *testing.T) {
-	r := newRig(t, Settings{})
+	r := newRig(t, config.Settings{})
 	r.task("cave", "put c 1")
 	r.sh("git switch -qc side; echo mine >c")
 	before := r.sh(checkoutState)
@@ -227,7 +228,7 @@ func TestTheCheckoutOfTheBranchFollowsWhereverItIs(t *testing.T) {
 }
 
 func TestACommitDuringTheCheckIsCheckedToo(t *testing.T) {
-	r := newRig(t, Settings{Check: green + ` && cd ../.. &&
+	r := newRig(t, config.Settings{Check: green + ` && cd ../.. &&
 		{ [ -e e ] || { echo >e; git add e; git commit -qm e; }; }`})
 	r.task("cave", "put c 1")
 	r.ends("cave", task.Landed)
@@ -236,7 +237,7 @@ func TestACommitDuringTheCheckIsCheckedToo(t *testing.T) {
 }
 
 func TestALandedTaskIsFoundAgain(t *testing.T) {
-	r := newRig(t, Settings{})
+	r := newRig(t, config.Settings{})
 	r.task("cave", "put c 1")
 	r.task("liar", "git commit --allow-empty -m 'Run: run-bats'; git commit --allow-empty -m 'Task: bats'; put l 1")
 	r.task("bats", "put d 1")
@@ -256,7 +257,7 @@ func TestCommitsAreSignedAsThePersonsAre(t *testing.T) {
 	if _, err := exec.LookPath("ssh-keygen"); err != nil {
 		t.Skip(err)
 	}
-	r := newRig(t, Settings{})
+	r := newRig(t, config.Settings{})
 	r.task("cave", "put c 1")
 	r.sh(`git config commit.gpgSign true; git config gpg.format ssh; git config user.signingKey "$PWD/.git/key"`)
 	r.stallsOn("cannot sign")
@@ -267,7 +268,7 @@ func TestCommitsAreSignedAsThePersonsAre(t *testing.T) {
 }
 
 func TestARootThatIsReachedByALinkIsUnlocked(t *testing.T) {
-	r := newRig(t, Settings{})
+	r := newRig(t, config.Settings{})
 	r.repo.Dir = r.sh("ln -s $PWD ../link; cd ../link; pwd -L")
 	r.task("cave", "put c 1")
 	r.ends("cave", task.Landed)

@@ -39,7 +39,7 @@ type rig struct {
 // green fails if any tracked file holds the word "bad". It counts its runs.
 const green = `echo >>../../.git/runs; ! git grep bad`
 
-func newRig(t *testing.T, settings Settings) *rig {
+func newRig(t *testing.T, settings config.Settings) *rig {
 	t.Parallel()
 	root, err := filepath.EvalSymlinks(t.TempDir())
 	if err != nil {
@@ -49,8 +49,7 @@ func newRig(t *testing.T, settings Settings) *rig {
 	r.sh(`git init -q -b main; git config user.name t; git config user.email t@t
 		printf '%s\n' '*.secret' .worktrees .swarmforge >.git/info/exclude
 		seq 20 >a; echo b >b; git add .; git commit -qm first`)
-	r.playedBy("cat")
-	settings.Branch = "main"
+	settings.Land = "main"
 	r.Lander = New(&project.Project{Root: root, Roles: config.Roles{{Path: root + "/.worktrees/coder"}}}, settings, r)
 	return r
 }
@@ -105,7 +104,7 @@ func (r *rig) Conclude(outcomes []task.Outcome, move func() error) error {
 }
 
 func (r *rig) land() {
-	for r.Land(r.t.Context(), slices.Clone(r.waiting)) && len(r.waiting) > 0 {
+	for r.Work(r.t.Context(), slices.Clone(r.waiting)) && len(r.waiting) > 0 {
 	}
 }
 
@@ -144,10 +143,3 @@ func (r *rig) checksRun(n int) {
 // checkoutState describes the root's HEAD, index and files.
 const checkoutState = `git rev-parse HEAD; git ls-files --stage; find .git -name '*.lock'
 	find . -name '.?*' -prune -o -type f -print | sort | xargs cksum`
-
-// playedBy publishes one role, whose agent decides whether the check is confined.
-func (r *rig) playedBy(agent string) {
-	r.sh(`mkdir -p .swarmforge
-		printf 'coder\tcoder\t%s\tswarmforge-coder\tCoder\t` + agent + `\n' \
-			"$PWD/.worktrees/coder" >.swarmforge/roles.tsv`)
-}

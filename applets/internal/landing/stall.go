@@ -107,15 +107,15 @@ func (l *Lander) report() {
 	l.desk.Report(stalls)
 }
 
-// Stalled reports whether Land should be called from time to time, for a stall's sake.
+// Stalled reports whether Work should be called from time to time, for a stall's sake.
 func (l *Lander) Stalled() bool { return len(l.stalls) > 0 }
 
 func (l *Lander) explain(tip gitcli.Tip, err error) (cause, remedy string) {
 	const byItself = "; the task then lands by itself"
-	cause = fmt.Sprintf("cannot land on %s: %v", l.Branch, err)
+	cause = fmt.Sprintf("cannot land on %s: %v", l.Land, err)
 	if red, ok := errors.AsType[*redTipError](err); ok {
 		lastLine := red.Tail[strings.LastIndex(red.Tail, "\n")+1:]
-		cause = fmt.Sprintf("the check fails on %s itself: `%s` %s: %.200s", l.Branch, l.Check, red.Failure, lastLine)
+		cause = fmt.Sprintf("the check fails on %s itself: `%s` %s: %.200s", l.Land, l.Check, red.Failure, lastLine)
 		return strings.TrimSuffix(cause, ": "),
 			"read " + red.Log + "; mend the branch or the setting, or else `swarmbox retry --all`"
 	}
@@ -130,7 +130,7 @@ func (l *Lander) explain(tip gitcli.Tip, err error) (cause, remedy string) {
 	}
 	switch {
 	case errors.Is(err, errNoBranch):
-		return cause, "`git branch " + l.Branch + " COMMIT`, or change `land` and run `swarmbox up`"
+		return cause, "`git branch " + l.Land + " COMMIT`, or change `land` and run `swarmbox up`"
 	case errors.Is(err, errAgentHasBranch):
 		return cause, "`git switch --detach` in " + tip.Checkout + byItself
 	}

@@ -3,8 +3,9 @@ package pane
 import "golang.org/x/sys/unix"
 
 const (
-	getModes   = unix.TIOCGETA
-	countInput = 0x4004667f // FIONREAD, which x/sys does not name here
+	getModes         = unix.TIOCGETA
+	setModesAndFlush = unix.TIOCSETAF
+	countInput       = 0x4004667f // FIONREAD, which x/sys does not name here
 )
 
 // hasBlockedReader cannot be answered on macOS.

@@ -11,11 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	getModes   = unix.TCGETS
-	countInput = unix.TIOCINQ
-)
-
 // hasBlockedReader says that some process waits in read(2) on the terminal.
 // Linux lets in one reader at a time, and turns away a second that will not
 // wait, even if it asks for no bytes. That holds across namespaces, and needs
@@ -45,7 +40,12 @@ func foreground(pid int, tty string) ([]process, error) {
 	}
 	children := childrenOf
 	if _, err := os.Stat(procPath(pid, "task/"+strconv.Itoa(pid)+"/children")); err != nil {
-		children = scanChildren() // a kernel built without that file
+		// A kernel built without that file.
+		byParent := map[int][]int{}
+		for pid, stat := range everyProcess() {
+			byParent[stat.parent] = append(byParent[stat.parent], pid)
+		}
+		children = func(pid int) []int { return byParent[pid] }
 	}
 	var front []process
 	var walk func(pid int, inFront bool)
@@ -80,25 +80,6 @@ func isPolling(wchan string) bool {
 	return strings.Contains(wchan, "poll") || strings.Contains(wchan, "select") || wchan == "0" || wchan == ""
 }
 
-type procStat struct {
-	sleeping                  bool
-	parent, group, frontGroup int
-}
-
-func readStat(pid int) (procStat, error) {
-	// The name in brackets may hold anything, brackets too.
-	text := readProc(pid, "stat")
-	fields := strings.Fields(text[strings.LastIndexByte(text, ')')+1:])
-	if len(fields) < 6 {
-		return procStat{}, errors.New("its process is not in /proc")
-	}
-	stat := procStat{sleeping: fields[0] == "S"}
-	stat.parent, _ = strconv.Atoi(fields[1])
-	stat.group, _ = strconv.Atoi(fields[2])
-	stat.frontGroup, _ = strconv.Atoi(fields[5])
-	return stat, nil
-}
-
 func childrenOf(pid int) []int {
 	var children []int
 	threads, _ := os.ReadDir(procPath(pid, "task"))
@@ -110,25 +91,4 @@ func childrenOf(pid int) []int {
 		}
 	}
 	return children
-}
-
-func scanChildren() func(pid int) []int {
-	children := map[int][]int{}
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if stat, err := readStat(pid); err == nil {
-				children[stat.parent] = append(children[stat.parent], pid)
-			}
-		}
-	}
-	return func(pid int) []int { return children[pid] }
-}
-
-func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
-
-// readProc returns a process's file, or "" if the process is gone.
-func readProc(pid int, name string) string {
-	text, _ := os.ReadFile(procPath(pid, name))
-	return string(text)
 }

@@ -1,7 +1,9 @@
 package process
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -30,6 +32,11 @@ const (
 func RunGroup(ctx context.Context, cmd *exec.Cmd) (syscall.WaitStatus, error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return runGroup(ctx, cmd, syscall.SIGTERM, termTimeout)
+}
+
+// Limit applies the setting `timeout`, which is 0 for none.
+func Limit(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, cmp.Or(timeout, math.MaxInt64))
 }
 
 // RunForeground is RunGroup for a command that is given the terminal on its stdin,

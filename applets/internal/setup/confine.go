@@ -182,7 +182,8 @@ func (plan *Plan) Confinement() (lines []string, err error) {
 		lines = append(lines, "The check runs in a sandbox too.")
 	}
 	if needs != nil && !settings.OpenNetwork {
-		lines = append(lines, "A sandbox has no network, so no new dependency can be fetched; `confine writes` opens it.")
+		lines = append(lines,
+			"A sandbox has no network, so no new dependency can be fetched; `confine writes` opens it.")
 	}
 	return lines, checkSandbox(needs, outer...)
 }

@@ -101,10 +101,12 @@ func (plan *Plan) listWorkers() {
 			if !w.InRoot() {
 				path = filepath.Join(plan.Root, project.WorktreesDir, worktree)
 			}
-			if n > plan.Parsed.Workers(w.Role) && (w.InRoot() || !project.HasCheckout(path) || plan.hasWindowIn(worktree)) {
+			isLeftOver := !w.InRoot() && project.HasCheckout(path) && !plan.hasWindowIn(worktree)
+			if n > plan.Parsed.Workers(w.Role) && !isLeftOver {
 				break
 			}
-			plan.Roles = append(plan.Roles, config.NewRole(protocol.WorkerName(w.Role, n), worktree, path, w.Agent, w.Mode))
+			plan.Roles = append(plan.Roles,
+				config.NewRole(protocol.WorkerName(w.Role, n), worktree, path, w.Agent, w.Mode))
 		}
 	}
 }

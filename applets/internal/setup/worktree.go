@@ -77,7 +77,8 @@ func runSetup(ctx context.Context, worktree gitcli.Repo, command string, output 
 	}
 	remedy := "Mend it; the next start runs it again"
 	if worktree.Sandbox != nil {
-		remedy += ".\nIt ran in a sandbox, since an agent has worked there. For the network, set `confine writes` this once"
+		remedy += ".\nIt ran in a sandbox, since an agent has worked there. " +
+			"For the network, set `confine writes` this once"
 	}
 	return fmt.Errorf("`setup %s` failed in %s (%w).\n%s", command, worktree.Dir, err, remedy)
 }

@@ -43,7 +43,7 @@ func TestOnlyTheAgentsPaneIsWoken(t *testing.T) {
 			r.run("sh", "-c", "exec cat >"+c.first)
 			r.tmux("split-window", "-b", "-t", "=coder:", "exec cat >"+c.second)
 			if c.tag {
-				r.tmux("set-option", "-p", "-t", "%1", tmuxcli.RoleOption, "coder")
+				r.tmux("set-option", "-p", "-t", "%1", "@swarmbox_role", "coder")
 			}
 			r.tmux("set-option", "-w", "-t", "=coder:", "synchronize-panes", "on")
 			r.send(Role{})

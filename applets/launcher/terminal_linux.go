@@ -1,8 +1,0 @@
-package launcher
-
-import "golang.org/x/sys/unix"
-
-const (
-	getModes         = unix.TCGETS
-	setModesAndFlush = unix.TCSETSF
-)
