@@ -26,6 +26,7 @@ type worker struct {
 	quiet    bool        // `up` started it, so nobody reads its output
 	first    config.Role // of the role's workers; its queue holds their setbacks
 	started  time.Time
+	began    time.Time // when it last found no pause, and so began its job
 	listener *queue.Listener
 }
 
@@ -66,7 +67,6 @@ func (w *worker) doNext(ctx context.Context) error {
 	if err := w.persist(ctx, func() error { return w.awaitJob(ctx, &job) }); err != nil {
 		return err
 	}
-	began := w.Env.Now()
 	r, err := w.run(ctx, job)
 	if ctx.Err() != nil {
 		return ctx.Err() // the job stays in process
@@ -76,7 +76,7 @@ func (w *worker) doNext(ctx context.Context) error {
 	}
 	// Apart from the job, which must not be done again for want of this.
 	return w.persist(ctx, func() error {
-		_, err := w.Locked(func(in *queue.Inbox) (bool, error) { return true, w.settle(in, job, r, began) })
+		_, err := w.Locked(func(in *queue.Inbox) (bool, error) { return true, w.settle(in, job, r) })
 		return err
 	})
 }
@@ -131,13 +131,15 @@ func (w *worker) awaitJob(ctx context.Context, job *agent.Job) error {
 
 // pause returns how long no work may be started.
 func (w *worker) pause(in *queue.Inbox) (time.Duration, error) {
+	// Before the look, or an outage that another worker meets meanwhile would count twice.
+	now := w.Env.Now()
+	w.began = now
 	s, err := queue.Ask(w.Project, w.first.Path, func(q *queue.Queue) (rolestate.Setbacks, error) {
 		return rolestate.Of(q, w.first.Name).Setbacks(), nil
 	})
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return 0, err
 	}
-	now := w.Env.Now()
 	// A worker that was started since tries at once: the person may have mended the cause.
 	if s.Outage.Met.After(w.started) && s.Outage.Until.After(now) {
 		return s.Outage.Until.Sub(now), nil
@@ -164,13 +166,13 @@ func (w *worker) take(in *queue.Inbox, job *agent.Job) (found bool, err error) {
 
 // settle deals with a job after a run. The program may have ended it by itself, or
 // the person have cancelled it.
-func (w *worker) settle(in *queue.Inbox, job agent.Job, r result, began time.Time) error {
+func (w *worker) settle(in *queue.Inbox, job agent.Job, r result) error {
 	work, err := in.Current(w.Role.Name)
 	if err != nil {
 		return err
 	}
 	if work == nil || work.Path != job.Work.Path {
-		return w.settleEnded(in, job, r, began)
+		return w.settleEnded(in, job, r)
 	}
 	// What was handed on is done, however the program ended.
 	if r.Kind == succeeded || work.ForwardedAs() != "" {
@@ -178,7 +180,7 @@ func (w *worker) settle(in *queue.Inbox, job agent.Job, r result, began time.Tim
 		refusal, refused := errors.AsType[*protocol.Refusal](err)
 		switch {
 		case err == nil:
-			return w.settleEnded(in, job, r, began)
+			return w.settleEnded(in, job, r)
 		case !refused:
 			return err
 		case refusal.Token == protocol.ForwardRequired:
@@ -191,7 +193,7 @@ func (w *worker) settle(in *queue.Inbox, job agent.Job, r result, began time.Tim
 			r.Kind = crashed
 		}
 	}
-	v, err := w.judge(job, r, began)
+	v, err := w.judge(job, r)
 	switch {
 	case err != nil:
 	case v == failed:
@@ -207,11 +209,11 @@ func (w *worker) settle(in *queue.Inbox, job agent.Job, r result, began time.Tim
 
 // settleEnded is for work that is no longer in process. An outage that came after
 // its end still pauses the role.
-func (w *worker) settleEnded(in *queue.Inbox, job agent.Job, r result, began time.Time) error {
+func (w *worker) settleEnded(in *queue.Inbox, job agent.Job, r result) error {
 	if r.Kind != outage {
 		r = result{}
 	}
-	if _, err := w.judge(job, r, began); err != nil {
+	if _, err := w.judge(job, r); err != nil {
 		return err
 	}
 	work, err := in.LoadWork(queue.CompletedDir, job.Work.Name(), queue.IgnoreDamage)
@@ -226,7 +228,7 @@ func (w *worker) settleEnded(in *queue.Inbox, job agent.Job, r result, began tim
 	return nil
 }
 
-func (w *worker) judge(job agent.Job, r result, began time.Time) (v verdict, err error) {
+func (w *worker) judge(job agent.Job, r result) (v verdict, err error) {
 	q, err := queue.Create(w.Project, w.first.Path)
 	if err != nil {
 		return "", err
@@ -237,7 +239,7 @@ func (w *worker) judge(job agent.Job, r result, began time.Time) (v verdict, err
 		ids = append(ids, item.ID)
 	}
 	err = rolestate.Of(q, w.first.Name).ChangeSetbacks(func(s *rolestate.Setbacks) {
-		v = judge(s, ids, r, began, w.Env.Now())
+		v = judge(s, ids, r, w.began, w.Env.Now())
 	})
 	return v, err
 }
