@@ -59,7 +59,7 @@ func (in *Inbox) Accept(role string, take Take, unseen *Work, now time.Time) (*W
 		return nil, err
 	}
 	slices.SortFunc(w.Items, func(a, b *Item) int { return protocol.CompareUrgency(a.Name(), b.Name()) })
-	return w, in.Dir.Sync(InProcessDir)
+	return w, in.Dir.Sync(InProcessDir) // a killed call may have made the folder, and not synced it
 }
 
 // begin marks new work as unseen, before any of it is in process, and names a
