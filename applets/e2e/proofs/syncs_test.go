@@ -71,6 +71,8 @@ func (c *syncChecker) follow(s step) {
 		}
 	case s.action == removes && strings.Contains(s.path, "/tasks/events/"):
 		// It has been told, beside whatever else goes on, and at worst is told again.
+	case s.action == creates && strings.HasSuffix(s.path, "/handoffs/sequence"):
+		// Until it is written, it is only a lock.
 	case s.action == removes:
 		c.forget(s.path, writes, creates, renames, makesFolder)
 		c.requireSynced(s.String(), func(earlier step) bool { return earlier.action == makesFolder })
