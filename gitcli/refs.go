@@ -70,8 +70,10 @@ func (r Repo) Branches() (map[string]string, error) {
 	return tips, err
 }
 
-// SetRef points a ref, given in full, at a commit.
-func (r Repo) SetRef(ref, commit string) error { return r.Do("update-ref", ref, commit) }
+// SetRef points a ref, given in full, at a commit. A power cut cannot leave it empty.
+func (r Repo) SetRef(ref, commit string) error {
+	return r.Do("-c", "core.fsync=reference", "update-ref", ref, commit)
+}
 
 // CreateRef is SetRef for a ref that must not exist yet.
 func (r Repo) CreateRef(ref, revision string) error { return r.Do("update-ref", ref, revision, "") }

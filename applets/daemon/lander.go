@@ -39,7 +39,7 @@ type lander struct {
 // tendLander starts, replaces or stops the lander, and wakes it if a record has changed.
 // It never waits: an old lander may take seconds to end its check.
 func (d *daemon) tendLander() {
-	wanted := d.settings
+	wanted := landing.SettingsOf(d.settings)
 	if wanted.Land != "" && !d.holds(d.proj.Root) {
 		wanted = config.Settings{}
 	}
@@ -117,7 +117,7 @@ func (l *lander) Conclude(outcomes []task.Outcome, move func() error) error {
 		return err
 	}
 	defer d.Close()
-	if !reflect.DeepEqual(d.Settings, l.settings) {
+	if !reflect.DeepEqual(landing.SettingsOf(d.Settings), l.settings) {
 		return errors.New("the settings have changed")
 	}
 	l.mu.Lock()

@@ -38,6 +38,10 @@ func Down(env *cli.Env) error {
 	if err := errors.Join(errWorkers, errDaemon, err); err != nil {
 		return err
 	}
+	// Not while a daemon lands, which would take the end of its check for a failure.
+	if !delivery.ServiceOf(proj, proj.Root).Alive {
+		process.EndCommands(process.CheckMark(proj.Root))
+	}
 	if left := process.Leftovers(proj.Root, roles.Names()); len(left) > 0 {
 		// Named and not ended: one may serve the person too, as a gpg-agent or a build server does.
 		env.Warnf("the agents started these, and they still run; `kill PID` ends one:\n  %s",

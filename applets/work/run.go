@@ -16,6 +16,7 @@ import (
 	"swarmbox/applets/internal/clients"
 	"swarmbox/applets/internal/process"
 	"swarmbox/applets/internal/setup"
+	"swarmbox/gitcli"
 	"swarmbox/gitcli/checkout"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
@@ -83,10 +84,12 @@ func (w *worker) useAgent(c *command) error {
 	return nil
 }
 
-// clearLocks removes those of a git that was killed, which would stop all later work.
+// clearLocks removes those of a git that was killed, which would stop all later work. It
+// first ends whatever the worker's commands have left running.
 func (w *worker) clearLocks() {
 	gitDir := project.GitLink(w.Role.Path)
-	if gitDir != "" && w.Settings.Land != "" && checkout.CheckUnlocked(gitDir) != nil {
+	unlocked := func() bool { return checkout.CheckUnlocked(gitDir) == nil }
+	if gitDir != "" && w.Settings.Land != "" && !process.Await(gitcli.LockTimeout, unlocked) {
 		process.EndCommands(w.mark())
 		_ = checkout.ClearLocks(gitDir) // or else the next move names them
 	}

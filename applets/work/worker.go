@@ -54,7 +54,6 @@ func (w *worker) serve(ctx context.Context) error {
 	// The command of a worker that was killed may still be at the task.
 	if resuming {
 		process.EndCommands(w.mark())
-		w.clearLocks()
 	}
 	for err == nil {
 		err = cmp.Or(w.doNext(ctx), ctx.Err())
@@ -159,6 +158,9 @@ func (w *worker) take(in *queue.Inbox, job *agent.Job) (found bool, err error) {
 	w.Settings, err = w.Project.Settings(cmp.Or(w.Project.Root, w.Role.Path))
 	if err != nil {
 		return false, err
+	}
+	if waiting, busy, _ := in.Backlog(); busy || len(waiting) > 0 { // Take reports any fault
+		w.clearLocks()
 	}
 	*job, err = w.Take(in)
 	return job.Work != nil && err == nil, err

@@ -48,7 +48,7 @@ type journal struct{ Checkout, From, To string }
 // Move sets a branch to a commit, durably, if it still stands at from. Otherwise, or if the
 // error is an InTheWayError, an UnfinishedError or a LockedError, all is as it was.
 func (m *Mover) Move(branch string, from gitcli.Tip, to string) error {
-	if err := m.syncObjects(from.Commit, to); err != nil {
+	if err := SyncObjects(m.repo, m.layout.Common, to, from.Commit); err != nil {
 		return err
 	}
 	return m.exclusively(func() error {

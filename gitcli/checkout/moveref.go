@@ -17,46 +17,11 @@ import (
 	"swarmbox/gitcli"
 )
 
-// syncObjects makes all that a commit adds to its ancestor survive a power cut. By
-// default git syncs only its packs, and each agent's new objects are loose files.
-func (m *Mover) syncObjects(ancestor, commit string) error {
-	ids, err := m.repo.Run("", "rev-list", "--objects", "--no-object-names", commit, "^"+ancestor)
-	if err != nil {
-		return err
-	}
-	objects := filepath.Join(m.layout.Common, "objects")
-	folders := map[string]bool{objects: true}
-	for id := range strings.FieldsSeq(ids) {
-		folder := filepath.Join(objects, id[:2])
-		folders[folder] = true
-		err = errors.Join(err, syncPath(filepath.Join(folder, id[2:])))
-	}
-	for folder := range folders {
-		err = errors.Join(err, syncPath(folder))
-	}
-	return err
-}
-
 // syncRef makes the renaming that moved a branch survive a power cut.
 func (m *Mover) syncRef(branch string) error {
 	return errors.Join(
 		syncPath(filepath.Dir(filepath.Join(m.layout.Common, "refs/heads", branch))),
 		syncPath(filepath.Join(m.layout.Common, "reftable")))
-}
-
-// syncPath passes over what is not there, as an object in a pack is not, and over a
-// file system that cannot sync a folder.
-func syncPath(path string) error {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err == nil {
-		err = errors.Join(file.Sync(), file.Close())
-	}
-	for _, harmless := range []error{fs.ErrNotExist, syscall.ENOTDIR, syscall.EINVAL, errors.ErrUnsupported} {
-		if errors.Is(err, harmless) {
-			return nil
-		}
-	}
-	return err
 }
 
 // A lockedRef is a `git update-ref` that holds its locks. If we die, it lets them go.
@@ -105,4 +70,39 @@ func (m *Mover) lockRef(c *sharedCheckout, branch string, from gitcli.Tip, to st
 		err = &gitcli.LockedError{File: file}
 	}
 	return ref, err
+}
+
+// SyncObjects makes all that a commit has and a revision lacks survive a power cut. common is
+// the Layout's. By default git syncs only its packs, and new objects are loose files.
+func SyncObjects(r gitcli.Repo, common, commit, revision string) error {
+	ids, err := r.Run("", "rev-list", "--objects", "--no-object-names", "--ignore-missing", commit, "^"+revision, "--")
+	if err != nil {
+		return err
+	}
+	objects := filepath.Join(common, "objects")
+	folders := map[string]bool{objects: true}
+	for id := range strings.FieldsSeq(ids) {
+		folder := filepath.Join(objects, id[:2])
+		folders[folder] = true
+		err = errors.Join(err, syncPath(filepath.Join(folder, id[2:])))
+	}
+	for folder := range folders {
+		err = errors.Join(err, syncPath(folder))
+	}
+	return err
+}
+
+// syncPath passes over what is not there, as an object in a pack is not, and over a
+// file system that cannot sync a folder.
+func syncPath(path string) error {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err == nil {
+		err = errors.Join(file.Sync(), file.Close())
+	}
+	for _, harmless := range []error{fs.ErrNotExist, syscall.ENOTDIR, syscall.EINVAL, errors.ErrUnsupported} {
+		if errors.Is(err, harmless) {
+			return nil
+		}
+	}
+	return err
 }

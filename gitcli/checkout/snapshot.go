@@ -44,7 +44,8 @@ func (w *Worktree) Save(c Contents, next string) (s Snapshot, err error) {
 			return s, err
 		}
 	}
-	r := w.repo.With("-c", "core.safecrlf=false", "-c", "core.splitIndex=false")
+	// A big file would go into a pack, which a sandbox may forbid.
+	r := w.repo.With("-c", "core.safecrlf=false", "-c", "core.splitIndex=false", "-c", "core.bigFileThreshold=1000g")
 	r.Index = filepath.Join(w.gitDir, "swarmbox-index")
 	// git replaces an index and never writes into one, so a link serves as a copy.
 	// Without one, git reads every file again.

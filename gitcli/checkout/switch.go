@@ -3,6 +3,7 @@ package checkout
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -74,9 +75,12 @@ func ClearLocks(gitDir string) (err error) {
 	return err
 }
 
+// Done says that no more gits follow, so that any later lock is another's.
+func (w *Worktree) Done() error { return os.RemoveAll(filepath.Join(w.gitDir, openMark)) }
+
 // Close lets the next process have it.
 func (w *Worktree) Close() {
-	_ = os.Remove(filepath.Join(w.gitDir, openMark)) // or else the next to open it does
+	_ = w.Done() // or else the next to open it finds the mark
 	w.repo.Held.Close()
 }
 
@@ -174,6 +178,9 @@ func (w *Worktree) Reset(branch, commit string, keep func(commit string) error) 
 	if err != nil {
 		return err
 	}
+	if err := w.checkNested(c, commit); err != nil {
+		return err
+	}
 	saved, err := w.Save(c, commit)
 	if err != nil {
 		return err
@@ -185,6 +192,20 @@ func (w *Worktree) Reset(branch, commit string, keep func(commit string) error) 
 		return err
 	}
 	return w.repo.Do("checkout", "--quiet", "--no-track", "-B", branch)
+}
+
+// checkNested fails if a commit has files where a nested repository is, which no backup holds.
+func (w *Worktree) checkNested(c Contents, commit string) error {
+	files, err := w.repo.Touched("HEAD", commit)
+	for _, nested := range c.Nested {
+		overlaps := func(file string) bool {
+			return strings.HasPrefix(file, nested) || strings.HasPrefix(nested, file+"/")
+		}
+		if slices.ContainsFunc(files, overlaps) {
+			return fmt.Errorf("the repository %s is in the way; move it elsewhere", filepath.Join(w.repo.Dir, nested))
+		}
+	}
+	return err
 }
 
 func (w *Worktree) inSubmodule(path string, do func(*Worktree, Contents) error) error {

@@ -131,6 +131,9 @@ func (m *move) steps() (err error) {
 		m.Env.Notef("The worktree has only now been made ready. This brings back what you did in it meanwhile:\n"+
 			"  git diff-tree -p --binary %s | git apply --3way", m.from.Strays)
 	}
+	if err := m.tree.Done(); err != nil {
+		return err
+	}
 	if err := m.memos().Remember(placementMemo, placement{hop: m.to, Start: target.Start}); err != nil {
 		return err
 	}
@@ -223,6 +226,9 @@ func (m *move) putDown(saved checkout.Snapshot) error {
 }
 
 func (m *move) backUp(commit string) error {
+	if err := m.syncCommit(commit); err != nil {
+		return err
+	}
 	ref := m.Role.BackupRef(commit)
 	shared, err := m.tree.Keep(ref, commit)
 	if err == nil && !shared {
@@ -232,4 +238,10 @@ func (m *move) backUp(commit string) error {
 		m.Env.Notef("What the worktree held is saved as %s.", ref)
 	}
 	return err
+}
+
+// syncCommit makes work survive a power cut, before the worktree's files give way to another task's.
+func (a *Agent) syncCommit(commit string) error {
+	common := filepath.Dir(filepath.Dir(project.GitLink(a.Role.Path)))
+	return checkout.SyncObjects(a.repo(), common, commit, "refs/heads/"+a.Settings.Land)
 }

@@ -149,6 +149,11 @@ func (h *handover) checkOwn(p placement) error {
 // completion, so the worktree is vacated here, or else by the next helper.
 func (h *handover) queue(handsOn *queue.Work) error {
 	d, q := h.draft, h.outbox.Queue
+	if h.Settings.Land != "" && d.Head != "" {
+		if err := h.syncCommit(d.Head); err != nil {
+			return err
+		}
+	}
 	if h.Settings.Land == "" || d.Action == "" || h.hopOf(h.work) != (hop{}) {
 		return h.outbox.Send(h.Role.Name, d, handsOn, h.Env.Now())
 	}

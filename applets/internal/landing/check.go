@@ -32,7 +32,7 @@ type checker struct {
 func newChecker(proj *project.Project, settings config.Settings, mover *checkout.Mover) checker {
 	// Two projects may share a repository, and a copy of one must not use the original's.
 	dir := filepath.Join(proj.Root, project.WorktreesDir, "landing-"+protocol.Digest(proj.Root)[:8])
-	process.EndCommands(process.CommandMark(dir, "")) // what a killed lander's check has left
+	process.EndCommands(process.CheckMark(proj.Root)) // what a killed lander's check has left
 	return checker{Settings: settings, proj: proj, worktree: mover.Scratch(dir), passed: map[string]task.Check{}}
 }
 
@@ -100,7 +100,7 @@ func (c *checker) execute(ctx context.Context, tip, commit string, log *checkLog
 	cmd.ExtraFiles = []*os.File{lifeline}
 	limited, cancel := process.Limit(ctx, c.Timeout)
 	defer cancel()
-	status, err := process.RunMarked(limited, cmd, process.CommandMark(c.worktree.Dir, ""))
+	status, err := process.RunMarked(limited, cmd, process.CheckMark(c.proj.Root))
 	switch {
 	case ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded):
 		return fmt.Sprintf("was ended after %v, the timeout", c.Timeout.Round(time.Millisecond)), nil

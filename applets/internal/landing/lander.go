@@ -38,6 +38,14 @@ type Lander struct {
 	stalls   []*stall
 }
 
+// SettingsOf picks out those that a Lander goes by.
+func SettingsOf(s config.Settings) config.Settings {
+	return config.Settings{
+		Land: s.Land, Check: s.Check, Setup: s.Setup, Protect: s.Protect, Timeout: s.Timeout,
+		Unconfined: s.Unconfined, OpenNetwork: s.OpenNetwork,
+	}
+}
+
 // New returns a project's lander.
 func New(proj *project.Project, settings config.Settings, desk Desk) *Lander {
 	return &Lander{Settings: settings, proj: proj, desk: desk, repo: gitcli.Repo{Dir: proj.Root}.WithoutHooks()}

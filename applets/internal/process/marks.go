@@ -21,8 +21,11 @@ func mark(name, folder, role string) string { return name + "=" + protocol.Diges
 // AgentMark is for the agent in a role's pane.
 func AgentMark(root, role string) string { return mark("SWARMBOX_AGENT", root, role) }
 
-// CommandMark is for the commands of a headless worker or, with no role, for checks.
+// CommandMark is for the commands of a headless worker.
 func CommandMark(worktree, role string) string { return mark("SWARMBOX_COMMAND", worktree, role) }
+
+// CheckMark is a CommandMark for the project's check.
+func CheckMark(root string) string { return CommandMark(root, "") }
 
 // WorkerVariable is the name in a WorkerMark.
 const WorkerVariable = "SWARMBOX_WORKER"

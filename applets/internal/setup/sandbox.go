@@ -127,8 +127,8 @@ func agentSandbox(root, worktree string, settings config.Settings) (*clients.San
 	box.ReadOnly = slices.Concat(box.ReadOnly, []string{worktree + "/.git"},
 		existing(layout.GitDir, "commondir", "gitdir", readyFile, usedFile),
 		existing(layout.Common, "HEAD", "index", "packed-refs"))
-	// A commit adds only loose objects. The packs hold the history, and only a fetch adds one.
-	if !box.Network {
+	// The packs hold the history. Only a fetch adds one, or a file that git takes for big.
+	if big, _ := repo.Setting("core.bigFileThreshold"); !box.Network && big == "" {
 		box.ReadOnly = append(box.ReadOnly, existing(layout.Common, "objects/info", "objects/pack")...)
 	}
 	refs := existing(layout.Common, "refs", "logs", "reftable")
