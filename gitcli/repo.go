@@ -23,7 +23,7 @@ type Repo struct {
 	Sandbox []string
 
 	options []string // for git itself, before the command
-	// Index, if set, is used in place of the checkout's own
+	// Index, if set, is used in place of the checkout's own.
 	Index string
 	// Held is a lock that each git inherits. Such a git has a session of its own, so
 	// it finishes its step when we are killed, and whoever comes next waits for it.

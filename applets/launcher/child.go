@@ -29,11 +29,11 @@ type child struct {
 	variables []string // added to its environment
 	log       process.Daemon
 
-	starts int
-	code   int // of its last run, or -1
-	ran    time.Duration
-	output bytes.Buffer
-	pause  time.Duration
+	starts  int
+	refused bool // its last run exited 1, or did not even begin
+	ran     time.Duration
+	output  bytes.Buffer
+	pause   time.Duration
 }
 
 func (c *child) run(ctx context.Context, program string, args ...string) error {
@@ -46,7 +46,7 @@ func (c *child) run(ctx context.Context, program string, args ...string) error {
 	began := time.Now()
 	err := cmd.Run()
 	c.ran = time.Since(began)
-	c.code = cmd.ProcessState.ExitCode()
+	c.refused = cmd.ProcessState == nil || cmd.ProcessState.ExitCode() == 1
 	return err
 }
 

@@ -54,7 +54,7 @@ func SuperviseDaemon(env *cli.Env) error {
 			if err == nil || ctx.Err() != nil {
 				return nil
 			}
-			if child.starts == 1 && child.code == 1 {
+			if child.starts == 1 && child.refused {
 				return cli.Failf("%s(%v)", &child.output, err) // `up` is listening
 			}
 			stopped := func() bool {

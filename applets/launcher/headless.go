@@ -72,8 +72,8 @@ func SuperviseWorker(env *cli.Env) error {
 		stopped := func() bool { return ctx.Err() != nil }
 		for {
 			err := child.run(ctx, self, "work", role)
-			if child.starts == 1 && child.code == 1 && child.ran < time.Second {
-				return cli.Failf("%s", &child.output) // it refused to start, and `up` is listening
+			if child.starts == 1 && child.refused && child.ran < time.Second {
+				return cli.Failf("%s", &child.output) // `up` is listening
 			}
 			if stopped() || child.pauseAfter(err, stopped) {
 				return nil
