@@ -30,10 +30,12 @@ func TestMisleading(t *testing.T) {
 			client := subjectNamed(c.client)
 			l := layout{folder: "project", worktree: "coder", trusted: true, env: strings.Fields(c.env)}
 			s := prepare(t, client, l)
+			// Claude Code often does not show a suggestion that comes at once.
+			turnEnded := make(chan struct{})
 			s.setModel(func(t turn) reply {
 				switch {
 				case strings.Contains(t.said, "SUGGESTION MODE"):
-					return reply{text: "run the tests"}
+					return reply{text: "run the tests", thinking: turnEnded}
 				case strings.HasSuffix(strings.TrimSpace(t.said), "mislead me"):
 					return c.reply
 				}
@@ -43,6 +45,9 @@ func TestMisleading(t *testing.T) {
 			s.heard("constitution.prompt")
 			s.untilSettled()
 			s.keys("mislead me", "Enter")
+			s.heard("mislead me")
+			s.untilSettled()
+			close(turnEnded)
 			s.until(c.shown+" on the screen", func() bool {
 				return strings.Contains(s.tmux("capture-pane", "-p"), c.shown)
 			})
