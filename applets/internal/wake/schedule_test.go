@@ -271,6 +271,8 @@ func TestAHoldOnAStillScreenIsReportedAsFrozen(t *testing.T) {
 			wantFrozen := func(after time.Duration, want bool) {
 				t.Helper()
 				b.pass(after)
+				b.Lock()
+				defer b.Unlock()
 				if b.report.Frozen != want || want && b.report.Hold != "working" {
 					t.Errorf("%+v: report is %+v, want frozen %t", mail, b.report, want)
 				}
