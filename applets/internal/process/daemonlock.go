@@ -35,6 +35,10 @@ func (d Daemon) Lock() (*DaemonLock, error) {
 		l.Release()
 		return nil, err
 	}
+	// Other machines believe our heartbeats only if this is there, so it comes before them.
+	if d.Name != delivery.WholeDaemon {
+		_ = dir.Touch(d.pidFile()) // Announce reports a fault
+	}
 	return l, nil
 }
 
@@ -55,8 +59,8 @@ func (l *DaemonLock) StopAsked() bool {
 
 // Release removes the daemon's files and lets go of the lock.
 func (l *DaemonLock) Release() {
-	// Before Announce, they may be those of a daemon on another machine.
-	if l.announced {
+	// Before Announce, a pid there may be that of a daemon on another machine.
+	if info, err := l.dir.Stat(l.daemon.pidFile()); l.announced || err == nil && info.Size() == 0 {
 		_ = l.dir.Remove(l.daemon.pidFile()) // a stale one blocks nothing
 		_ = l.dir.Remove(l.daemon.stopFile())
 	}
@@ -79,11 +83,10 @@ func (l *DaemonLock) ConfirmsRival(e *delivery.RivalError) bool {
 // isKnownInRoot reports whether the root has a sign of the daemon that wrote a
 // heartbeat on another machine.
 func isKnownInRoot(p *project.Project, beat delivery.Heartbeat) bool {
-	file := Daemon{p, beat.Daemon}.pidFile()
-	if file != filepath.Base(file) || !project.Exists(p.DaemonPath(file)) {
-		return false
+	if beat.Daemon == delivery.WholeDaemon {
+		root := delivery.ServiceOf(p, p.Root) // the first outbox that it leases
+		return root.Daemon == beat.Daemon && root.Host == beat.Host
 	}
-	// The whole daemon's pid file may be our own from before a crash, but that
-	// daemon also has a heartbeat in the root.
-	return beat.Daemon != delivery.WholeDaemon || delivery.ServiceOf(p, p.Root).Host == beat.Host
+	file := Daemon{p, beat.Daemon}.pidFile()
+	return file == filepath.Base(file) && project.Exists(p.DaemonPath(file))
 }
