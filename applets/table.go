@@ -176,8 +176,6 @@ By default the commit is HEAD, and the priority is the current work's, or 50.`},
 			Summary: "Keep handoffd running, for `swarmbox up`"},
 		{Name: launcher.SuperviseWorkerName, Run: launcher.SuperviseWorker, Args: "WORKER ROOT",
 			Summary: "Keep a headless worker running, for `swarmbox up`"},
-		{Name: work.MoveWorktreeName, Run: work.MoveWorktree, Args: "[--done]",
-			Summary: "Move a worktree inside a sandbox, for `swarmbox work`"},
 		{Name: "complete-word", Run: completeWord, Args: "-- WORD...",
 			Summary: "Complete a command line, for `swarmbox completion`"},
 	}}}

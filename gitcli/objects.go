@@ -20,6 +20,11 @@ var (
 	ErrOnlyRef   = errors.New("the name of a ref, and of no object")
 )
 
+// NamesNoObject reports whether an error is one of those.
+func NamesNoObject(err error) bool {
+	return errors.Is(err, ErrMissing) || errors.Is(err, ErrAmbiguous) || errors.Is(err, ErrOnlyRef)
+}
+
 // Lookup takes the name on stdin, where git cannot mistake it for an option.
 func (r Repo) Lookup(name string) (Object, error) {
 	if name == "" || strings.ContainsAny(name, "\n\x00") {
@@ -36,6 +41,18 @@ func (r Repo) Lookup(name string) (Object, error) {
 		return Object{}, ErrAmbiguous
 	}
 	return Object{out[:at], out[at+1:]}, nil
+}
+
+// IDs returns the id of each name, or "" for one that leads to no object.
+func (r Repo) IDs(names ...string) ([]string, error) {
+	out, err := r.Run(strings.Join(names, "\n")+"\n", "cat-file", "--batch-check=%(objectname)")
+	ids := strings.Split(out, "\n")
+	for i, id := range ids {
+		if strings.Contains(id, " ") { // the name, and what is wrong with it
+			ids[i] = ""
+		}
+	}
+	return ids, err
 }
 
 // Commit returns the id of the commit that any revision names.

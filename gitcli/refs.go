@@ -71,12 +71,22 @@ func (r Repo) Branches() (map[string]string, error) {
 }
 
 // SetRef points a ref, given in full, at a commit. A power cut cannot leave it empty.
-func (r Repo) SetRef(ref, commit string) error {
-	return r.Do("-c", "core.fsync=reference", "update-ref", ref, commit)
+func (r Repo) SetRef(ref, commit string) error { return r.SetRefs(map[string]string{ref: commit}) }
+
+// SetRefs is SetRef for several refs.
+func (r Repo) SetRefs(commits map[string]string) error {
+	updates := ""
+	for ref, commit := range commits {
+		updates += "update " + ref + " " + commit + "\n"
+	}
+	_, err := r.WithoutHooks().Run(updates, "-c", "core.fsync=reference", "update-ref", "--stdin")
+	return err
 }
 
 // CreateRef is SetRef for a ref that must not exist yet.
-func (r Repo) CreateRef(ref, revision string) error { return r.Do("update-ref", ref, revision, "") }
+func (r Repo) CreateRef(ref, revision string) error {
+	return r.WithoutHooks().Do("update-ref", ref, revision, "")
+}
 
 // Stashed reports whether the latest stash took an untracked or ignored file.
 func (r Repo) Stashed(path string) bool {

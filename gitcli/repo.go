@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -25,6 +26,8 @@ type Repo struct {
 	options []string // for git itself, before the command
 	// Index, if set, is used in place of the checkout's own.
 	Index string
+	// Env is added to the environment of each git.
+	Env []string
 	// Held is a lock that each git inherits. Such a git has a session of its own, so
 	// it finishes its step when we are killed, and whoever comes next waits for it.
 	Held *os.File
@@ -32,7 +35,12 @@ type Repo struct {
 
 // WithoutHooks returns a Repo whose calls run none of the repository's hooks.
 func (r Repo) WithoutHooks() Repo {
-	return r.With("-c", "core.hooksPath="+os.DevNull, "-c", "core.fsmonitor=false")
+	r = r.With("-c", "core.hooksPath="+os.DevNull, "-c", "core.fsmonitor=false")
+	// Newer gits also run hooks that the settings name. These are the events that we cause.
+	for _, event := range []string{"reference-transaction", "post-index-change", "post-checkout"} {
+		r = r.With("-c", "hook."+event+".enabled=false")
+	}
+	return r
 }
 
 // With returns a Repo whose calls give git itself some more options.
@@ -57,6 +65,7 @@ func (r Repo) Command(args ...string) *exec.Cmd {
 			cmd.Err = fmt.Errorf("%s/commondir would turn git to another repository; delete that file", own)
 		}
 	}
+	cmd.Env = append(cmd.Env, r.Env...)
 	if r.Index != "" {
 		cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+r.Index)
 	}
@@ -92,7 +101,11 @@ func (e *LockedError) Error() string { return "another git holds the lock " + e.
 func (r Repo) Run(stdin string, args ...string) (string, error) {
 	deadline := time.Now().Add(LockTimeout)
 	for {
-		out, err := r.runOnce(stdin, args)
+		var input io.Reader
+		if stdin != "" {
+			input = strings.NewReader(stdin)
+		}
+		out, err := r.Feed(input, args...)
 		lock := HeldLock(err)
 		if lock == "" {
 			return out, err
@@ -104,13 +117,11 @@ func (r Repo) Run(stdin string, args ...string) (string, error) {
 	}
 }
 
-func (r Repo) runOnce(stdin string, args []string) (string, error) {
+// Feed is Run for input that can be read only once, so it makes only one try.
+func (r Repo) Feed(stdin io.Reader, args ...string) (string, error) {
 	var stdout, stderr bytes.Buffer
 	cmd := r.Command(args...)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if stdin != "" {
-		cmd.Stdin = strings.NewReader(stdin)
-	}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, &stdout, &stderr
 	err := cmd.Run()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		for strings.HasPrefix(args[0], "-") && len(args) > 1 || strings.Contains(args[0], "=") {
@@ -157,6 +168,14 @@ func (r Repo) Test(args ...string) (bool, error) {
 func Exited(err error, code int) bool {
 	failed, ok := errors.AsType[*Error](err)
 	return ok && failed.Code == code
+}
+
+// exitFatal is the status of a git that has given up by itself.
+const exitFatal = 128
+
+// GaveUp reports whether a git refused its input, as opposed to being killed or finding no room.
+func GaveUp(err error) bool {
+	return Exited(err, exitFatal) && !strings.Contains(err.Error(), "No space left")
 }
 
 // unlessNo drops the error of a command that says "no" or "none" by exiting 1.

@@ -3,12 +3,28 @@ package gitcli
 import (
 	"cmp"
 	"os"
+	"strings"
 )
 
 // Setting returns a value from git's configuration, or "" if it is not set.
 func (r Repo) Setting(name string) (string, error) {
 	value, err := r.Run("", "config", "--get", name)
 	return value, unlessNo(err)
+}
+
+// Settings returns all of git's configuration, by the names in lower case but for their
+// middle part. Of several values, it keeps the last.
+func (r Repo) Settings() (map[string]string, error) {
+	entries, err := r.List("config", "--list", "-z")
+	settings := map[string]string{}
+	for _, entry := range entries {
+		name, value, hasValue := strings.Cut(entry, "\n")
+		if !hasValue {
+			value = "true"
+		}
+		settings[name] = value
+	}
+	return settings, err
 }
 
 // FilterSettings returns the names of the settings that describe filters.

@@ -1,10 +1,9 @@
 package gitcli
 
 import (
+	"cmp"
 	"errors"
-	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 )
 
@@ -14,7 +13,12 @@ func (r Repo) UpdateSubmodules() error { return r.UpdateSubmodulesSince("") }
 
 // UpdateSubmodulesSince leaves alone the submodules that a commit pins as the
 // index does: in a person's checkout, they may be elsewhere on purpose.
-func (r Repo) UpdateSubmodulesSince(commit string) error {
+func (r Repo) UpdateSubmodulesSince(commit string) error { return r.updateSubmodules(commit, "") }
+
+// CloneSubmodules is UpdateSubmodules for a clone of the repository in the git folder source.
+func (r Repo) CloneSubmodules(source string) error { return r.updateSubmodules("", source) }
+
+func (r Repo) updateSubmodules(commit, source string) error {
 	if !exists(filepath.Join(r.Dir, ".gitmodules")) {
 		return nil
 	}
@@ -33,13 +37,13 @@ func (r Repo) UpdateSubmodulesSince(commit string) error {
 				continue
 			}
 		}
-		failures = append(failures, r.updateSubmodule(strings.TrimSuffix(key, ".path"), path))
+		failures = append(failures, r.updateSubmodule(strings.TrimSuffix(key, ".path"), path, source))
 	}
 	return errors.Join(failures...)
 }
 
 // updateSubmodule takes the section of the settings that describes the submodule.
-func (r Repo) updateSubmodule(section, path string) error {
+func (r Repo) updateSubmodule(section, path, source string) error {
 	mode, err := r.Run("", "config", section+".update")
 	if err != nil {
 		mode, _ = r.Run("", "config", "--file", ".gitmodules", section+".update") // fails if it is not set
@@ -51,21 +55,28 @@ func (r Repo) updateSubmodule(section, path string) error {
 	if err != nil {
 		return err
 	}
-	update := []string{"-c", "core.hooksPath=/dev/null", "--literal-pathspecs",
-		"submodule", "--quiet", "update", "--init", "--checkout"}
+	r = r.WithoutHooks()
+	update := []string{"--literal-pathspecs", "submodule", "--quiet", "update", "--init", "--checkout", "--", path}
 	// The main checkout's clone needs no network, and has commits that were never pushed.
 	name := strings.TrimPrefix(section, "submodule.")
-	clone := filepath.Join(layout.Common, "modules", name)
-	url, _ := r.Run("", "config", section+".url") // fails if it was never cloned
-	if _, err := os.Stat(clone); err == nil && url != "" && filepath.IsLocal(name) {
-		_, missing := os.Lstat(filepath.Join(r.Dir, path, ".git"))
-		fromClone := []string{"-c", "protocol.file.allow=always",
-			"-c", section + ".url=" + clone, "-c", "url." + clone + ".insteadOf=" + url}
-		_ = r.Do(slices.Concat(fromClone, update, []string{"--", path})...) // or else its own address serves
-		if missing != nil {
+	clone := filepath.Join(cmp.Or(source, layout.Common), "modules", name)
+	url, _ := r.Run("", "config", "--file", filepath.Join(clone, "config"), "remote.origin.url") // there may be none
+	if url != "" && filepath.IsLocal(name) {
+		// By an address, since git would link the objects of a path, and both would share one file.
+		address := "file://" + strings.ReplaceAll(clone, "%", "%25")
+		fromClone := r.With("-c", "protocol.file.allow=always",
+			"-c", section+".url="+address, "-c", "url."+address+".insteadOf="+url)
+		isNew := !exists(filepath.Join(r.Dir, path, ".git"))
+		_ = fromClone.Do(update...) // or else its own address serves
+		if isNew {
 			_ = r.Do("config", "--file", filepath.Join(layout.GitDir, "modules", name, "config"),
 				"remote.origin.url", url) // fails if there is still no clone
 		}
 	}
-	return r.Do(append(update, "--recursive", "--", path)...)
+	if err := r.Do(update...); err != nil {
+		return err
+	}
+	// The options of this repository's calls may name its remote, which is not the submodule's.
+	inner := Repo{Dir: filepath.Join(r.Dir, path), Sandbox: r.Sandbox}
+	return inner.CloneSubmodules(clone)
 }

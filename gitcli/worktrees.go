@@ -68,34 +68,16 @@ func (l Layout) Exclude(paths ...string) error {
 // AddWorktree checks a branch out in a new worktree, first making the branch at
 // HEAD if it is new. It never moves a branch that exists.
 func (r Repo) AddWorktree(path, branch string, isNew bool) error {
+	args := []string{path, branch}
 	if isNew {
-		return r.addWorktree(path, "--no-track", "-b", branch, path, "HEAD")
+		args = []string{"--no-track", "-b", branch, path, "HEAD"}
 	}
-	return r.addWorktree(path, path, branch)
-}
-
-// AddWorktreeAt checks a revision out in a new worktree, on no branch.
-func (r Repo) AddWorktreeAt(path, revision string) error {
-	return r.addWorktree(path, "--detach", path, revision)
-}
-
-func (r Repo) addWorktree(path string, args ...string) error {
 	// A worktree whose folder was deleted is still on record, and holds its branch.
 	if _, err := os.Lstat(filepath.Join(path, ".git")); err != nil {
 		_ = r.Do("worktree", "remove", path) // there may be no such record
 	}
 	// A relative link leads nowhere once a container has the worktree at another path.
 	return r.Do(append([]string{"-c", "worktree.useRelativePaths=false", "worktree", "add", "--quiet"}, args...)...)
-}
-
-// LeaveBranch detaches HEAD where it is, and returns the branch that it was on,
-// or "". The branch, the index, the files and an open merge stay as they are.
-func (r Repo) LeaveBranch() (string, error) {
-	branch, err := Repo{Dir: r.Dir}.Branch() // which only reads, and so needs no sandbox
-	if err != nil || branch == "" {
-		return "", err
-	}
-	return branch, r.Do("update-ref", "--no-deref", "-m", "swarmbox: detach", "HEAD", "HEAD")
 }
 
 // A Head is what a worktree has checked out.

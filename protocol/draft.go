@@ -39,7 +39,7 @@ func draftHeaders() []string {
 func isReserved(name Header) bool {
 	switch name {
 	case ID, From, senderRole, Recipient, CreatedAt, EnqueuedAt, DequeuedAt, CompletedAt,
-		Covers, CancelledAt, FailedReason, Requeued, Forwarded,
+		Covers, Worker, CancelledAt, FailedReason, Requeued, Forwarded,
 		ActionHeader, Follows, Head, Base, MeaningHeader, Run, ReturnsLeft, NonForwarding:
 		return true
 	}

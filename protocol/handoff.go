@@ -57,6 +57,7 @@ const (
 	Recipient    Header = "recipient"
 	EnqueuedAt   Header = "enqueued_at"
 	DequeuedAt   Header = "dequeued_at"
+	Worker       Header = "worker" // who accepted it, unless that is the role's first worker
 	CompletedAt  Header = "completed_at"
 	CancelledAt  Header = "cancelled_at"
 	FailedReason Header = "failed_reason"

@@ -172,8 +172,8 @@ const AbbreviationLength = 10
 
 func isDigits(s string) bool { return strings.Trim(s, "0123456789") == "" }
 
-// A role is an address. It may have several workers, each with a worktree, a queue
-// and an agent of its own. The first has the role's name, and the others are
+// A role is an address. Under `land` it may have several workers, which share its
+// queue and each have an agent. The first has the role's name, and the others are
 // named like coder@2.
 
 // WorkerName names a role's nth worker, counting from 1.

@@ -28,7 +28,6 @@ const (
 	// way, as across machines, it sets the latency.
 	rescan      = time.Second
 	quickRescan = 200 * time.Millisecond
-	lockedRetry = 10 * time.Millisecond
 )
 
 // A daemon is the state of a running handoffd. Only its loop touches it.
@@ -45,6 +44,7 @@ type daemon struct {
 	notify   *notifier
 	wakers   wakers
 	lander   *lander
+	sweeper  sweeper
 	rung     chan struct{}
 	desk     *desk.Desk // open from the first handoff of a task until the end of the turn
 	tasks    *safedir.Watch
@@ -129,6 +129,9 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	if err != nil && !keepPublished {
 		return err
 	}
+	if err := d.proj.CheckCanLand(); err != nil && d.proj.Lands() {
+		return err
+	}
 	d.lock, err = d.files().Lock()
 	if errors.Is(err, safedir.ErrHeld) {
 		return cli.Failf("handoffd is already running for %s.\n`stop_handoff_daemon.sh` stops it.", d.proj.Root)
@@ -158,6 +161,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 
 func (d *daemon) shutDown() {
 	d.lander.Stop()
+	d.sweeper.Stop()
 	d.wakers.stop()
 	d.notify.Stop()
 	for _, o := range d.served {
@@ -190,12 +194,9 @@ func (d *daemon) loop(ctx context.Context) {
 			nextLook = now.Add(d.interval())
 		}
 		more := d.courier.Deliver(mustPause)
-		if d.dispatch() {
-			timer.Reset(lockedRetry)
-		} else {
-			timer.Reset(time.Until(nextLook))
-		}
+		timer.Reset(time.Until(nextLook))
 		d.tendLander()
+		d.tendSweeper()
 		d.syncTasks(more)
 		d.reportBlockages()
 		d.log.flush()

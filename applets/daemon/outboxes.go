@@ -13,7 +13,6 @@ import (
 	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
-	"swarmbox/protocol/rolestate"
 	"swarmbox/protocol/safedir"
 	"swarmbox/protocol/task"
 )
@@ -22,8 +21,7 @@ import (
 // been able to lease it.
 type outbox struct {
 	delivery.Lease
-	inbox   *safedir.Watch
-	backups *safedir.Watch
+	inbox *safedir.Watch
 }
 
 // assign makes the list of outboxes match the roles.
@@ -40,9 +38,8 @@ func (d *daemon) assign() {
 	for _, worktree := range share {
 		if !slices.ContainsFunc(d.served, func(o *outbox) bool { return o.Worktree == worktree }) {
 			d.served = append(d.served, &outbox{
-				Lease:   delivery.Lease{Worktree: worktree},
-				inbox:   queue.Watch([]string{worktree}, queue.NewDir, queue.InProcessDir),
-				backups: queue.Watch([]string{worktree}, rolestate.BackupsDir),
+				Lease: delivery.Lease{Worktree: worktree},
+				inbox: queue.Watch([]string{worktree}, queue.NewDir, queue.InProcessDir),
 			})
 		}
 	}
@@ -113,9 +110,6 @@ func (d *daemon) look(beat bool) {
 		}
 		if o.Held() && project.Cleaned(o.Worktree) {
 			d.restore(o.Worktree)
-		}
-		if o.Held() && d.settings.Land != "" && o.backups.Changed() {
-			d.log.complain("backups in "+o.Worktree, d.shareBackups(o.Worktree))
 		}
 		if changed {
 			for _, role := range d.proj.Residents(o.Worktree) {

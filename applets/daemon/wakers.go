@@ -29,20 +29,19 @@ type setup struct {
 	residents int
 	how       protocol.WakeMode
 	remind    time.Duration
-	clear     string
 }
 
-// update returns the wakers for the roles in the given worktrees. Those that are
-// as before keep running, and so keep count of their tries.
+// update returns the wakers for the roles in the given worktrees. Those that are as before
+// keep running, and so keep count of their tries. Under `land` there are no panes to wake.
 func (old wakers) update(proj *project.Project, worktrees []string, settings config.Settings, log *logger) wakers {
 	next, fresh := wakers{}, []setup{}
 	for _, role := range proj.Roles {
-		if !slices.Contains(worktrees, role.Path) {
+		if settings.Land != "" || !slices.Contains(worktrees, role.Path) {
 			continue
 		}
 		s := setup{
 			role: role, residents: len(proj.Residents(role.Path)),
-			how: settings.Wake(role.Name), remind: settings.Remind, clear: launch.ClearLine(role, settings),
+			how: settings.Wake(role.Name), remind: settings.Remind,
 		}
 		if w, ok := old[role.Name]; ok && w.setup == s {
 			next[role.Name] = w
@@ -67,9 +66,9 @@ func (s setup) start(proj *project.Project, log *logger) *wake.Waker {
 	report(protocol.WakeReport{}) // an earlier daemon's
 	return wake.Start(wake.Role{
 		Name: s.role.Name, Session: s.role.Session, Agent: s.role.Agent, How: s.how, Remind: s.remind,
-		Clear: s.clear, LastTurn: lastTurn(proj, s.role),
-		Socket: proj.Socket,
-		Report: report,
+		LastTurn: lastTurn(proj, s.role),
+		Socket:   proj.Socket,
+		Report:   report,
 		Mail: func() (protocol.Mail, error) {
 			return queue.Ask(proj, s.role.Path, func(q *queue.Queue) (protocol.Mail, error) {
 				return q.Mail(s.role.Name)

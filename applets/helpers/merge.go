@@ -31,7 +31,10 @@ func Merge(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	m := &merge{Agent: a, repo: gitcli.Repo{Dir: a.Role.Path}, sender: sender, commit: commit}
+	if a.Settings.Land != "" && a.Dir == a.Project.Root {
+		return cli.Failf("Nothing was merged: you have no folder to merge in.\nRun ready_for_next.sh.")
+	}
+	m := &merge{Agent: a, repo: gitcli.Repo{Dir: a.Dir}, sender: sender, commit: commit}
 	if err := m.run(); err != nil {
 		return err
 	}
@@ -58,7 +61,7 @@ func (m *merge) run() error {
 	if err != nil {
 		return err
 	}
-	if named, known := setup.RecordedBranch(m.Role.Path); m.inRoot() && known && named != branch {
+	if named, known := setup.RecordedBranch(m.Dir); m.inRoot() && known && named != branch {
 		// A rebase or a bisect detaches HEAD, and is then the true cause.
 		if err := m.repo.CheckIdle(); err != nil && branch == "" {
 			return m.explain(err)
@@ -86,20 +89,20 @@ func (m *merge) run() error {
 	return nil
 }
 
-func (m *merge) inRoot() bool { return m.Role.Path == m.Project.Root }
+func (m *merge) inRoot() bool { return m.Dir == m.Project.Root }
 
 // resolve returns the commit's full id.
 func (m *merge) resolve() (string, error) {
-	if err := m.Project.CheckLink(m.Role.Path); err != nil {
+	if err := m.Project.CheckLink(m.Dir); err != nil {
 		return "", err
 	}
 	// git would walk up, and merge into the branch of whatever checkout is above.
-	if !project.HasCheckout(m.Role.Path) {
-		return "", cli.Failf("Cannot merge: %s is not a git worktree.\nSee `swarmbox doctor`.", m.Role.Path)
+	if !project.HasCheckout(m.Dir) {
+		return "", cli.Failf("Cannot merge: %s is not a git worktree.\nSee `swarmbox doctor`.", m.Dir)
 	}
 	object, err := m.repo.ByPrefix(m.commit)
 	switch {
-	case errors.Is(err, gitcli.ErrMissing), errors.Is(err, gitcli.ErrAmbiguous), errors.Is(err, gitcli.ErrOnlyRef):
+	case gitcli.NamesNoObject(err):
 		return "", cli.Failf("Cannot merge %s: it is %v.\n"+
 			"Copy the line from the PAYLOAD. If you did, run: done_with_current.sh --fail 'unknown commit'",
 			m.commit, err)
@@ -163,18 +166,18 @@ func (m *merge) explainUnfinished(open *gitcli.UnfinishedError) error {
 		return m.askPerson(open, "Finish that, or run `"+open.Abort()+"`")
 	case open.Command != "merge":
 		return m.askAgent("Nothing was merged: in %s, %v.\nFinish that or run `%s`, and %s.",
-			m.Role.Path, open, open.Abort(), m.again())
+			m.Dir, open, open.Abort(), m.again())
 	case len(open.Conflicts) > 0:
 		return m.askAgent("MERGE_CONFLICT: these files in %s have conflicts:\n- %s\n"+
 			"The merge is left open. Mend each file, `git add` it, `git commit --no-edit`, and %s.",
-			m.Role.Path, strings.Join(open.Conflicts, "\n- "), m.again())
+			m.Dir, strings.Join(open.Conflicts, "\n- "), m.again())
 	}
 	// The agent may be back because it could not commit.
 	if _, err := m.repo.CommitTree("HEAD^{tree}", "Try to commit"); err != nil {
 		return m.explain(err)
 	}
 	return m.askAgent("A merge is still open in %s.\nFinish it with `git commit --no-edit`, and %s.",
-		m.Role.Path, m.again())
+		m.Dir, m.again())
 }
 
 func (m *merge) wrongBranch(named, current string) error {
@@ -200,11 +203,11 @@ func (m *merge) askAgent(format string, args ...any) error {
 
 // askPerson shows the person a cause and its remedy, and tells the agent to wait.
 func (m *merge) askPerson(cause error, remedy string) error {
-	m.report(fmt.Sprintf("cannot merge %s in %s: %v. %s.", m.commit, m.Role.Path, cause, remedy))
+	m.report(fmt.Sprintf("cannot merge %s in %s: %v. %s.", m.commit, m.Dir, cause, remedy))
 	return cli.Failf("MERGE_BLOCKED: in %s, %v.\n"+
 		"Nothing was discarded. Only a person may clear this, and `swarmbox status` tells them how.\n"+
 		"Change nothing, and do not complete the work: stop and wait. When you are woken or told to go on, %s.",
-		m.Role.Path, cause, m.again())
+		m.Dir, cause, m.again())
 }
 
 // report records what blocks the role, or for "" that nothing does.

@@ -28,6 +28,7 @@ type report struct {
 type facts struct {
 	Token          string   `json:"status"`
 	Path           string   `json:"path,omitempty"`
+	Folder         string   `json:"folder,omitempty"`
 	ID             string   `json:"id,omitempty"`
 	HandedOnPaths  []string `json:"queued,omitempty"`
 	CompletedPaths []string `json:"completed,omitempty"`
@@ -125,7 +126,7 @@ func (r *report) Completed(work *queue.Work) error {
 }
 
 func (r *report) Work(job agent.Job) error {
-	r.Path = job.Path
+	r.Path, r.Folder = job.Path, job.Folder
 	r.Count = len(job.Items)
 	r.Priority = job.Items[0].Priority()
 	r.Resumed = job.Resumed

@@ -20,6 +20,10 @@ func Attach(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
+	if proj.Lands() {
+		return cli.Failf("With `land`, agents have no panes.\n" +
+			"`swarmbox status --watch` shows them, and `swarmbox tasks TASK` names their logs.")
+	}
 	role := proj.Roles[0]
 	if name != "" {
 		if role, err = cli.Role(proj, name, "Unknown role"); err != nil {

@@ -57,7 +57,7 @@ func Down(env *cli.Env) error {
 	case workers > 0:
 		agents += ", and " + cli.Count(workers, "worker")
 	}
-	env.Sayf("Stopped %s and %s. Queues, worktrees and branches stay.", cli.Count(daemons, "daemon"), agents)
+	env.Sayf("Stopped %s and %s. Queues and all work stay.", cli.Count(daemons, "daemon"), agents)
 	return nil
 }
 

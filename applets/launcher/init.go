@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"bytes"
 	"cmp"
 	"embed"
 	"errors"
@@ -117,6 +118,7 @@ func Init(env *cli.Env) error {
 	if land != nil {
 		land.announce(env)
 	}
+	adviseIgnoring(env, root, *shared)
 	if _, err := setup.FindProgram(root, *agent); err != nil {
 		env.Warnf("%s is not installed here; `swarmbox up` will need it.", *agent)
 	}
@@ -134,6 +136,21 @@ func Init(env *cli.Env) error {
 	return nil
 }
 
+// adviseIgnoring is for the tools that read .gitignore, and not git's info/exclude. A packager
+// would otherwise ship the tasks' texts.
+func adviseIgnoring(env *cli.Env, root string, shared bool) {
+	ignored, _ := project.ReadConfig(filepath.Join(root, ".gitignore")) // there may be none
+	dirs := []string{project.RuntimeDir}
+	if shared {
+		dirs = append(dirs, project.WorktreesDir)
+	}
+	for _, dir := range dirs {
+		if !bytes.Contains(ignored, []byte(dir)) {
+			env.Sayf("So that your other tools pass it over, add this line to .gitignore: %s/", dir)
+		}
+	}
+}
+
 func chooseLanding(root, check string) *landing {
 	branch, _ := gitcli.Repo{Dir: root}.Branch() // there may be no repository yet
 	suggested, setup := suggestCheck(root)
@@ -143,7 +160,7 @@ func chooseLanding(root, check string) *landing {
 func (land *landing) announce(env *cli.Env) {
 	env.Sayf("%s", landingSummary(land.branch, land.check))
 	if land.setup != "" {
-		env.Sayf("Each new worktree is set up with: %s", land.setup)
+		env.Sayf("Each new clone is set up with: %s", land.setup)
 	}
 }
 
@@ -154,7 +171,7 @@ func (land *landing) lines() string {
 		text = "land " + config.ShellWord(land.branch) + "\n# check COMMAND"
 	}
 	if land.setup != "" {
-		text += "\n\n# Run once in each new worktree.\nsetup " + land.setup
+		text += "\n\n# Run once in each task's clone, and before each check.\nsetup " + land.setup
 	}
 	return text
 }

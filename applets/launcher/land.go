@@ -3,11 +3,13 @@ package launcher
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/setup"
+	"swarmbox/applets/internal/workspace"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/project"
@@ -46,9 +48,9 @@ func (l *launch) checkShape(earlier *project.Project) error {
 	return nil
 }
 
-// addDetachedWorktrees makes the branch that tasks land on, and a worktree at its
-// tip for each role. A worktree that is there only leaves its branch.
-func (l *launch) addDetachedWorktrees() error {
+// prepareLanding makes the branch that tasks land on, the folders for the roles' queues, and the
+// history that the tasks' clones borrow from. What would keep each clone from being made fails here.
+func (l *launch) prepareLanding() error {
 	repo := gitcli.Repo{Dir: l.Root}
 	if err := gitcli.CheckCanApply(); err != nil {
 		return err
@@ -63,31 +65,23 @@ func (l *launch) addDetachedWorktrees() error {
 	if err != nil {
 		return err
 	}
+	included, err := workspace.Included(l.Root)
+	if err != nil {
+		return err
+	}
+	if err := workspace.CheckIncluded(included); err != nil {
+		return err
+	}
+	store, err := workspace.Open(l.Root, l.Parsed)
+	if err != nil {
+		return err
+	}
+	if err := store.UpdateHistory(); err != nil {
+		return err
+	}
 	for _, role := range l.Roles {
-		if !project.HasCheckout(role.Path) {
-			if err := repo.AddWorktreeAt(role.Path, ref); err != nil {
-				return fmt.Errorf("cannot make the worktree of %s: %w\nMove away whatever is at %s",
-					role.Name, err, role.Path)
-			}
-			continue
-		}
-		worktree, err := l.Worktree(role)
-		if err != nil {
+		if err := os.MkdirAll(role.Path, 0o777); err != nil {
 			return err
-		}
-		left, err := worktree.LeaveBranch()
-		if err != nil {
-			return err
-		}
-		if left != "" {
-			l.env.Sayf("Detached %s from %s, which keeps its commits.", role.Path, left)
-		}
-		// In a project that moves over, a task given directly must not carry the old work.
-		if !l.Lands() {
-			keep := func(commit string) error { return repo.SetRef(role.BackupRef(commit), commit) }
-			if err := l.reset(role, "", ref, keep); err != nil {
-				return err
-			}
 		}
 	}
 	return nil

@@ -210,13 +210,11 @@ func (l *launch) prepare() error {
 	if err := l.checkChanges(); err != nil {
 		return err
 	}
-	if err := l.addWorktrees(); err != nil {
-		return err
+	makePlaces := l.readyWorktrees
+	if l.willLand() {
+		makePlaces = l.prepareLanding
 	}
-	if err := l.HideWorktrees(); err != nil {
-		return err
-	}
-	if err := l.readyWorktrees(); err != nil {
+	if err := makePlaces(); err != nil {
 		return err
 	}
 	prompts, err := setup.ReadPrompts(l.Root)
@@ -241,6 +239,12 @@ func (l *launch) prepare() error {
 }
 
 func (l *launch) readyWorktrees() error {
+	if err := l.addWorktrees(); err != nil {
+		return err
+	}
+	if err := l.HideWorktrees(); err != nil {
+		return err
+	}
 	ctx, stop := cli.UntilStopped()
 	defer stop()
 	for _, role := range l.LocalRoles() {
@@ -264,14 +268,18 @@ func (l *launch) prepareWorktree(worktree string, prompts setup.Files) error {
 	if err := q.MakeDirs(); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Join(worktree, setup.DraftsDir), 0o777); err != nil {
+	switch {
+	case worktree == l.Root:
+		err = setup.Publish(worktree, prompts)
+	case l.willLand():
+		return nil // only the queue is here
+	default:
+		err = setup.CopyPrompts(worktree, prompts)
+	}
+	if err != nil {
 		return err
 	}
-	copyPrompts := setup.CopyPrompts
-	if worktree == l.Root {
-		copyPrompts = setup.Publish
-	}
-	if err := copyPrompts(worktree, prompts); err != nil {
+	if err := os.MkdirAll(filepath.Join(worktree, setup.DraftsDir), 0o777); err != nil {
 		return err
 	}
 	return l.Publish(worktree, l.server.Socket, l.Settings)
@@ -284,9 +292,6 @@ func (l *launch) addWorktrees() (err error) {
 				return err
 			}
 		}
-	}
-	if l.willLand() {
-		return l.addDetachedWorktrees()
 	}
 	repo := gitcli.Repo{Dir: l.Root}
 	var branches map[string]string

@@ -16,6 +16,7 @@ import (
 	"swarmbox/gitcli"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 	"swarmbox/tmuxcli"
 )
@@ -44,6 +45,7 @@ func Up(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
+	*headless = *headless || l.willLand()
 	if err := l.checkMachine(*headless); err != nil {
 		return err
 	}
@@ -123,8 +125,13 @@ func (l *launch) checkMachine(headless bool) error {
 // rolesToRun leaves out the retired workers that have nothing left to do.
 func (l *launch) rolesToRun() config.Roles {
 	return slices.DeleteFunc(l.LocalRoles(), func(role config.Role) bool {
-		return l.Parsed.IsRetired(role.Name) && !hasOpenMail(l.Project, role)
+		return l.Parsed.IsRetired(role.Name) && !hasWork(l.Project, role)
 	})
+}
+
+func hasWork(p *project.Project, worker config.Role) bool {
+	work, _ := queue.Ask(p, worker.Path, func(q *queue.Queue) (*queue.Work, error) { return q.Current(worker.Name) })
+	return work != nil
 }
 
 func (l *launch) startAgents(environment string) error {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/workspace"
 	"swarmbox/protocol/desk"
 	"swarmbox/protocol/history"
 	"swarmbox/protocol/task"
@@ -39,6 +40,9 @@ func Prune(env *cli.Env) error {
 	old, err := findLeftovers(proj, job.Before)
 	if err == nil && !*dryRun {
 		err = old.remove(proj)
+	}
+	if err == nil && !*dryRun {
+		_, err = workspace.Sweep(proj, job.Before)
 	}
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 
 	"swarmbox/protocol"
 	"swarmbox/protocol/rolestate"
+	"swarmbox/protocol/worklog"
 )
 
 // A result is how one run of a headless command ended. The zero value is well.
@@ -16,6 +17,7 @@ type result struct {
 	// LastWords are the end of what the program said.
 	LastWords string
 	Reset     time.Time // when an outage ends, if the program said
+	Usage     worklog.Usage
 }
 
 func (r result) text() string { return protocol.WithLastWords(r.Cause, r.LastWords) }

@@ -6,21 +6,22 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"swarmbox/applets/internal/agent"
 	"swarmbox/applets/internal/clients"
 	"swarmbox/applets/internal/process"
 	"swarmbox/applets/internal/setup"
-	"swarmbox/gitcli"
-	"swarmbox/gitcli/checkout"
-	"swarmbox/protocol/project"
+	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
-	"swarmbox/protocol/rolestate"
 	"swarmbox/protocol/worklog"
 )
 
@@ -54,10 +55,11 @@ func (w *worker) command() (c command, err error) {
 	if err != nil {
 		return c, err
 	}
-	// Without the worker's mark, so that `down` ends the worker first, which then
-	// does not take the end of its command for a failure.
-	c.Env = slices.DeleteFunc(c.Env, func(v string) bool { return strings.HasPrefix(v, process.WorkerVariable+"=") })
-	c.Env = append(c.Env, agent.HeadlessVariable+"=1")
+	c.Env = append(setup.Unmarked(c.Env), agent.HeadlessVariable+"=1")
+	if f := w.Folder(); f != nil {
+		c.Dir = f.Dir
+		c.Env = append(c.Env, "PWD="+f.Dir, agent.FolderVariable+"="+f.Dir, agent.HistoryVariable+"="+f.History())
+	}
 	c.Path, err = setup.FindProgram(from, c.Args[0])
 	return c, err
 }
@@ -71,7 +73,7 @@ func (w *worker) useAgent(c *command) error {
 	if !ok {
 		return fmt.Errorf("%s names no agent for %s", setup.RolesFile, w.Role.Name)
 	}
-	if c.Args, c.Env, err = plan.HeadlessCommand(role); err != nil {
+	if c.Args, c.Env, err = plan.HeadlessCommand(role, w.Folder()); err != nil {
 		return err
 	}
 	if client, _ := clients.Lookup(role.Agent); client.RunsHeadless() {
@@ -84,34 +86,42 @@ func (w *worker) useAgent(c *command) error {
 	return nil
 }
 
-// clearLocks removes those of a git that was killed, which would stop all later work. It
-// first ends whatever the worker's commands have left running.
-func (w *worker) clearLocks() {
-	gitDir := project.GitLink(w.Role.Path)
-	unlocked := func() bool { return checkout.CheckUnlocked(gitDir) == nil }
-	if gitDir != "" && w.Settings.Land != "" && !process.Await(gitcli.LockTimeout, unlocked) {
-		process.EndCommands(w.mark())
-		_ = checkout.ClearLocks(gitDir) // or else the next move names them
-	}
-}
-
-// run returns an error if the command cannot even start, or the context has ended.
-func (w *worker) run(ctx context.Context, job agent.Job) (result, error) {
-	c, err := w.command()
-	if err != nil {
-		return result{}, err
-	}
+// run does a job. It returns an error if the command cannot even start, or the context has ended.
+func (w *worker) run(ctx context.Context, job agent.Job) (r result, err error) {
 	q, err := queue.Open(w.Project, w.Role.Path)
 	if err != nil {
-		return result{}, err
+		return r, err
 	}
 	defer q.Close()
-	end, err := rolestate.Of(q, w.Role.Name).MarkRunning()
-	if err != nil {
-		return result{}, err
-	}
-	defer end()
 	log, err := worklog.Open(q, job.Work)
+	if err != nil {
+		return r, err
+	}
+	if w.Settings.Land != "" {
+		r, err = w.runInFolder(ctx, job, log)
+	} else {
+		r, err = w.runCommand(ctx, job, log)
+	}
+	if err := log.Close(r.Usage); err != nil {
+		w.Env.Warnf("the log of %s is not whole: %v", job.Work.Name(), err)
+	}
+	// No command is left to wait for the person, who can `retry` the work instead.
+	if blocked, _ := q.Blocked(w.Role.Name); blocked != "" {
+		r = result{Kind: hopeless, Cause: blocked}
+	}
+	return r, err
+}
+
+// echoed adds one of our own streams to a writer, unless nobody reads those.
+func (w *worker) echoed(to, stream io.Writer) io.Writer {
+	if w.quiet {
+		return to
+	}
+	return io.MultiWriter(to, stream)
+}
+
+func (w *worker) runCommand(ctx context.Context, job agent.Job, log *worklog.Log) (result, error) {
+	c, err := w.command()
 	if err != nil {
 		return result{}, err
 	}
@@ -124,33 +134,65 @@ func (w *worker) run(ctx context.Context, job agent.Job) (result, error) {
 	if c.reader != nil {
 		c.Stdout = io.MultiWriter(log, c.reader)
 	}
-	if !w.quiet {
-		c.Stdout, c.Stderr = io.MultiWriter(c.Stdout, w.Env.Stdout), io.MultiWriter(c.Stderr, w.Env.Stderr)
-	}
+	c.Stdout, c.Stderr = w.echoed(c.Stdout, w.Env.Stdout), w.echoed(c.Stderr, w.Env.Stderr)
+
 	ctx, cancel := process.Limit(ctx, w.Settings.Timeout)
 	defer cancel()
+	go w.watch(ctx, job, w.InProcess(job), cancel)
 	status, err := process.RunMarked(ctx, c.Cmd, w.mark())
-	w.clearLocks()
 	var report clients.Report
 	if c.reader != nil {
 		report = c.reader.Report(process.ExitCode(status))
 	}
 	report.LastWords = cmp.Or(report.LastWords, stderr.String(), stdout.String())
-	usage := worklog.Usage{InputTokens: report.InputTokens, OutputTokens: report.OutputTokens, CostUSD: report.CostUSD}
-	if err := log.Close(usage); err != nil {
-		w.Env.Warnf("the log of %s is not whole: %v", job.Work.Name(), err)
-	}
 	name := filepath.Base(c.Args[0])
-	blocked, _ := q.Blocked(w.Role.Name)
+	r := resultOf(name, status, report)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		cause := fmt.Sprintf("%s was ended after the timeout of %v", name, w.Settings.Timeout)
-		return result{Kind: hopeless, Cause: cause}, nil
-	case blocked != "":
-		// No command is left to wait for the person, who can `retry` the work instead.
-		return result{Kind: hopeless, Cause: blocked}, err
+		r, err = result{Kind: hopeless, Cause: fmt.Sprintf("%s was ended after the timeout of %v", name,
+			w.Settings.Timeout)}, nil
+	case errors.Is(err, context.Canceled):
+		err = nil // if our own context has ended, the caller sees that
 	}
-	return resultOf(name, status, report), err
+	r.Usage = worklog.Usage{InputTokens: report.InputTokens, OutputTokens: report.OutputTokens, CostUSD: report.CostUSD}
+	return r, err
+}
+
+const (
+	watchEvery = 250 * time.Millisecond
+	// lingering is how long an agent may go on once it has ended its work, as for its last words.
+	lingering = 30 * time.Second
+)
+
+// watch ends a run whose work has been cancelled, or was ended long ago. open is the file that
+// is there until the agent ends its work.
+func (w *worker) watch(ctx context.Context, job agent.Job, open string, end func()) {
+	isGone := func(path string) bool {
+		_, err := os.Lstat(path)
+		return errors.Is(err, fs.ErrNotExist)
+	}
+	lastOpen := time.Now()
+	for tick := time.Tick(watchEvery); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		}
+		if !isGone(open) {
+			lastOpen = time.Now()
+		}
+		if time.Since(lastOpen) > lingering || isGone(job.Path) && w.wasCancelled(job) {
+			end()
+		}
+	}
+}
+
+func (w *worker) wasCancelled(job agent.Job) bool {
+	// A cancellation takes each file out of its batch.
+	item, _ := queue.Ask(w.Project, w.Role.Path, func(q *queue.Queue) (*queue.Item, error) {
+		return q.Load(path.Join(queue.CompletedDir, job.Items[0].Name()))
+	})
+	return item != nil && item.Get(protocol.CancelledAt) != ""
 }
 
 func resultOf(name string, status syscall.WaitStatus, report clients.Report) result {

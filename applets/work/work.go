@@ -54,8 +54,7 @@ func Run(env *cli.Env) error {
 	return serveAll(workers)
 }
 
-// workersToServe returns the worker that is named, or else all of a role's that
-// can be reached from here.
+// workersToServe returns the worker that is named, or else all of a role's.
 func workersToServe(env *cli.Env, proj *project.Project, name string) (config.Roles, error) {
 	role, err := cli.Role(proj, name, "Unknown role")
 	if err != nil || protocol.RoleOf(role.Name) != role.Name {
@@ -66,11 +65,7 @@ func workersToServe(env *cli.Env, proj *project.Project, name string) (config.Ro
 		role, err = cli.Role(proj, protocol.WorkerName(role.Name, n), "Unknown worker")
 		return config.Roles{role}, err
 	}
-	workers := slices.DeleteFunc(proj.Roles.WorkersOf(role.Name), func(r config.Role) bool { return r.Path == "" })
-	if len(workers) == 0 {
-		return config.Roles{role}, nil // for the error that says so
-	}
-	return workers, nil
+	return proj.Roles.WorkersOf(role.Name), nil
 }
 
 // serveAll runs workers side by side, until a signal comes or one of them cannot go on.
@@ -106,8 +101,6 @@ func newWorker(env *cli.Env, proj *project.Project, role config.Role, given []st
 	if w.Receiver, err = a.Receiver("", nil); err != nil {
 		return nil, err
 	}
-	all := proj.Roles.WorkersOf(protocol.RoleOf(role.Name))
-	w.first = all[slices.IndexFunc(all, func(r config.Role) bool { return r.Path != "" })]
 	if proj.Root == "" && given == nil {
 		return nil, cli.Failf("Only a worktree is here, and not the settings that name its agent.\n"+
 			"Give the command: swarmbox work %s -- COMMAND...", config.ShellWord(role.Name))
@@ -123,10 +116,8 @@ func newWorker(env *cli.Env, proj *project.Project, role config.Role, given []st
 		}
 	}
 	// Made now, so that a slip in its name is told at once.
-	if _, err = w.command(); err != nil || given != nil {
-		return w, err
-	}
-	return w, w.confineMoves()
+	_, err = w.command()
+	return w, err
 }
 
 // introduce tells a person what `up` would have: how the agent is held.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"strings"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/process"
 	"swarmbox/protocol"
-	"swarmbox/protocol/config"
 	"swarmbox/protocol/queue"
 	"swarmbox/protocol/rolestate"
 	"swarmbox/protocol/safedir"
@@ -22,9 +20,8 @@ import (
 // A worker runs one command for each piece of its work.
 type worker struct {
 	*agent.Receiver
-	given    []string    // the command; nil for the role's agent
-	quiet    bool        // `up` started it, so nobody reads its output
-	first    config.Role // of the role's workers; its queue holds their setbacks
+	given    []string // the command; nil for the role's agent
+	quiet    bool     // `up` started it, so nobody reads its output
 	started  time.Time
 	began    time.Time // when it last found no pause, and so began its job
 	listener *queue.Listener
@@ -133,12 +130,7 @@ func (w *worker) pause(in *queue.Inbox) (time.Duration, error) {
 	// Before the look, or an outage that another worker meets meanwhile would count twice.
 	now := w.Env.Now()
 	w.began = now
-	s, err := queue.Ask(w.Project, w.first.Path, func(q *queue.Queue) (rolestate.Setbacks, error) {
-		return rolestate.Of(q, w.first.Name).Setbacks(), nil
-	})
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return 0, err
-	}
+	s := w.setbacks(in.Queue).Setbacks()
 	// A worker that was started since tries at once: the person may have mended the cause.
 	if s.Outage.Met.After(w.started) && s.Outage.Until.After(now) {
 		return s.Outage.Until.Sub(now), nil
@@ -158,9 +150,6 @@ func (w *worker) take(in *queue.Inbox, job *agent.Job) (found bool, err error) {
 	w.Settings, err = w.Project.Settings(cmp.Or(w.Project.Root, w.Role.Path))
 	if err != nil {
 		return false, err
-	}
-	if waiting, busy, _ := in.Backlog(); busy || len(waiting) > 0 { // Take reports any fault
-		w.clearLocks()
 	}
 	*job, err = w.Take(in)
 	return job.Work != nil && err == nil, err
@@ -195,7 +184,7 @@ func (w *worker) settle(in *queue.Inbox, job agent.Job, r result) error {
 			r.Kind = crashed
 		}
 	}
-	v, err := w.judge(job, r)
+	v, err := w.judge(in.Queue, job, r)
 	switch {
 	case err != nil:
 	case v == failed:
@@ -215,7 +204,7 @@ func (w *worker) settleEnded(in *queue.Inbox, job agent.Job, r result) error {
 	if r.Kind != outage {
 		r = result{}
 	}
-	if _, err := w.judge(job, r); err != nil {
+	if _, err := w.judge(in.Queue, job, r); err != nil {
 		return err
 	}
 	work, err := in.LoadWork(queue.CompletedDir, job.Work.Name(), queue.IgnoreDamage)
@@ -230,17 +219,17 @@ func (w *worker) settleEnded(in *queue.Inbox, job agent.Job, r result) error {
 	return nil
 }
 
-func (w *worker) judge(job agent.Job, r result) (v verdict, err error) {
-	q, err := queue.Create(w.Project, w.first.Path)
-	if err != nil {
-		return "", err
-	}
-	defer q.Close()
+// setbacks are kept by the role's first worker, for all of them.
+func (w *worker) setbacks(q *queue.Queue) rolestate.Files {
+	return rolestate.Of(q, protocol.RoleOf(w.Role.Name))
+}
+
+func (w *worker) judge(q *queue.Queue, job agent.Job, r result) (v verdict, err error) {
 	var ids []string
 	for _, item := range job.Facts {
 		ids = append(ids, item.ID)
 	}
-	err = rolestate.Of(q, w.first.Name).ChangeSetbacks(func(s *rolestate.Setbacks) {
+	err = w.setbacks(q).ChangeSetbacks(func(s *rolestate.Setbacks) {
 		v = judge(s, ids, r, w.began, w.Env.Now())
 	})
 	return v, err

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -26,7 +28,8 @@ type Settings struct {
 	Check   string        // the shell command that must pass before that
 	Protect []string      // pathspecs that a task may not change unapproved
 	Timeout time.Duration // the limit for a check, and for a piece of work
-	Setup   string        // the shell command that readies a new worktree
+	Setup   string        // the shell command that readies a new worktree or clone
+	Keep    []string      // ignored folders that stay between checks, and seed each task
 
 	Unconfined  bool // `confine off`: known clients run any command, in no sandbox
 	OpenNetwork bool // `confine writes`: their sandbox lets the network through
@@ -103,7 +106,7 @@ func settingKey(words []string) string {
 	switch name := words[0]; {
 	case (name == "wake" || name == "workers") && len(words) == 3:
 		return name + " " + words[1]
-	case name == "approve", name == "protect":
+	case name == "approve", name == "protect", name == "keep":
 		return strings.Join(words, " ")
 	}
 	return words[0]
@@ -117,8 +120,8 @@ func (s Settings) checkTogether(lines map[string]int, faults *protocol.Faults) {
 	if s.Land == "" && len(s.Chain.Roles) == 1 {
 		faults.Add(lines["chain"], "`chain` takes at least 2 roles, unless there is a `land` line")
 	}
-	if s.Land == "" && (s.Check != "" || s.Protect != nil) {
-		faults.Add(lines["check"], "`check` and `protect` apply only with a `land BRANCH` line")
+	if s.Land == "" && (s.Check != "" || s.Protect != nil || s.Keep != nil) {
+		faults.Add(lines["check"], "`check`, `protect` and `keep` apply only with a `land BRANCH` line")
 	}
 	for _, role := range slices.Sorted(maps.Keys(s.workers)) {
 		if s.Land == "" && s.workers[role] > 1 {
@@ -151,7 +154,7 @@ func (s *Settings) set(name string, values, roles []string) (err error) {
 	case "chain":
 		s.Chain.Roles = values
 		err = checkChain(values, roles)
-	case "approve", "protect":
+	case "approve", "protect", "keep":
 		err = s.addTo(name, values)
 	case "workers":
 		err = s.setWorkers(values, roles)
@@ -172,7 +175,7 @@ func (s *Settings) set(name string, values, roles []string) (err error) {
 		s.Unconfined, s.OpenNetwork = how == "off", how == "writes"
 	default:
 		names := []string{"audit", "done", "batch", "stale", "wake", "remind", "chain", "return",
-			"approve", "rounds", "land", "check", "protect", "timeout", "setup", "confine", "workers"}
+			"approve", "rounds", "land", "check", "protect", "timeout", "setup", "confine", "workers", "keep"}
 		err = fmt.Errorf("unknown setting %s; %s", protocol.Quote(name), protocol.Suggest(name, names))
 	}
 	return err
@@ -182,10 +185,20 @@ func (s *Settings) addTo(name string, values []string) error {
 	if len(values) == 0 || slices.Contains(values, "") {
 		return fmt.Errorf("`%s` needs at least one value", name)
 	}
-	if name == "approve" {
+	switch name {
+	case "approve":
 		s.Approve = append(s.Approve, values...)
-	} else {
+	case "protect":
 		s.Protect = append(s.Protect, values...)
+	case "keep":
+		for _, value := range values {
+			dir := path.Clean(value)
+			if !filepath.IsLocal(dir) || dir == "." || strings.HasPrefix(dir+"/", ".git/") {
+				return fmt.Errorf("`keep` takes folders within the project, such as target; got %s",
+					protocol.Quote(value))
+			}
+			s.Keep = append(s.Keep, dir)
+		}
 	}
 	return nil
 }

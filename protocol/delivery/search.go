@@ -11,7 +11,7 @@ import (
 type copyID struct{ id, role string }
 
 func identify(q *queue.Queue, item *queue.Item) copyID {
-	return copyID{item.Get(protocol.ID), q.Owner(item.Handoff)}
+	return copyID{item.Get(protocol.ID), protocol.RoleOf(q.Owner(item.Handoff))}
 }
 
 // search reports whether an inbox has had a copy that no record speaks for. It

@@ -24,8 +24,7 @@ func (d *Desk) copies(h *protocol.Handoff, moves []move) (copies []delivery.Copy
 		content := d.compose(h, moves)
 		cameBack := step.Meaning == protocol.Rework || step.Action == protocol.Answer
 		for _, role := range holders {
-			copies = append(copies, delivery.Copy{Role: d.workerFor(role, moves[0]), Handoff: content,
-				Rework: cameBack})
+			copies = append(copies, delivery.Copy{Role: role, Handoff: content, Rework: cameBack})
 		}
 	}
 	for _, c := range PlainCopies(h) {
@@ -36,17 +35,6 @@ func (d *Desk) copies(h *protocol.Handoff, moves []move) (copies []delivery.Copy
 		}
 	}
 	return copies
-}
-
-// workerFor returns whose inbox a role's copy goes to. An answer goes to the
-// worker that asked, which has the work that it put down.
-func (d *Desk) workerFor(role string, m move) string {
-	if m.at > 0 && m.Steps[m.at-1].Parked == task.Question {
-		if asker, known := d.project.Roles.Find(m.Steps[m.at-1].From); known {
-			return asker.Name
-		}
-	}
-	return role
 }
 
 // compose builds the copy for the roles that have the task now. It overwrites every header
@@ -72,6 +60,7 @@ func (d *Desk) compose(original *protocol.Handoff, moves []move) *protocol.Hando
 	h.Set(protocol.NoteHeader, "")
 	h.Set(protocol.Follows, "")
 	h.Set(protocol.Forwarded, "")
+	h.Set(protocol.Worker, "")
 
 	var names []string
 	body := d.orders(steps)
@@ -97,7 +86,7 @@ func (d *Desk) orders(steps []task.Step) string {
 	case step.Action == protocol.Conflict:
 		return protocol.MergeLine(step.Author(), step.Base) + "\n"
 	case d.Settings.Land != "":
-		return "" // accepting puts the worktree at the commit, and the prompts are in its context
+		return "" // the task's folder is at the commit, and the prompts are in its context
 	case step.Commit == "":
 		return protocol.Preamble
 	}

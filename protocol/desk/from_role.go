@@ -25,7 +25,7 @@ func (d *Desk) fromRole(r *task.Record, name string, step task.Step, h *protocol
 	case h.Get(protocol.Type) != protocol.GitHandoff:
 		return nil, nil
 	case !chain.Has(step.From):
-		if r != nil && !r.IsOver() {
+		if r != nil && !r.IsOver() || d.Settings.Land != "" {
 			return nil, nil
 		}
 		return d.start(r, name, step, h)
@@ -42,6 +42,9 @@ func (d *Desk) fromRole(r *task.Record, name string, step task.Step, h *protocol
 	r, received, err := d.received(r, name, step, h)
 	if err != nil {
 		return nil, err
+	}
+	if len(r.Steps) == 0 && d.Settings.Land != "" && protocol.RoleOf(step.From) != chain.Roles[0] {
+		return nil, refuse("only the person and %s can start a task", chain.Roles[0])
 	}
 	step.Commit, step.Base = received.Commit, received.Base
 	if step.Action == protocol.Ask {
@@ -124,9 +127,7 @@ func (d *Desk) received(r *task.Record, name string, step task.Step, h *protocol
 func (d *Desk) resolve(h *protocol.Handoff) (string, error) {
 	written := strings.ToLower(cmp.Or(h.Get(protocol.Head), h.Get(protocol.Commit)))
 	object, err := d.git().ByPrefix(written)
-	unknown := errors.Is(err, gitcli.ErrMissing) || errors.Is(err, gitcli.ErrAmbiguous) ||
-		errors.Is(err, gitcli.ErrOnlyRef)
-	if unknown || err == nil && (object.Type != "commit" || !strings.HasPrefix(object.ID, written)) {
+	if gitcli.NamesNoObject(err) || err == nil && (object.Type != "commit" || !strings.HasPrefix(object.ID, written)) {
 		return "", refuse("%s is no commit of this repository", protocol.Quote(written))
 	}
 	return object.ID, err

@@ -55,7 +55,6 @@ func (d *Desk) Route(h *protocol.Handoff) ([]delivery.Copy, error) {
 		}
 	}
 	if len(moves) == 0 && refusal != nil {
-		d.keepRefused(h)
 		return nil, refusal
 	}
 	for _, m := range moves {
@@ -64,18 +63,6 @@ func (d *Desk) Route(h *protocol.Handoff) ([]delivery.Copy, error) {
 		}
 	}
 	return d.copies(h, moves), nil
-}
-
-// keepRefused saves the commit of a refused handoff, since under `land` its
-// sender's worktree has moved on.
-func (d *Desk) keepRefused(h *protocol.Handoff) {
-	sender, known := d.project.Roles.Find(h.Get(protocol.From))
-	if !known || d.Settings.Land == "" {
-		return
-	}
-	if commit, err := d.resolve(h); err == nil {
-		_ = d.git().SetRef(sender.BackupRef(commit), commit) // or else the worktree's reflog has it
-	}
 }
 
 // refuse returns the error that makes the courier move a handoff to failed/.
@@ -146,8 +133,9 @@ func (d *Desk) apply(m move) error {
 			return err
 		}
 	}
-	if d.Settings.Land != "" && step.Commit != "" && step.From != protocol.Operator {
-		// A detached worktree will move on, and git would then collect the commits.
+	if d.Settings.Land != "" && step.Commit != "" && len(m.Steps) == 1 {
+		// No branch need lead to the commit that a run begins with, and git would collect it.
+		// Later commits get the same ref as they are taken in from the task's folder.
 		if err := d.git().SetRef(m.Ref(), step.Commit); err != nil {
 			return err
 		}

@@ -79,7 +79,9 @@ func (p *Project) makeRuntimeDir(worktree string) error {
 	if err != nil {
 		return err
 	}
-	if len(names) == 0 && (worktree == p.Root || p.ownGitDir(filepath.Base(worktree)) != "") {
+	isCheckout := worktree == p.Root || filepath.Base(filepath.Dir(worktree)) != filepath.Base(RolesDir) &&
+		p.ownGitDir(filepath.Base(worktree)) != ""
+	if len(names) == 0 && isCheckout {
 		return fmt.Errorf("%s is empty; is its file system mounted?", worktree)
 	}
 	return top.MakeDir(RuntimeDir)

@@ -56,7 +56,7 @@ func (p *Project) ownGitDir(name string) string {
 // repository or on none.
 func (p *Project) CheckLink(worktree string) error {
 	link := GitLink(worktree)
-	if worktree == p.Root {
+	if worktree == p.Root || Inside(worktree, filepath.Join(p.Root, RolesDir)) {
 		return nil
 	}
 	if link == "" {

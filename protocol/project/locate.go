@@ -134,9 +134,11 @@ func recordedRoot(roles config.Roles) string {
 		return roles[at].Path
 	}
 	for _, role := range roles {
-		root := filepath.Dir(filepath.Dir(role.Path))
-		if filepath.Base(filepath.Dir(role.Path)) == WorktreesDir && (hasRoles(root) || !Exists(role.Path)) {
-			return root
+		for _, dir := range []string{WorktreesDir, RolesDir} {
+			root, found := strings.CutSuffix(filepath.Dir(role.Path), "/"+dir)
+			if found && (hasRoles(root) || !Exists(role.Path)) {
+				return root
+			}
 		}
 	}
 	return ""
@@ -203,6 +205,20 @@ func isCheckout(dir string) bool { return hasRoles(dir) && Exists(filepath.Join(
 // Inside reports whether path is dir or lies below it.
 func Inside(path, dir string) bool {
 	return dir != "" && (path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/"))
+}
+
+// Within is Inside for a path that may lead there by way of a link. It need not exist.
+func Within(path string, folders ...string) bool {
+	for at := filepath.Clean(path); at != filepath.Dir(at); at = filepath.Dir(at) {
+		resolved, _ := filepath.EvalSymlinks(at)
+		for _, folder := range folders {
+			top, err := filepath.EvalSymlinks(folder)
+			if folder != "" && err == nil && Inside(resolved, top) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // SameFile reports whether two paths lead to one file.

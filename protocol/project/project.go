@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -23,6 +24,9 @@ const (
 	WorktreesDir = ".worktrees"
 	// RuntimeDir, in the root and in each worktree, holds all that a swarm writes.
 	RuntimeDir = ".swarmforge"
+	// RolesDir, in the root, holds a folder for each role under `land`, which stands in for its
+	// worktree. There is only the role's queue in it, and no copy of the code.
+	RolesDir = RuntimeDir + "/roles"
 	// QueueDir, in RuntimeDir, holds the worktree's queue.
 	QueueDir = "handoffs"
 )
@@ -149,4 +153,21 @@ func ReadConfig(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, protocol.MaxConfig>>20)
 	}
 	return data, err
+}
+
+// StateDir is the user's folder for what must lie outside every project.
+func StateDir(root string) (string, error) {
+	state := os.Getenv("XDG_STATE_HOME")
+	if !filepath.IsAbs(state) {
+		state = filepath.Join(os.Getenv("HOME"), ".local", "state")
+	}
+	switch {
+	case !filepath.IsAbs(state):
+		return "", errors.New("HOME is not set")
+	case strings.ContainsRune(state, filepath.ListSeparator):
+		return "", fmt.Errorf("%s has a colon, which PATH cannot hold", state)
+	case Within(state, root):
+		return "", fmt.Errorf("%s is inside the project", state)
+	}
+	return filepath.Join(state, "swarmbox"), nil
 }

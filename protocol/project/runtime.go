@@ -49,6 +49,18 @@ func (p *Project) Lands() bool {
 	return settings.Land != ""
 }
 
+// CheckCanLand fails where the roles cannot work as they do under `land`.
+func (p *Project) CheckCanLand() error {
+	if p.Root == "" {
+		return errors.New("with `land`, an agent works in its task's folder, and only a worktree is here")
+	}
+	if len(p.Roles) > 0 && !Inside(p.Roles[0].Path, filepath.Join(p.Root, RolesDir)) {
+		return errors.New("the roles still have worktrees, which they no longer have with `land`.\n" +
+			"Run `swarmbox down`, and then `swarmbox up` or `swarmbox prepare`, which carry their work over")
+	}
+	return nil
+}
+
 // ReadSettings reads and checks the settings that people edit, with those that
 // their roles' file implies. The content is nil if there are none.
 func ReadSettings(root string, roles []string) ([]byte, config.Settings, error) {
@@ -98,6 +110,9 @@ func (p *Project) Mirror(worktree string) error {
 
 // publish writes one runtime file into a worktree, or removes it for nil.
 func (p *Project) publish(worktree, name string, data []byte) error {
+	if Inside(worktree, filepath.Join(p.Root, RolesDir)) {
+		return nil // whoever reaches a role's queue there reaches the root's files too
+	}
 	if err := p.Restore(worktree); err != nil {
 		return err
 	}

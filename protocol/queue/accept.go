@@ -36,6 +36,10 @@ func (in *Inbox) Accept(role string, take Take, unseen *Work, now time.Time) (*W
 	}
 	err = in.restamp(items, func(h *protocol.Handoff) {
 		h.Stamp(protocol.DequeuedAt, now)
+		h.Set(protocol.Worker, "")
+		if protocol.RoleOf(role) != role {
+			h.Set(protocol.Worker, role)
+		}
 		Outcome{}.stamp(h)
 	})
 	if err == nil && unseen == nil {
@@ -106,7 +110,7 @@ func (in *Inbox) choose(role string, take Take, taken []*Item) (items []*Item, e
 		if err != nil {
 			return nil, err
 		}
-		if in.Owner(item.Handoff) != role || !mayTake(item, held) {
+		if protocol.RoleOf(in.Owner(item.Handoff)) != protocol.RoleOf(role) || !mayTake(item, held) {
 			continue
 		}
 		priority = cmp.Or(priority, item.Priority())

@@ -65,7 +65,7 @@ func (in *Inbox) Complete(w *Work, outcome Outcome) error {
 	in.storeCounts(counts)
 	in.sweepWorkMarks(w.Role)
 	if w.Items[0].Get(protocol.Run) != "" {
-		in.Dir.Ring(DaemonBell) // a task may have ended, and a worker is free
+		in.Dir.Ring(DaemonBell) // a task may have ended
 	}
 	return in.Dir.Sync(CompletedDir)
 }
@@ -86,7 +86,7 @@ func (q *Queue) Completed(role, ref string) (*Work, error) {
 		if err != nil {
 			return nil, err
 		}
-		if w.Role == role && w.Is(ref) {
+		if protocol.RoleOf(w.Role) == protocol.RoleOf(role) && w.Is(ref) {
 			return w, nil
 		}
 	}

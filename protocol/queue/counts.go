@@ -69,8 +69,8 @@ func (q *Queue) recount(effort int) Counts {
 					t.Done[q.Owner(item.Handoff)]++
 				}
 			}
-		} else if len(q.Residents) == 1 {
-			t.Done[q.Residents[0]] += len(files)
+		} else if role := q.onlyRole(); role != "" {
+			t.Done[role] += len(files)
 		} else if item, err := q.Load(files[0]); err == nil {
 			effort -= openCost
 			t.Done[q.Owner(item.Handoff)] += len(files)

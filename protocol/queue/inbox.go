@@ -166,7 +166,7 @@ func (in *Inbox) PutBehind(w *Work, now time.Time) error {
 			return err
 		}
 	}
-	in.Dir.Ring(DaemonBell) // the worker is free for other mail
+	in.Ring(w.Role) // another of the role's workers may take it
 	return nil
 }
 

@@ -44,7 +44,7 @@ func (q *Queue) Inspect() (*State, error) {
 			continue
 		}
 		s.WaitingFrom[role] = q.Dir.Modified(path.Join(NewDir, slices.Min(names)))
-		if len(q.Residents) == 1 {
+		if q.onlyRole() != "" {
 			for range q.each(NewDir, slices.Values(names[:min(len(names), sample)]), CollectDamage(&s.Damaged)) {
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"swarmbox/protocol"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/safedir"
@@ -32,7 +33,6 @@ func (q *Queue) Listen(role string) (*Listener, error) {
 	l := &Listener{lock: lock, rung: make(chan struct{}, 1), worktree: q.Worktree}
 	l.inbox = Watch([]string{q.Worktree}, NewDir, InProcessDir, RoleFile(role, ""))
 	l.bell, _ = q.Dir.Listen(RoleFile(role, roleBellFile), l.rung)
-	q.Dir.Ring(DaemonBell) // a worker that is free may be given another's mail
 	return l, nil
 }
 
@@ -75,5 +75,11 @@ func IsListening(p *project.Project, role config.Role) bool {
 	return listening
 }
 
-// Ring tells a role's listeners to look at its inbox.
-func (q *Queue) Ring(role string) { q.Dir.Ring(RoleFile(role, roleBellFile)) }
+// Ring tells the listeners of all of a role's workers to look at its inbox.
+func (q *Queue) Ring(role string) {
+	for _, worker := range q.Residents {
+		if protocol.RoleOf(worker) == protocol.RoleOf(role) {
+			q.Dir.Ring(RoleFile(worker, roleBellFile))
+		}
+	}
+}

@@ -1,17 +1,27 @@
 package queue
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 
 	"swarmbox/protocol"
 )
 
-// Owner returns the role that a file in this inbox is for, or "" for none here.
+// onlyRole returns the first resident if all are workers of one role, and else "".
+func (q *Queue) onlyRole() string {
+	if len(q.Residents) == 0 || protocol.RoleOf(q.Residents[0]) != protocol.RoleOf(q.Residents[len(q.Residents)-1]) {
+		return ""
+	}
+	return q.Residents[0]
+}
+
+// Owner returns the role that a file in this inbox is for, or "" for none here. Once
+// one of the role's workers has accepted the file, it returns that worker.
 func (q *Queue) Owner(h *protocol.Handoff) string {
-	if len(q.Residents) == 1 {
-		return q.Residents[0]
+	if role := q.onlyRole(); role != "" {
+		if worker := h.Get(protocol.Worker); slices.Contains(q.Residents, worker) {
+			return worker
+		}
+		return role
 	}
 	candidates := h.Recipients()
 	if recipient := h.Get(protocol.Recipient); recipient != "" {
@@ -30,8 +40,8 @@ func (q *Queue) Owner(h *protocol.Handoff) string {
 // shared worktree's files have to be read for that.
 func (q *Queue) waiting(damaged OnDamage) (map[string][]string, error) {
 	names, err := q.Handoffs(NewDir)
-	if len(q.Residents) == 1 || err != nil {
-		return map[string][]string{strings.Join(q.Residents, ""): names}, err
+	if role := q.onlyRole(); role != "" || err != nil {
+		return map[string][]string{role: names}, err
 	}
 	byRole := map[string][]string{}
 	for item, err := range q.each(NewDir, slices.Values(names), damaged) {
@@ -50,7 +60,7 @@ func (q *Queue) Mail(role string) (protocol.Mail, error) {
 	if err != nil {
 		return protocol.Mail{}, err
 	}
-	names, err := q.withoutHeldBack(role, waiting[role])
+	names, err := q.withoutHeldBack(role, waiting[protocol.RoleOf(role)])
 	if err != nil {
 		return protocol.Mail{}, err
 	}
@@ -77,13 +87,4 @@ func (q *Queue) withoutHeldBack(role string, names []string) (free []string, err
 		}
 	}
 	return free, nil
-}
-
-// Backlog returns the names of the mail that waits in a worker's own queue, and
-// whether it has work in process.
-func (q *Queue) Backlog() (names []string, busy bool, err error) {
-	names, err = q.Handoffs(NewDir)
-	// Second, so that work that is being accepted is seen in one place or the other.
-	current, errCurrent := q.Dir.ListSome(InProcessDir, 1)
-	return names, len(current) > 0, cmp.Or(err, errCurrent)
 }

@@ -1,14 +1,10 @@
 // Package rolestate holds the files in which a worker and the daemon note how that worker
-// stands: whether its command runs, its failures, its wake-ups and what its worktree holds.
-// They lie in the worker's queue, where a sandboxed helper can write. No transition of
+// stands: its failures and its wake-ups. They lie in the worker's queue. No transition of
 // the queue depends on them.
 package rolestate
 
 import (
 	"encoding/json"
-	"errors"
-	"io/fs"
-	"path"
 
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
@@ -16,9 +12,8 @@ import (
 )
 
 const (
-	wakeFile    = "wake.json"
-	runningFile = "running.lock"
-	workerFile  = "worker.lock"
+	wakeFile   = "wake.json"
+	workerFile = "worker.lock"
 )
 
 // Files are one worker's files.
@@ -44,19 +39,6 @@ func (f Files) HadWorker() bool {
 	return had
 }
 
-// MarkRunning says, until end is called, that a headless worker's command runs. That
-// may go on after its work has been passed on or cancelled.
-func (f Files) MarkRunning() (end func(), err error) {
-	lock, err := f.dir.LockShared(f.file(runningFile))
-	return func() {
-		lock.Close()
-		f.dir.Ring(queue.DaemonBell) // the worker is free
-	}, err
-}
-
-// Running reports whether that mark is there.
-func (f Files) Running() bool { return f.dir.IsShared(f.file(runningFile)) }
-
 // ReportWake stores the daemon's account of a role's wake-ups, for status.
 func (f Files) ReportWake(report protocol.WakeReport) error {
 	if report == (protocol.WakeReport{}) {
@@ -71,35 +53,3 @@ func (f Files) WakeReport() (report protocol.WakeReport) {
 	_, _ = f.dir.ReadJSON(f.file(wakeFile), queue.MaxCopy, &report) // none, or half written: nothing to report
 	return report
 }
-
-// BackupsDir has an empty file, named after the commit, for each backup that a
-// helper could not put among the repository's shared refs.
-const BackupsDir = "backups"
-
-const memosDir = "worktree"
-
-const maxMemo = 256 << 20 // one may hold a copy of git's index
-
-// Remember durably stores something about a role's worktree, or for nil forgets it.
-// Callers take turns.
-func (f Files) Remember(name string, memo any) error {
-	file := f.file(path.Join(memosDir, name))
-	if memo == nil {
-		return f.dir.Remove(file)
-	}
-	return f.dir.StoreJSON(file, memo)
-}
-
-// Recall reads what Remember stored. If there is nothing sound, memo stays as it is.
-func (f Files) Recall(name string, memo any) error {
-	data, _, err := f.dir.Read(f.file(path.Join(memosDir, name)), maxMemo)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	_ = json.Unmarshal(data, memo)
-	return nil
-}
-
-// PutDownMemo names the memo of the unfinished work on a task, which was given to
-// a role at those commits.
-func PutDownMemo(task, run, head, base string) string { return protocol.Digest(task, run, head, base) }

@@ -51,9 +51,18 @@ func (d Dir) explain(verb, name string, err error) error {
 	return &fs.PathError{Op: "cannot " + verb, Path: d.Path(name), Err: err}
 }
 
-// Sub opens a folder within this one. It refuses any link, even one that stays
-// inside: in the project root, that could lead to another role's queue.
-func (d Dir) Sub(name string) (Dir, error) {
+// Sub opens a folder within this one, by the names on the way there. It refuses any link, even
+// one that stays inside: in the project root, that could lead to another role's queue.
+func (d Dir) Sub(names ...string) (Dir, error) {
+	sub, err := d.child(names[0])
+	if err != nil || len(names) == 1 {
+		return sub, err
+	}
+	defer sub.Close()
+	return sub.Sub(names[1:]...)
+}
+
+func (d Dir) child(name string) (Dir, error) {
 	entry, err := d.root.Lstat(name)
 	if err != nil {
 		return Dir{}, d.explain("open", name, err)

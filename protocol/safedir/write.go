@@ -12,8 +12,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 // TmpExtension ends the name of a file that is still being written.
@@ -164,22 +162,6 @@ func (d Dir) Move(from, to string) error {
 		return err
 	}
 	return d.Sync(path.Dir(to))
-}
-
-// MoveTo moves a file from a folder here to the same folder in another Dir, in
-// one step. Both must be on one file system.
-func (d Dir) MoveTo(other Dir, dir, name string) error {
-	from, err := d.openDir(dir)
-	if err != nil {
-		return err
-	}
-	defer from.Close()
-	to, err := other.openDir(dir)
-	if err != nil {
-		return err
-	}
-	defer to.Close()
-	return other.explain("move a file to", dir, unix.Renameat(int(from.Fd()), name, int(to.Fd()), name))
 }
 
 // Remove deletes a file or an empty folder, if it is there.

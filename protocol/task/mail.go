@@ -33,7 +33,7 @@ type sighting struct {
 	at     time.Time     // when it ended, if it has
 	cause  string
 	commit string
-	worker int // whose queue has it, counting from 1
+	worker int // who accepted it, counting from 1
 }
 
 // ReadMail reads the outboxes and then the inboxes. That is the way that mail travels, so a
@@ -86,9 +86,8 @@ func (m *Mail) readOutbox(q *queue.Queue) error {
 func (m *Mail) readInbox(q *queue.Queue) error {
 	state, err := q.Inspect()
 	for worker, names := range state.Waiting {
-		role, n := protocol.SplitWorker(worker)
 		for _, name := range names {
-			m.seen[copyID{protocol.IDOf(name), role}] = sighting{stage: history.Waiting, worker: n}
+			m.seen[copyID{protocol.IDOf(name), protocol.RoleOf(worker)}] = sighting{stage: history.Waiting}
 		}
 	}
 	for _, w := range state.InProcess {
@@ -166,7 +165,7 @@ func (m *Mail) seeCompleted(id string, worker config.Role) error {
 		return err
 	}
 	for _, item := range w.Items {
-		m.see(history.Hop{Item: item, Role: worker.Name, Stage: history.StageOfCompleted(item)})
+		m.see(history.Hop{Item: item, Role: w.Role, Stage: history.StageOfCompleted(item)})
 	}
 	return nil
 }

@@ -196,6 +196,11 @@ func (rd *Reader) Status(name string) (*Status, error) {
 	return rd.known[name], err
 }
 
+// RecordOf returns a task's latest record, or nil, without a look at the mail.
+func RecordOf(p *project.Project, name string) (*Record, error) {
+	return read(p, func(rd *Reader) (*Record, error) { return rd.Record(name) })
+}
+
 // Find returns how one task stands, or nil if there is no such task.
 func Find(p *project.Project, name string) (*Status, error) {
 	return read(p, func(rd *Reader) (*Status, error) { return rd.find(name) })

@@ -1,5 +1,5 @@
 // Package agent is a role at work: what it is given, and the gates that its work must
-// pass. It writes only in the role's own worktree, and starts no process but git.
+// pass. Under `land` that includes the way into a task's folder, and out of it.
 package agent
 
 import (
@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/workspace"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/config"
@@ -22,8 +23,13 @@ type Agent struct {
 	Project  *project.Project
 	Role     config.Role
 	Settings config.Settings
-	// MoveIn, if set, has MoveWorktree called in a sandbox, in place of each move here.
-	MoveIn func(done bool) error
+	// Dir is the checkout in which git is asked: the role's worktree or, under `land`, the
+	// task's folder. A caller that has no folder, or must not run git there, has the root.
+	Dir string
+
+	apart    bool              // Project has only the queue in the task's folder
+	folder   *workspace.Folder // the one whose lock it holds, or nil
+	standsIn string            // the task's folder that a helper was called in, or ""
 }
 
 // New acts for a role that is already known.
@@ -33,17 +39,29 @@ func New(env *cli.Env, proj *project.Project, role config.Role) (*Agent, error) 
 			"Set %s to the role that works in this one.", role.Name, cli.RoleVariable)
 	}
 	settings, err := proj.Settings(role.Path)
-	return &Agent{Env: env, Project: proj, Role: role, Settings: settings}, err
+	a := &Agent{Env: env, Project: proj, Role: role, Settings: settings, Dir: role.Path}
+	if settings.Land != "" && err == nil {
+		a.Dir = proj.Root
+		err = proj.CheckCanLand()
+	}
+	return a, err
 }
 
 // Identify finds out who is calling. unknown starts the message for a role that
 // does not exist.
 func Identify(env *cli.Env, unknown string) (*Agent, error) {
-	proj, err := env.Project("")
+	folder, t := findTicket(env)
+	if folder != "" && t.Root == "" {
+		return t.agent(env, folder)
+	}
+	proj, err := env.Project(t.Root)
 	if err != nil {
 		return nil, err
 	}
 	role, inOwn := proj.RoleAt(env.Dir)
+	if folder != "" {
+		role, inOwn = proj.Roles.Find(t.Worker)
+	}
 	if name := strings.TrimSpace(env.Getenv(cli.RoleVariable)); name != "" {
 		here := role
 		if role, err = cli.Role(proj, name, unknown); err != nil {
@@ -52,19 +70,27 @@ func Identify(env *cli.Env, unknown string) (*Agent, error) {
 		if role, err = workerOf(env, proj, role, here); err != nil {
 			return nil, err
 		}
-		if inOwn && role.Path != "" && here.Path != role.Path {
+		if inOwn && folder == "" && role.Path != "" && here.Path != role.Path {
 			env.Warnf("this is the worktree of %s. Acting for %s, whose worktree is %s.", here.Name,
 				role.Name, role.Path)
 		}
-	} else if !inOwn || len(proj.Residents(role.Path)) > 1 {
+	} else if !inOwn || folder == "" && len(proj.Residents(role.Path)) > 1 {
 		return nil, cli.Failf("Set %s.\nThis folder is no role's own worktree. Roles: %s.",
 			cli.RoleVariable, strings.Join(proj.Roles.Names(), ", "))
 	}
-	return New(env, proj, role)
+	a, err := New(env, proj, role)
+	if err != nil || !a.isOutsider() {
+		return a, err
+	}
+	a.standsIn = folder
+	return a, a.returnToFolder()
 }
 
+// inRoot reports whether git is asked in the person's own checkout.
+func (a *Agent) inRoot() bool { return a.Dir == a.Project.Root }
+
 // workerOf picks the role's worker that is calling: the one that the environment
-// names, or else the one whose worktree this is.
+// names, or else the one whose folder this is.
 func workerOf(env *cli.Env, proj *project.Project, role, here config.Role) (config.Role, error) {
 	number := strings.TrimSpace(env.Getenv(cli.WorkerVariable))
 	switch {
@@ -79,17 +105,17 @@ func workerOf(env *cli.Env, proj *project.Project, role, here config.Role) (conf
 // objects returns the repository in which to look commits up. A worktree that is
 // linked elsewhere must not answer for this project, but the root can.
 func (a *Agent) objects() gitcli.Repo {
-	if a.Project.Moved && a.Project.Root != "" && a.Project.CheckLink(a.Role.Path) != nil {
+	if a.Project.Moved && a.Project.Root != "" && a.Project.CheckLink(a.Dir) != nil {
 		return gitcli.Repo{Dir: a.Project.Root}
 	}
-	return gitcli.Repo{Dir: a.Role.Path}
+	return gitcli.Repo{Dir: a.Dir}
 }
 
 // ExplainGit says what is missing when git cannot answer at all.
 func (a *Agent) ExplainGit(err error) error {
 	if errors.Is(err, exec.ErrNotFound) {
 		repository := "the project's .git folder"
-		if link := project.GitLink(a.Role.Path); link != "" {
+		if link := project.GitLink(a.Dir); link != "" {
 			repository = filepath.Dir(filepath.Dir(link))
 		}
 		return fmt.Errorf("git is not on PATH, and commits cannot be checked or merged without it.\n"+
@@ -99,7 +125,7 @@ func (a *Agent) ExplainGit(err error) error {
 		return fmt.Errorf("%w.\nLet your git command end or, if none runs, run: rm %s",
 			err, config.ShellWord(locked.File))
 	}
-	if unlinked := a.Project.CheckLink(a.Role.Path); unlinked != nil {
+	if unlinked := a.Project.CheckLink(a.Dir); unlinked != nil {
 		return unlinked
 	}
 	return err

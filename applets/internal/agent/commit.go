@@ -39,12 +39,12 @@ func CheckCommit(repo gitcli.Repo, written string) (id, problem string, err erro
 	return object.ID, "", err
 }
 
-// head returns the commit that the role's worktree is at.
+// head returns the commit that the role's checkout is at.
 func (a *Agent) head() (string, error) {
-	if err := a.Project.CheckLink(a.Role.Path); err != nil {
+	if err := a.Project.CheckLink(a.Dir); err != nil {
 		return "", err
 	}
 	return a.repo().Commit("HEAD")
 }
 
-func (a *Agent) repo() gitcli.Repo { return gitcli.Repo{Dir: a.Role.Path} }
+func (a *Agent) repo() gitcli.Repo { return gitcli.Repo{Dir: a.Dir} }

@@ -26,6 +26,8 @@ type Item struct {
 type Job struct {
 	*queue.Work
 	Facts   []Item   // without their payloads, which Item adds
+	Folder  string   // where an agent that swarmbox did not start is to do it, under `land`
+	trouble string   // why that folder is not set up
 	endings string   // how to end it, if it has to be handed on
 	settled []string // the tasks of a batch that are no longer the role's concern
 }
@@ -72,6 +74,18 @@ func (a *Agent) endings() string {
 	}
 	return text + "  done_with_current.sh --ask 'a question for the person'\n" +
 		"  done_with_current.sh --fail 'why it cannot be done'\n"
+}
+
+// directions say where the work is done, and how it is ended.
+func (job Job) directions() (text string) {
+	if job.Folder != "" {
+		text = "FOLDER: " + protocol.Printable(job.Folder) + "\n"
+	}
+	if job.trouble != "" {
+		text += "SETUP_FAILED: with this task's commits, the folder could not be set up. Mend that too.\n" +
+			protocol.Indent("  ", protocol.PrintableLines(job.trouble))
+	}
+	return text + job.endings
 }
 
 // Resumption tells an agent that has seen this work before how far it got.
@@ -125,7 +139,7 @@ func (job Job) Print(write func(part string) error) error {
 	if job.Batch {
 		fmt.Fprintf(&text, "BATCH: %s\nCOUNT: %d\n", job.Path, len(tasks))
 		line("PRIORITY", tasks[0].Priority)
-		text.WriteString(job.endings)
+		text.WriteString(job.directions())
 	}
 	for i := range tasks {
 		if text.Len() > partSize {
@@ -151,7 +165,7 @@ func (job Job) Print(write func(part string) error) error {
 			text.WriteString("MERGE_ONLY\n")
 		}
 		if !job.Batch {
-			text.WriteString(job.endings)
+			text.WriteString(job.directions())
 		}
 		text.WriteString("PAYLOAD:\n" + task.Payload)
 		if task.Payload != "" && !strings.HasSuffix(task.Payload, "\n") {

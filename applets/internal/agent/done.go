@@ -52,6 +52,9 @@ func (r *Receiver) complete(in *queue.Inbox, end Ending) (found bool, err error)
 	case work.Unseen:
 		r.Env.Notef("Nothing was completed: this work had not been shown to you. Do it, then run done_with_current.sh.")
 		return r.offer(in)
+	case r.needsFolder(work):
+		r.Env.Notef("Nothing was completed: the folder of this work was lost, and is made again. Look at what it lacks.")
+		return r.offer(in)
 	}
 	if end.Action != "" {
 		if whole, err := r.handOn(in, work, end); !whole {
@@ -63,6 +66,12 @@ func (r *Receiver) complete(in *queue.Inbox, end Ending) (found bool, err error)
 	}
 	if err := r.out.Completed(work); err != nil {
 		return false, err
+	}
+	if r.folder != nil && r.folder.Task == "" {
+		_ = r.folder.Remove() // or else the worker's next such work replaces it
+	}
+	if r.standsIn != "" {
+		r.Env.Notef("This folder is no longer yours, and may be deleted. Go back to %s.", r.Project.Root)
 	}
 	return r.follow(in)
 }
@@ -76,9 +85,10 @@ func (a *Agent) Finish(in *queue.Inbox, work *queue.Work, failure string) error 
 		if err := a.checkFinal(work); err != nil {
 			return err
 		}
-	}
-	if err := a.vacate(in.Queue, work); err != nil {
-		return err
+	} else if len(work.Sent) == 0 {
+		if err := a.putDown(""); err != nil {
+			return err
+		}
 	}
 	return in.Complete(work, queue.Outcome{At: a.Env.Now(), Failure: failure})
 }

@@ -52,10 +52,10 @@ func (a *Agent) checkMerged(commit string, items []*queue.Item) error {
 		}
 	}
 	// In the root, a merge that is not of the role's mail may be the person's.
-	gitDir := cmp.Or(project.GitLink(a.Role.Path), filepath.Join(a.Role.Path, ".git"))
-	if a.Role.Path != a.Project.Root && project.Exists(filepath.Join(gitDir, "MERGE_HEAD")) {
+	gitDir := cmp.Or(project.GitLink(a.Dir), filepath.Join(a.Dir, ".git"))
+	if !a.inRoot() && project.Exists(filepath.Join(gitDir, "MERGE_HEAD")) {
 		return &protocol.Refusal{Token: protocol.MergeRequired,
-			Problem: "a merge is still open in " + a.Role.Path + ".",
+			Problem: "a merge is still open in " + a.Dir + ".",
 			Repair:  "Mend any conflict, `git add` those files and `git commit --no-edit`. Then try again."}
 	}
 	return nil
@@ -114,7 +114,7 @@ func (h *handover) review() (passed bool, err error) {
 	switch {
 	case !slices.ContainsFunc(files, func(file string) bool { return !told[file] }):
 		return true, nil
-	case h.draft.Action == "" || h.Role.InRoot():
+	case h.draft.Action == "" || h.inRoot():
 		h.Env.Warnf("these files are uncommitted, and are not handed on:\n%s", ListFiles(files))
 		return true, nil
 	}
@@ -133,7 +133,7 @@ func (h *handover) uncommitted() []string {
 		h.Env.Warnf("cannot list the uncommitted files: %v", err)
 	}
 	return slices.DeleteFunc(files, func(file string) bool {
-		return filepath.Join(h.Role.Path, file) == h.draftPath || strings.HasPrefix(file, project.RuntimeDir+"/")
+		return filepath.Join(h.Dir, file) == h.draftPath || strings.HasPrefix(file, project.RuntimeDir+"/")
 	})
 }
 

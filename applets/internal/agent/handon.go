@@ -126,11 +126,14 @@ func (r *Receiver) amendment(q *queue.Queue, work *queue.Work, end Ending) ([]*p
 	return nil, nil
 }
 
+// question is the message of the note that holds a task for the person.
+const question = "a question"
+
 func (r *Receiver) draftFor(task string, end Ending) (*protocol.Draft, error) {
 	d := &protocol.Draft{Type: protocol.GitHandoff, Task: task, Action: end.Action, Note: end.Note}
 	switch before := r.Settings.Chain.Before(r.Role.Name); {
 	case end.Action == protocol.Ask:
-		d.Type, d.Message = protocol.Note, "a question"
+		d.Type, d.Message = protocol.Note, question
 		d.To = []string{protocol.Operator}
 		return d, nil
 	case end.Action == protocol.Pass:

@@ -18,6 +18,7 @@ type handover struct {
 	given     string      // the draft's path as it was typed, or the option that stands for a draft
 	draftPath string
 	out       Output
+	collected bool // it comes from a task's folder, where its agent has reviewed it
 }
 
 func (h *handover) audited() bool {
@@ -34,8 +35,13 @@ func (h *handover) send() (queued bool, err error) {
 			return err == nil, err
 		}
 	}
-	if d.Type == protocol.GitHandoff {
+	if d.Type == protocol.GitHandoff && !h.collected {
 		if passed, err := h.review(); !passed {
+			return false, err
+		}
+	}
+	if d.Head != "" || d.Action == protocol.Ask {
+		if err := h.putDown(d.Head); err != nil {
 			return false, err
 		}
 	}
@@ -45,7 +51,8 @@ func (h *handover) send() (queued bool, err error) {
 	if err := h.markIfHeld(); err != nil {
 		return false, err
 	}
-	err = h.queue(handsOn)
+	h.setBase()
+	err = h.outbox.Send(h.Role.Name, d, handsOn, h.Env.Now())
 	return err == nil, err
 }
 
@@ -61,6 +68,11 @@ func priorityOf(work *queue.Work) string {
 // in what follows from those. It returns the work that is handed on, if any.
 func (h *handover) followChain() (*queue.Work, error) {
 	d, chain := h.draft, h.Settings.Chain
+	if h.Settings.Land != "" && !h.outbox.Cancelled(h.Role.Name, d.Task) {
+		if err := h.checkTask(); err != nil {
+			return nil, err
+		}
+	}
 	if chain.Next(h.Role.Name) == nil {
 		return h.work, nil
 	}
@@ -70,6 +82,7 @@ func (h *handover) followChain() (*queue.Work, error) {
 			return nil, h.wrongRecipient(err, d.Action == "")
 		}
 		if meaning == protocol.Side {
+			d.Action = ""
 			return nil, nil
 		}
 		d.Action = protocol.Pass
@@ -82,9 +95,6 @@ func (h *handover) followChain() (*queue.Work, error) {
 	}
 	if err := h.joinWork(); err != nil || h.outbox.Queued != "" || d.Action == protocol.Ask {
 		return h.work, err
-	}
-	if err := h.checkPlaced(); err != nil {
-		return nil, err
 	}
 	return h.work, h.checkMerged(d.Head, h.items())
 }

@@ -35,6 +35,9 @@ type Receiver struct {
 	*Agent
 	batch bool
 	out   Output
+
+	unready *queue.Work // what a step has accepted for an outsider, and has no folder yet
+	trouble string      // why the folder that was then made is not set up
 }
 
 // Receiver receives in the given mode, or for "" in the role's own.
@@ -42,7 +45,7 @@ func (a *Agent) Receiver(mode config.Mode, out Output) (r *Receiver, err error) 
 	if mode == "" {
 		mode, err = a.Role.ReceiveMode()
 	}
-	return &Receiver{a, mode == config.BatchMode, out}, err
+	return &Receiver{Agent: a, batch: mode == config.BatchMode, out: out}, err
 }
 
 // Ready accepts or resumes work, waiting at most so long for some.
@@ -72,6 +75,14 @@ func (r *Receiver) Locked(do step) (bool, error) {
 	for _, damage := range in.SetAside {
 		r.Env.Warnf("a damaged file was moved to %v", damage)
 	}
+	// Apart from the lock, which the role's other workers need while `setup` runs.
+	if work := r.unready; work != nil {
+		r.unready = nil
+		if r.trouble, err = r.lendFolder(work); err != nil {
+			return false, err
+		}
+		return r.Locked(r.offer)
+	}
 	return found, err
 }
 
@@ -81,7 +92,15 @@ func (r *Receiver) offer(in *queue.Inbox) (bool, error) {
 	if work == nil || err != nil {
 		return false, err
 	}
-	if err := r.out.Work(r.describe(in.Queue, work)); err != nil {
+	if r.needsFolder(work) {
+		r.unready = work
+		return true, nil
+	}
+	job := r.describe(in.Queue, work)
+	if r.folder != nil {
+		job.Folder, job.trouble = r.Dir, r.trouble
+	}
+	if err := r.out.Work(job); err != nil {
 		return false, err
 	}
 	if work.Resumed {
@@ -127,12 +146,13 @@ func (r *Receiver) next(in *queue.Inbox) (*queue.Work, error) {
 		r.Env.Notef("%s was in process for over %v, so it went back to the inbox.", work.Name(), stale)
 		work = nil
 	}
-	if work == nil || work.Unseen {
-		if work, err = in.Accept(r.Role.Name, r.howMuch(), work, now); err != nil {
-			return nil, err
-		}
+	if work == nil && r.Settings.IsRetired(r.Role.Name) {
+		return nil, nil
 	}
-	return work, r.place(in.Queue, work)
+	if work == nil || work.Unseen {
+		return in.Accept(r.Role.Name, r.howMuch(), work, now)
+	}
+	return work, nil
 }
 
 func (r *Receiver) howMuch() queue.Take {
@@ -140,7 +160,7 @@ func (r *Receiver) howMuch() queue.Take {
 		return queue.TakeOne
 	}
 	if r.Settings.Land != "" {
-		return queue.TakeOneAsBatch // the worktree holds one task
+		return queue.TakeOneAsBatch // a folder holds one task
 	}
 	if r.Settings.BatchAll {
 		return queue.TakeAll
@@ -169,6 +189,7 @@ func (r *Receiver) idle(wait time.Duration, look step) error {
 	if wait == 0 {
 		return r.out.Status(noTask)
 	}
+	r.ReleaseFolder()
 	ctx, cancel := context.WithTimeout(context.Background(), wait)
 	defer cancel()
 	listener, err := queue.Ask(r.Project, r.Role.Path, func(q *queue.Queue) (*queue.Listener, error) {

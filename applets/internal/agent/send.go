@@ -39,6 +39,9 @@ func (a *Agent) Send(given string, out Output) error {
 	if current != nil && !current.Unseen {
 		h.work = current
 	}
+	if draft.Type == protocol.GitHandoff && a.needsFolder(current) {
+		return cli.Failf("Nothing was sent: you have no folder for your work, or it is lost.\nRun ready_for_next.sh.")
+	}
 	if outbox.Queued == "" {
 		if queued, err := h.send(); !queued {
 			return err
@@ -97,7 +100,7 @@ func (a *Agent) parseDraft(given string, data []byte) (*protocol.Draft, error) {
 }
 
 func (a *Agent) warnIfUnserved(outbox *queue.Outbox) {
-	if !outbox.Served && !delivery.ServiceOf(a.Project, outbox.Worktree).Alive {
+	if !a.apart && !outbox.Served && !delivery.ServiceOf(a.Project, outbox.Worktree).Alive {
 		WarnUnserved(a.Env)
 	}
 }

@@ -15,15 +15,10 @@ type Client struct {
 	Name string // in swarmforge.conf, and the program's name on PATH
 	Look Look
 
-	// Clear is the line that starts a fresh context in its pane. The role's
-	// instructions outlast it. Without one, the client has to be started again.
-	Clear string
 	// LastTurn, if set, asks the client that was started with that Launch.Dir and worktree.
 	LastTurn func(dir, worktree string) Turn
 	// SandboxNeeds are the programs that its sandbox needs on Linux, if it has one.
 	SandboxNeeds []string
-	// OpensGit says that its sandbox lets a worktree's commands write the main .git, whatever it is told.
-	OpensGit bool
 
 	overrides []string // the options with which a user replaces our sandbox
 	start     func(Launch) Command

@@ -7,9 +7,8 @@ func All() []Client {
 	const braille = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 	return []Client{{
 		Name:  "claude",
-		start: startClaude, read: readClaude, LastTurn: lastClaudeTurn, Clear: "/clear",
+		start: startClaude, read: readClaude, LastTurn: lastClaudeTurn,
 		SandboxNeeds: []string{"bwrap", "socat"},
-		OpensGit:     true,
 		overrides:    []string{"--settings", "--dangerously-skip-permissions"},
 		Look: Look{
 			Signs: "❯", Above: "─", Below: "─",
@@ -26,7 +25,7 @@ func All() []Client {
 		},
 	}, {
 		Name:  "codex",
-		start: startCodex, read: readCodex, LastTurn: lastCodexTurn, Clear: "/clear",
+		start: startCodex, read: readCodex, LastTurn: lastCodexTurn,
 		SandboxNeeds: []string{"bwrap"},
 		overrides:    codexOverrides(),
 		Look: Look{
@@ -43,7 +42,7 @@ func All() []Client {
 		},
 	}, {
 		Name:  "copilot",
-		start: startCopilot, read: readCopilot, Clear: "/clear",
+		start: startCopilot, read: readCopilot,
 		Look: Look{
 			// The second of each is drawn where it knows the terminal's background.
 			Signs: "❯┃", Above: "─╻", Below: "─╹",
@@ -73,7 +72,7 @@ func All() []Client {
 		},
 	}, {
 		Name:  "opencode",
-		start: startOpencode, read: readOpencode, Clear: "/new",
+		start: startOpencode, read: readOpencode,
 		Look: Look{
 			Signs: "┃", Below: "╹", Gutter: true,
 			Hints:     []string{"Ask anything…"},

@@ -3,7 +3,6 @@ package health
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -29,17 +28,8 @@ func (o *Snapshot) checkRole(r *Role) {
 	}
 }
 
-// hasRetired reports whether a worker needs no agent any more. Its mail goes to the others.
+// hasRetired reports whether a worker needs no agent any more.
 func (o *Snapshot) hasRetired(r *Role) bool { return o.settings.IsRetired(r.Role) && r.Current == nil }
-
-// isMissed reports whether a worker with no agent is needed: mail waits behind a headless
-// worker of the same role.
-func (o *Snapshot) isMissed(r *Role) bool {
-	return slices.ContainsFunc(o.Roles, func(other *Role) bool {
-		loaded := other.Agent == Headless && other.Current != nil && other.Waiting > 0
-		return loaded && protocol.RoleOf(other.Role) == protocol.RoleOf(r.Role)
-	})
-}
 
 // agentStall returns the one thing that most explains why a role is not moving.
 func (o *Snapshot) agentStall(r *Role) Finding {
@@ -74,9 +64,6 @@ func (o *Snapshot) agentStall(r *Role) Finding {
 	case r.Wake.Frozen:
 		return Finding{Kind: WakeHeld, Since: r.Wake.Since,
 			Cause: "its screen stands still, and its wake-up is held: " + r.Wake.Hold}
-	case noPane && r.Current == nil && o.isMissed(r):
-		return Finding{Kind: AgentGone, Cause: "it has no agent, and its role's mail waits",
-			Remedy: "swarmbox up --headless"}
 	case r.Current == nil:
 		return Finding{}
 	case !r.Current.Unseen && r.work.Forwarded != "" && (noPane || r.Agent == pane.Idle):

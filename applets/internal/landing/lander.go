@@ -41,7 +41,7 @@ type Lander struct {
 // SettingsOf picks out those that a Lander goes by.
 func SettingsOf(s config.Settings) config.Settings {
 	return config.Settings{
-		Land: s.Land, Check: s.Check, Setup: s.Setup, Protect: s.Protect, Timeout: s.Timeout,
+		Land: s.Land, Check: s.Check, Setup: s.Setup, Keep: s.Keep, Protect: s.Protect, Timeout: s.Timeout,
 		Unconfined: s.Unconfined, OpenNetwork: s.OpenNetwork,
 	}
 }
@@ -60,7 +60,7 @@ func (l *Lander) start() (err error) {
 		if l.mover, err = checkout.NewMover(l.repo); err != nil {
 			return err
 		}
-		l.checker = newChecker(l.proj, l.Settings, l.mover)
+		l.checker = checker{Settings: l.Settings, proj: l.proj, passed: map[string]task.Check{}}
 	}
 	if !l.repaired {
 		err = l.mover.Repair()
@@ -69,12 +69,8 @@ func (l *Lander) start() (err error) {
 	return err
 }
 
-// StartAfresh forgets every stall and verdict. After a red tip, the worktree for
-// checks goes too, in case its ignored files are at fault.
+// StartAfresh forgets every stall and verdict.
 func (l *Lander) StartAfresh() {
-	if slices.ContainsFunc(l.stalls, (*stall).isRedTip) {
-		l.checker.discard()
-	}
 	l.stalls = nil
 	l.mover = nil
 	l.repaired = false
@@ -212,18 +208,6 @@ func (r *round) blame(c *candidate, check task.Check) {
 		}
 	}
 	err := r.checkTip(c.tip)
-	if _, red := errors.AsType[*redTipError](err); red {
-		// This task, or an earlier one, may have spoilt the ignored files that the check needs.
-		r.checker.discard()
-		if err = r.checkTip(c.tip); err == nil {
-			check, err = r.check(c.tip, c.commit, c.tree)
-			r.checker.discard()
-		}
-	}
-	if err == nil && check.Failure == "" {
-		r.pass(c, check)
-		return
-	}
 	if err == nil {
 		err = r.record([]task.Outcome{{Change: c.outcomes[0].Change, Verdict: task.FailsCheck, Check: check}}, nil)
 	}
@@ -251,9 +235,6 @@ func (r *round) move(c *candidate) {
 	r.known = gitcli.Tip{}
 	moved := false
 	err := r.record(c.outcomes, func() error {
-		if r.isAgents(c.tip.Checkout) {
-			return errAgentHasBranch
-		}
 		err := r.mover.Move(r.Land, c.tip, c.commit)
 		moved = err == nil
 		r.repaired = moved
@@ -270,12 +251,6 @@ func (r *round) move(c *candidate) {
 	if stall := r.stall(c.tip, c.tasks(), err); stall != nil && clearsByItself(err) {
 		stall.ready = c
 	}
-}
-
-// isAgents reports whether a checkout is one whose git settings an agent can write.
-func (l *Lander) isAgents(path string) bool {
-	theirs := append(l.proj.Worktrees()[1:], l.checker.worktree.Dir)
-	return slices.ContainsFunc(theirs, func(dir string) bool { return project.SameFile(dir, path) })
 }
 
 func (r *round) record(outcomes []task.Outcome, move func() error) error {

@@ -22,10 +22,7 @@ type stall struct {
 	retryAt time.Time  // zero for never, while the tip stays
 }
 
-var (
-	errNoBranch       = errors.New("the branch is gone")
-	errAgentHasBranch = errors.New("an agent's worktree has the branch checked out")
-)
+var errNoBranch = errors.New("the branch is gone")
 
 // A redTipError means that the check fails without any task.
 type redTipError struct{ task.Check }
@@ -41,7 +38,7 @@ func (s *stall) isRedTip() bool {
 func clearsByItself(err error) bool {
 	_, inTheWay := errors.AsType[*checkout.InTheWayError](err)
 	_, unfinished := errors.AsType[*gitcli.UnfinishedError](err)
-	return inTheWay || unfinished || isLock(err) || errors.Is(err, errAgentHasBranch)
+	return inTheWay || unfinished || isLock(err)
 }
 
 func isLock(err error) bool {
@@ -115,7 +112,8 @@ func (l *Lander) explain(tip gitcli.Tip, err error) (cause, remedy string) {
 	cause = fmt.Sprintf("cannot land on %s: %v", l.Land, err)
 	if red, ok := errors.AsType[*redTipError](err); ok {
 		lastLine := red.Tail[strings.LastIndex(red.Tail, "\n")+1:]
-		cause = fmt.Sprintf("the check fails on %s itself: `%s` %s: %.200s", l.Land, l.Check, red.Failure, lastLine)
+		cause = fmt.Sprintf("the check fails on %s itself: `%s` %s: %.200s", l.Land, red.Command, red.Failure,
+			lastLine)
 		return strings.TrimSuffix(cause, ": "),
 			"read " + red.Log + "; mend the branch or the setting, or else `swarmbox retry --all`"
 	}
@@ -128,11 +126,8 @@ func (l *Lander) explain(tip gitcli.Tip, err error) (cause, remedy string) {
 	if locked, ok := errors.AsType[*gitcli.LockedError](err); ok {
 		return cause, "if no git is running, delete " + locked.File + byItself
 	}
-	switch {
-	case errors.Is(err, errNoBranch):
+	if errors.Is(err, errNoBranch) {
 		return cause, "`git branch " + l.Land + " COMMIT`, or change `land` and run `swarmbox up`"
-	case errors.Is(err, errAgentHasBranch):
-		return cause, "`git switch --detach` in " + tip.Checkout + byItself
 	}
 	return cause, "mend that; it is tried again by itself, or at once by `swarmbox retry --all`"
 }

@@ -12,6 +12,7 @@ import (
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/clients"
+	"swarmbox/applets/internal/workspace"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/config"
@@ -21,16 +22,18 @@ import (
 // AgentCommand returns what to run in a role's pane, after writing the files that a
 // known client is pointed to.
 func (plan *Plan) AgentCommand(role config.Role) (args, variables []string, err error) {
-	return plan.command(role, Links{Root: plan.Root, Worktree: role.Path}, false)
+	return plan.command(role, Links{Root: plan.Root, Worktree: role.Path}, nil, false)
 }
 
 // HeadlessCommand is AgentCommand for one piece of work, which comes on stdin. Any
 // agent but a client that RunsHeadless is given as it is, and needs HeadlessPrompt.
-func (plan *Plan) HeadlessCommand(role config.Role) (args, variables []string, err error) {
-	return plan.command(role, Links{Root: plan.Root, Worktree: role.Path, Owner: "work " + role.Name}, true)
+// Under `land` it is for the task's folder; otherwise that is nil.
+func (plan *Plan) HeadlessCommand(role config.Role, folder *workspace.Folder) (args, variables []string, err error) {
+	return plan.command(role, Links{Root: plan.Root, Worktree: role.Path, Owner: "work " + role.Name}, folder, true)
 }
 
-func (plan *Plan) command(role config.Role, links Links, headless bool) (args, variables []string, err error) {
+func (plan *Plan) command(role config.Role, links Links, folder *workspace.Folder, headless bool) (
+	args, variables []string, err error) {
 	variables, err = AgentEnvironment(role.Name, links)
 	if err != nil {
 		return nil, nil, err
@@ -39,7 +42,7 @@ func (plan *Plan) command(role config.Role, links Links, headless bool) (args, v
 	if !known || headless && !client.RunsHeadless() {
 		return append([]string{role.Agent}, plan.window(role.Name).Args...), variables, nil
 	}
-	launch, err := plan.launch(client, role, headless)
+	launch, err := plan.launch(client, role, folder, headless)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -49,9 +52,6 @@ func (plan *Plan) command(role config.Role, links Links, headless bool) (args, v
 			"move a part to a file that they refer to", role.Name, maxArgument/1000, role.Agent)
 	}
 	err = writeFiles(launch.Dir, command.Files)
-	if err == nil && launch.Sandbox != nil && plan.closesGit(client, role) {
-		command.Args, err = withGitClosed(launch, command.Args)
-	}
 	return command.Args, append(variables, command.Env...), err
 }
 
@@ -64,19 +64,8 @@ func ClientDir(root string, role config.Role) (string, error) {
 	return Links{Root: root, Worktree: role.Path, Owner: "files " + role.Name}.dir()
 }
 
-// ClearLine returns what is typed into a role's pane before each piece of work, or "".
-func ClearLine(role config.Role, settings config.Settings) string {
-	if settings.Land == "" || settings.Wake(role.Name) != protocol.WakeType {
-		return ""
-	}
-	client, _ := clients.Lookup(role.Agent)
-	return client.Clear
-}
-
-const freshContextRule = "Each piece of work gets a fresh context. So when you have ended one, end your turn, " +
-	"also on MAIL_WAITING: you will be woken for the next.\n"
-
-func (plan *Plan) launch(client clients.Client, role config.Role, headless bool) (clients.Launch, error) {
+func (plan *Plan) launch(client clients.Client, role config.Role, folder *workspace.Folder, headless bool) (
+	clients.Launch, error) {
 	prompts, promptsErr := promptText(plan.Root, role)
 	settings, settingsErr := plan.Project.Settings(plan.Root)
 	dir, dirErr := ClientDir(plan.Root, role)
@@ -92,19 +81,25 @@ func (plan *Plan) launch(client clients.Client, role config.Role, headless bool)
 		Unconfined:   settings.Unconfined,
 		Commands:     everydayCommands(settings.Check),
 	}
+	if folder != nil {
+		launch.Worktree = folder.Dir
+		launch.Instructions = introduction(role) + "\n\n" + prompts
+	}
 	if headless {
 		launch.Instructions += headlessRules
 	} else {
 		launch.Prompt += " Now run ready_for_next.sh and act on what it prints."
 	}
-	if !headless && ClearLine(role, settings) != "" {
-		launch.Instructions += freshContextRule
-	}
 	if !plan.Sandboxes(role) {
 		return launch, nil
 	}
 	launch.Instructions += projectNotes
-	if launch.Sandbox, err = agentSandbox(plan.Root, role.Path, settings); err != nil {
+	if settings.Land == "" {
+		launch.Sandbox, err = agentSandbox(plan.Root, role.Path, settings)
+	} else if launch.Sandbox, err = baseSandbox(plan.Root, launch.Worktree, settings); err == nil {
+		launch.Sandbox.Write = append(launch.Sandbox.Write, launch.Worktree+"/.git")
+	}
+	if err != nil {
 		return launch, err
 	}
 	// Codex opens all of /tmp, where this holds tmux's socket and the next agent's environment.
@@ -187,26 +182,11 @@ func WarnOfPath(env *cli.Env, worktrees ...string) {
 func splitPath(worktrees ...string) (safe, writable []string) {
 	open := slices.Concat([]string{"/tmp", os.TempDir()}, caches(), worktrees)
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
-		if !filepath.IsAbs(dir) || within(dir, open...) {
+		if !filepath.IsAbs(dir) || project.Within(dir, open...) {
 			writable = append(writable, dir)
 		} else {
 			safe = append(safe, dir)
 		}
 	}
 	return safe, writable
-}
-
-// within reports whether a path lies in one of the folders, as it is written or by
-// way of a link. It need not exist.
-func within(path string, folders ...string) bool {
-	for at := filepath.Clean(path); at != filepath.Dir(at); at = filepath.Dir(at) {
-		resolved, _ := filepath.EvalSymlinks(at)
-		for _, folder := range folders {
-			top, err := filepath.EvalSymlinks(folder)
-			if folder != "" && err == nil && project.Inside(resolved, top) {
-				return true
-			}
-		}
-	}
-	return false
 }

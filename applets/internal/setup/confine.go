@@ -12,8 +12,8 @@ import (
 	"strconv"
 	"strings"
 
-	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/clients"
+	"swarmbox/applets/internal/workspace"
 	"swarmbox/gitcli"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
@@ -22,7 +22,9 @@ import (
 // Confine returns the arguments that run a command on agents' code in a worktree.
 // If any of the project's agents has a sandbox, so has the command: it writes only
 // there, in the caches and in a temporary folder, and its network follows `confine`.
-func Confine(proj *project.Project, settings config.Settings, worktree string, args ...string) ([]string, error) {
+func Confine(proj *project.Project, settings config.Settings, folder *workspace.Folder, args ...string) (
+	[]string, error) {
+	worktree := folder.Dir
 	if !confinesCommands(proj.Roles, settings) {
 		return args, nil
 	}
@@ -30,7 +32,7 @@ func Confine(proj *project.Project, settings config.Settings, worktree string, a
 	if err := errors.Join(err, checkSandbox([]string{"bwrap"})); err != nil {
 		return nil, err
 	}
-	box.ReadOnly = append(box.ReadOnly, existing(worktree, ".git")...)
+	box.ReadOnly = append(box.ReadOnly, folder.History())
 	return inSandbox(box, worktree, args), nil
 }
 
@@ -62,18 +64,6 @@ func (plan *Plan) Sandboxes(role config.Role) bool {
 	client, _ := clients.Lookup(role.Agent)
 	_, listed := plan.Roles.Find(role.Name)
 	return listed && !plan.Parsed.Unconfined && client.Sandboxes(plan.window(role.Name).Args)
-}
-
-// AsAgent returns the arguments that run one of our applets with no more rights
-// than such an agent has.
-func (plan *Plan) AsAgent(role config.Role, args ...string) ([]string, error) {
-	self, errSelf := cli.Self()
-	box, err := agentSandbox(plan.Root, role.Path, plan.Parsed)
-	if err := errors.Join(errSelf, err); err != nil {
-		return nil, err
-	}
-	box.ReadOnly = append(box.ReadOnly, self) // it may lie in the temporary folder
-	return inSandbox(box, role.Path, append([]string{self}, args...)), nil
 }
 
 func inSandbox(box *clients.Sandbox, worktree string, args []string) []string {
@@ -155,7 +145,7 @@ func resolve(path string) string {
 // held, and what that leaves open. It fails if a sandbox could not start.
 func (plan *Plan) Confinement() (lines []string, err error) {
 	settings := plan.Parsed
-	var sentences, needs, outer []string
+	var sentences, needs []string
 	roles := map[string][]string{}
 	for _, role := range plan.LocalRoles() {
 		client, known := clients.Lookup(role.Agent)
@@ -164,9 +154,6 @@ func (plan *Plan) Confinement() (lines []string, err error) {
 		}
 		if plan.Sandboxes(role) {
 			needs = append(needs, client.SandboxNeeds...)
-		}
-		if plan.closesGit(client, role) {
-			outer = strings.Fields(outerBubblewrap)
 		}
 		sentence := plan.describe(client, role, settings)
 		if roles[sentence] == nil {
@@ -185,7 +172,7 @@ func (plan *Plan) Confinement() (lines []string, err error) {
 		lines = append(lines,
 			"A sandbox has no network, so no new dependency can be fetched; `confine writes` opens it.")
 	}
-	return lines, checkSandbox(needs, outer...)
+	return lines, checkSandbox(needs)
 }
 
 func (plan *Plan) describe(client clients.Client, role config.Role, settings config.Settings) string {

@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/protocol/project"
@@ -44,21 +43,16 @@ type Links struct {
 }
 
 func (l Links) dir() (string, error) {
-	state := os.Getenv("XDG_STATE_HOME")
-	if !filepath.IsAbs(state) {
-		state = filepath.Join(os.Getenv("HOME"), ".local", "state")
+	state, err := project.StateDir(l.Root)
+	if err != nil {
+		return "", err
 	}
-	switch {
-	case !filepath.IsAbs(state):
-		return "", errors.New("HOME is not set")
-	case strings.ContainsRune(state, filepath.ListSeparator):
-		return "", fmt.Errorf("%s has a colon, which PATH cannot hold", state)
-	case within(state, append(caches(), l.Root, l.Worktree)...):
+	if project.Within(state, append(caches(), l.Worktree)...) {
 		return "", fmt.Errorf("agents can write to %s", state)
 	}
 	hash := fnv.New64a()
 	hash.Write([]byte(l.Worktree + "\x00" + l.Owner))
-	return filepath.Join(state, BinaryName, "links", fmt.Sprintf("%016x", hash.Sum64())), nil
+	return filepath.Join(state, "links", fmt.Sprintf("%016x", hash.Sum64())), nil
 }
 
 // Make points the links at this binary, and returns their folder. Without a home
@@ -81,7 +75,7 @@ func (l Links) Make() (string, error) {
 	installed, _ := exec.LookPath(DaemonLink)
 	dir = filepath.Dir(installed)
 	isOther := func(name string) bool { return !project.SameFile(filepath.Join(dir, name), self) }
-	if filepath.IsAbs(dir) && !within(dir, l.Root, l.Worktree) && !slices.ContainsFunc(LinkNames(), isOther) {
+	if filepath.IsAbs(dir) && !project.Within(dir, l.Root, l.Worktree) && !slices.ContainsFunc(LinkNames(), isOther) {
 		return dir, nil
 	}
 	return "", fmt.Errorf("there is no place for the helpers' links: %w.\n"+

@@ -16,6 +16,7 @@ import (
 	"swarmbox/protocol"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
+	"swarmbox/protocol/queue"
 )
 
 // The files that people write, within the configuration's folder.
@@ -70,6 +71,7 @@ func ReadRoles(root string) (*Plan, error) {
 	plan, _, err := readRoles(root, readInForce)
 	if err == nil {
 		plan.Parsed, _ = plan.Project.Settings(root)
+		plan.listWorkers()
 	}
 	return plan, err
 }
@@ -91,28 +93,27 @@ func readRoles(root string, read func(root, name string) ([]byte, error)) (*Plan
 	return plan, faults, nil
 }
 
-// listWorkers makes a row for each worker of each role. One that the settings no
-// longer ask for stays for as long as its worktree does, which holds its mail.
+// listWorkers makes a row for each worker of each role. One that the settings no longer ask
+// for stays, since it may have work to finish.
 func (plan *Plan) listWorkers() {
 	plan.Roles = nil
 	for _, w := range plan.windows {
+		worktree, path := w.Worktree, filepath.Join(plan.Root, project.WorktreesDir, w.Worktree)
+		switch {
+		case plan.Parsed.Land != "":
+			worktree, path = w.Role, filepath.Join(plan.Root, project.RolesDir, w.Role)
+		case w.InRoot():
+			path = plan.Root
+		}
 		for n := 1; ; n++ {
-			worktree, path := protocol.WorkerName(w.Worktree, n), plan.Root
-			if !w.InRoot() {
-				path = filepath.Join(plan.Root, project.WorktreesDir, worktree)
-			}
-			isLeftOver := !w.InRoot() && project.HasCheckout(path) && !plan.hasWindowIn(worktree)
-			if n > plan.Parsed.Workers(w.Role) && !isLeftOver {
+			worker := protocol.WorkerName(w.Role, n)
+			wasThere := plan.Parsed.Land != "" && project.Exists(queue.Path(path, queue.RoleFile(worker, "")))
+			if n > plan.Parsed.Workers(w.Role) && !wasThere {
 				break
 			}
-			plan.Roles = append(plan.Roles,
-				config.NewRole(protocol.WorkerName(w.Role, n), worktree, path, w.Agent, w.Mode))
+			plan.Roles = append(plan.Roles, config.NewRole(worker, worktree, path, w.Agent, w.Mode))
 		}
 	}
-}
-
-func (plan *Plan) hasWindowIn(worktree string) bool {
-	return slices.ContainsFunc(plan.windows, func(w config.Window) bool { return w.Worktree == worktree })
 }
 
 // window returns the line of a worker's role.
@@ -145,17 +146,7 @@ func ReadConfiguration(root, roles string) (*Plan, error) {
 		}
 	}
 	plan.Settings, plan.Parsed, err = project.ReadSettings(root, names)
-	for _, w := range plan.windows {
-		if w.InRoot() && plan.Parsed.Land != "" {
-			faults.Add(w.Line, "with `land`, no role works in the project root; write: %s", inOwnWorktree(w))
-		}
-	}
 	plan.listWorkers()
-	for _, role := range plan.Roles {
-		if w := plan.window(role.Name); role.Name != w.Role && plan.hasWindowIn(role.Worktree) {
-			faults.Add(w.Line, "a worker of %s needs the worktree %s, which another role has.", w.Role, role.Worktree)
-		}
-	}
 	if len(plan.Roles) > protocol.MaxRoles {
 		faults.Add(0, "With their workers, the roles are more than the limit of %d.", protocol.MaxRoles)
 	}
@@ -164,15 +155,6 @@ func ReadConfiguration(root, roles string) (*Plan, error) {
 		return nil, err
 	}
 	return plan, nil
-}
-
-// inOwnWorktree returns a role's line, with a worktree named after the role.
-func inOwnWorktree(w config.Window) string {
-	line := "window"
-	for _, word := range append([]string{w.Role, w.Agent, w.Role, string(w.Mode)}, w.Args...) {
-		line += " " + config.ShellWord(word)
-	}
-	return line
 }
 
 func (plan *Plan) isLocal(role string) bool {

@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	"swarmbox/applets/internal/workspace"
 	"swarmbox/protocol"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
+	"swarmbox/protocol/queue"
 )
 
 // The prompts reach a worktree as a copy under its runtime folder. At their own
@@ -52,6 +54,15 @@ func CopyPrompts(worktree string, prompts Files) error {
 	return prompts.mirror(worktree, ConfigPath(promptsDir, ""))
 }
 
+// CopyPublishedPrompts is CopyPrompts for those that `up` or `prepare` last read.
+func CopyPublishedPrompts(root, to string) error {
+	prompts, err := ReadPrompts(queue.Path(root, publishedDir))
+	if err != nil {
+		return err
+	}
+	return CopyPrompts(to, prompts)
+}
+
 // write follows no link that an agent has planted to lead out of the worktree.
 func (files Files) write(top *os.Root) error {
 	for name, data := range files {
@@ -82,9 +93,12 @@ func holds(top *os.Root, name string, data []byte) bool {
 func introduction(role config.Role) string {
 	dir, whereCopies := project.ConfigDir+"/", ""
 	if !role.InRoot() {
-		whereCopies = " Where they name a path under " + dir +
-			", the current file is under " + promptsDir + "/" + dir + "."
-		dir = promptsDir + "/" + dir
+		copies := promptsDir + "/" + dir
+		if strings.Contains(role.Path, "/"+project.RolesDir+"/") {
+			copies = ".git/" + workspace.OwnDir + "/" + copies
+		}
+		whereCopies = " Where they name a path under " + dir + ", the current file is under " + copies + "."
+		dir = copies
 	}
 	return "You are the " + protocol.RoleOf(role.Name) + " of a swarm. Follow " + dir + ConstitutionFile + " and " +
 		dir + RolePromptFile(role.Name) + ", whose text is in your instructions, and every file that they refer to." +

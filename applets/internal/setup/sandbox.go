@@ -71,7 +71,7 @@ func baseSandbox(root, worktree string, settings config.Settings) (*clients.Sand
 		box.ReadOnly = append(box.ReadOnly, dir)
 	}
 	for _, dir := range caches() {
-		if project.Exists(dir) && !within(dir, box.Write...) {
+		if project.Exists(dir) && !project.Within(dir, box.Write...) {
 			box.Write = append(box.Write, dir)
 		}
 	}

@@ -24,8 +24,6 @@ type paneAgent struct {
 	shown   int // how many files had come when a shell was last shown the text
 	shownAt time.Time
 
-	clearedAt time.Time // when it was last given a fresh context
-
 	failure error // of the last try; nothing is pasted again before retryAt
 	retryAt time.Time
 }
@@ -62,23 +60,11 @@ func (p *paneAgent) wake(ctx context.Context, a attempt, owed func() bool) (bool
 	}
 
 	seen.Typed = protocol.WakeText
-	clears := a.clears && v.Entry == pane.Paste && p.clearedAt.Before(a.moved)
-	switch {
-	case clears:
-		seen.Typed = p.role.Clear
-	case a.reminds:
+	if a.reminds {
 		seen.Typed = protocol.ReminderText
 	}
-	err := p.give(ctx, server, seen, v)
-	if clears && !errors.Is(err, tmuxcli.ErrChanged) {
-		p.clearedAt = time.Now() // also if it failed: an old context is better than no work
-	}
-	if err != nil {
+	if err := p.give(ctx, server, seen, v); err != nil {
 		return false, hold{reason: err.Error(), still: still}
-	}
-	if clears {
-		p.fingerprint = "" // so that the new screen has to stand still, even if it looks the same
-		return false, hold{reason: "it is starting a fresh context"}
 	}
 	return true, hold{}
 }

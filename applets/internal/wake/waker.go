@@ -25,7 +25,6 @@ type Role struct {
 	Name, Session, Agent string // from roles.tsv
 	How                  protocol.WakeMode
 	Remind               time.Duration // 0 for never
-	Clear                string        // the line that gives it a fresh context before new work; "" for none
 
 	LastTurn func() clients.Turn // nil if its client does not tell
 	Socket   func() string       // tmux's socket now; "" if there is none
@@ -81,7 +80,6 @@ type attempt struct {
 	moved    time.Time     // when work was last taken or finished
 	working  bool          // work is in process
 	reminds  bool          // it is about that work
-	clears   bool          // it is for new work, which is to have a fresh context
 }
 
 // A hold is why a wake-up was not given.
@@ -151,7 +149,6 @@ func (w *Waker) step(ctx context.Context) time.Time {
 		a.idleFor = w.role.Remind
 		a.reminds = true
 	}
-	a.clears = w.role.Clear != "" && w.schedule.mail.Current == ""
 	woken, held := w.agent.wake(ctx, a, func() bool {
 		still, at, err := w.read()
 		return err == nil && still == why && !at.After(time.Now()) && !w.schedule.mail.Listening

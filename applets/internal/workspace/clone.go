@@ -1,0 +1,186 @@
+package workspace
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"swarmbox/gitcli"
+	"swarmbox/protocol/project"
+)
+
+// make replaces the clone with a new one, at next.Taken or else at the branch's tip.
+func (f *Folder) make(h history, next State, also string) (err error) {
+	next.Taken = cmp.Or(next.Taken, h.tip)
+	if next.Base == "" && next.Taken != h.tip {
+		next.Base, _ = f.store.root.Run("", "merge-base", next.Taken, h.tip) // they may share no history
+	}
+	next.Base = cmp.Or(next.Base, h.tip)
+	if err := f.home.Remove(stateFile); err != nil {
+		return err
+	}
+	f.State = State{}
+	if err := f.store.discard(f.Dir); err != nil {
+		return err
+	}
+	if err := f.clone(h, next.Taken, next.Base, also); err != nil {
+		return fmt.Errorf("cannot make the folder %s: %w", f.Dir, err)
+	}
+	f.State, f.IsNew = next, true
+	return f.Save()
+}
+
+func (f *Folder) clone(h history, commit, base, also string) error {
+	s := f.store
+	settings, err := s.root.Settings()
+	if err != nil {
+		return err
+	}
+	// Its refs are plain files, whatever the person's are, so that we can read them without git.
+	parent := gitcli.Repo{Dir: filepath.Dir(f.Dir), Env: []string{"GIT_DEFAULT_REF_FORMAT=files"}}.WithoutHooks()
+	err = parent.Do("init", "--quiet", "--template=", "--object-format="+objectFormat(h.tip), f.Dir)
+	if err != nil {
+		return err
+	}
+	if err := f.furnish(h, base, settings); err != nil {
+		return err
+	}
+	// A commit that the person's repository lacks is for the agent's merge to report.
+	others, err := s.known(also)
+	if err != nil {
+		return err
+	}
+	if err := f.bringIn(h, append(others, commit, base)...); err != nil {
+		return err
+	}
+	// Before the sources, so that no build takes what was kept for newer than those.
+	if err := f.seed(); err != nil {
+		return err
+	}
+	clone := gitcli.Repo{Dir: f.Dir}.WithoutHooks().With("-c", "checkout.workers=0")
+	// Submodules and large files may have to be fetched. The addresses stay out of the clone.
+	for name, value := range settings {
+		if name == "remote.origin.url" || name == "lfs.url" || strings.HasPrefix(name, "submodule.") {
+			clone = clone.With("-c", name+"="+value)
+		}
+	}
+	stops := []string{commit}
+	if base != commit && project.Exists(filepath.Join(s.layout.Common, "modules")) {
+		stops = []string{base, commit} // so that a merge of the base finds its submodules' commits
+	}
+	for _, stop := range stops {
+		err := clone.Do("checkout", "--quiet", "--force", "--detach", "--no-recurse-submodules", stop, "--")
+		if err != nil {
+			return err
+		}
+		f.Trouble = SubmoduleFailure(clone.CloneSubmodules(s.layout.Common), s.root.Dir)
+	}
+	f.Trouble = errors.Join(f.Trouble, f.checkKept(clone))
+	return f.include()
+}
+
+// SubmoduleFailure adds the remedy to any error in getting a new checkout's submodules.
+func SubmoduleFailure(err error, root string) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot get the submodules: %w\n"+
+		"Run `git submodule update --init` in %s, or leave one out with `git config submodule.NAME.update none`",
+		err, root)
+}
+
+// furnish gives an empty repository its history and refs, and what it shares with the person's.
+func (f *Folder) furnish(h history, base string, settings map[string]string) error {
+	top, err := os.OpenRoot(f.Dir)
+	if err != nil {
+		return err
+	}
+	defer top.Close()
+	common := f.store.layout.Common
+	// A folder of hooks that the settings name from the top of the checkout works in the clone too.
+	hooks := cmp.Or(expandHome(settings["core.hookspath"]), filepath.Join(common, "hooks"))
+	if filepath.IsAbs(hooks) {
+		delete(settings, "core.hookspath")
+		err = copyTree(hooks, top, ".git/hooks")
+	}
+	// git-crypt's filter looks for its keys in the repository.
+	for _, name := range []string{"info/attributes", "git-crypt"} {
+		err = errors.Join(err, copyTree(filepath.Join(common, name), top, ".git/"+name))
+	}
+	ownIgnores := cmp.Or(settings["core.excludesfile"], cmp.Or(os.Getenv("XDG_CONFIG_HOME"), "~/.config")+"/git/ignore")
+	ignored := ""
+	for _, file := range []string{expandHome(ownIgnores), filepath.Join(common, "info", "exclude")} {
+		text, _ := os.ReadFile(file) // as in git, a file that cannot be read ignores nothing
+		ignored += string(text) + "\n"
+	}
+	for name, text := range map[string]string{
+		alternatesFile: h.Dir + "/objects\n",
+		packedRefs:     base + " refs/heads/" + f.store.branch + "\n" + h.tags,
+		"shallow":      string(h.shallow),
+		"info/exclude": ignored,
+		"config":       configText(settings),
+	} {
+		err = errors.Join(err, appendTo(top, ".git/"+name, text))
+	}
+	return err
+}
+
+const alternatesFile = "objects/info/alternates"
+
+func expandHome(path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		return filepath.Join(os.Getenv("HOME"), rest)
+	}
+	return path
+}
+
+// isShared reports whether a clone gets one of the person's settings: who they are, their
+// hooks, and what decides the bytes of a commit.
+func isShared(name string) bool {
+	for start := range strings.FieldsSeq("user.name user.email author. committer. i18n. hook. core.hookspath " +
+		"core.autocrlf core.eol core.safecrlf core.whitespace filter.") {
+		if strings.HasPrefix(name, start) {
+			return true
+		}
+	}
+	return strings.HasPrefix(name, "merge.") && strings.HasSuffix(name, ".driver")
+}
+
+// ownSettings overrule the person's global ones. Nobody is there to unlock a key, and a git
+// that went on in the background would outlive the agent's run.
+const ownSettings = "[commit]\ngpgSign = false\n[tag]\ngpgSign = false\n[merge]\nverifySignatures = false\n" +
+	"[core]\nfsmonitor = false\n[gc]\nauto = 0\n[maintenance]\nauto = false\n"
+
+func configText(settings map[string]string) (text string) {
+	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
+	for name, value := range settings {
+		if !isShared(name) {
+			continue
+		}
+		last := strings.LastIndex(name, ".")
+		section := name[:last]
+		if top, middle, found := strings.Cut(section, "."); found {
+			section = top + ` "` + quote(middle) + `"`
+		}
+		text += "[" + section + "]\n" + name[last+1:] + ` = "` + quote(value) + "\"\n"
+	}
+	return text + ownSettings
+}
+
+func appendTo(top *os.Root, name, text string) error {
+	if text == "" {
+		return nil
+	}
+	if err := top.MkdirAll(filepath.Dir(name), 0o777); err != nil {
+		return err
+	}
+	file, err := top.OpenFile(name, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(text)
+	return errors.Join(err, file.Close())
+}

@@ -1,0 +1,122 @@
+// Package workspace keeps the git clones in which tasks are worked on and checked. They lie
+// in the user's state folder, outside the project:
+//
+//	history-FORMAT/       a bare copy of the branch and the tags, whose objects all clones borrow
+//	folders/NAME/PROJECT/ a clone; its lock and its State lie beside it, where no agent writes
+//	kept/                 the folders that the setting `keep` names
+//	trash/                what is being deleted
+//
+// A clone is a cache. The truth is the mail, and the commits that TakeIn has put in the
+// person's repository, so whatever is lost or broken here is made again.
+//
+// Once anything else has run in a clone, its settings and hooks are an agent's. So from then
+// on no git of ours opens it: its files are read directly, and its objects through the history.
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+	"unicode"
+
+	"swarmbox/gitcli"
+	"swarmbox/protocol"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/project"
+	"swarmbox/protocol/safedir"
+)
+
+// A Store is where one project has its clones on this machine.
+type Store struct {
+	root   gitcli.Repo // the person's repository
+	branch string
+	keep   []string
+	dir    string
+	layout gitcli.Layout // the root's, once it has been asked for
+}
+
+const (
+	foldersDir = "folders"
+	keptDir    = "kept"
+	trashDir   = "trash"
+)
+
+// Open returns the store of a project whose settings have `land`. It is for one goroutine.
+func Open(root string, settings config.Settings) (*Store, error) {
+	state, err := project.StateDir(root)
+	if err != nil {
+		return nil, fmt.Errorf("there is no place for the tasks' folders: %w.\n"+
+			"Set XDG_STATE_HOME to a folder of yours outside the project", err)
+	}
+	dir := filepath.Join(state, "projects", folderName(filepath.Base(root), root))
+	repo := gitcli.Repo{Dir: root}.WithoutHooks()
+	return &Store{root: repo, branch: settings.Land, keep: settings.Keep, dir: dir}, nil
+}
+
+// Dir is the folder that holds all of the store.
+func (s *Store) Dir() string { return s.dir }
+
+// folderName is a label that people can read and every tool can take, made distinct by a key.
+func folderName(label string, key ...string) string {
+	plain := strings.Map(func(r rune) rune {
+		if r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r)) {
+			return r
+		}
+		return '-'
+	}, label)
+	return fmt.Sprintf("%.24s-%.10s", plain, protocol.Digest(key...))
+}
+
+// makeDir opens a folder of the store, which only its user may enter.
+func (s *Store) makeDir(name ...string) (safedir.Dir, error) {
+	path := filepath.Join(s.dir, filepath.Join(name...))
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return safedir.Dir{}, err
+	}
+	return safedir.Open(path)
+}
+
+// commonDir is the git folder of the person's repository.
+func (s *Store) commonDir() (dir string, err error) {
+	if s.layout.Common == "" {
+		s.layout, err = s.root.Layout()
+	}
+	return s.layout.Common, err
+}
+
+// discard takes a folder away in one step, and deletes it in the background. If this process
+// ends first, Sweep finishes that.
+func (s *Store) discard(path string) error {
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	trash, err := s.makeDir(trashDir)
+	if err != nil {
+		return err
+	}
+	defer trash.Close()
+	to := trash.Path(fmt.Sprint(os.Getpid(), "-", time.Now().UnixNano()))
+	if err := os.Rename(path, to); err != nil {
+		return err
+	}
+	go removeAll(to)
+	return nil
+}
+
+// removeAll also deletes read-only folders, such as those of Go's module cache.
+func removeAll(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700) // or else the removal says why
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}
