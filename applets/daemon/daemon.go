@@ -5,16 +5,19 @@ package daemon
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/process"
+	"swarmbox/protocol"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/desk"
@@ -228,4 +231,121 @@ func (d *daemon) report(event delivery.Event) {
 	default:
 		d.log.printf("%s %s", event.Kind, event.Name)
 	}
+}
+
+// openDesk takes the desk for the rest of this turn of the loop. Only the daemon
+// with the operator's outbox may change the records.
+func (d *daemon) openDesk() (err error) {
+	switch {
+	case d.desk != nil:
+		return nil
+	case d.deskTaken:
+		return delivery.ErrUndecided // or later mail would pass what has had to wait
+	}
+	opener := desk.OtherDaemon
+	if d.holds(d.proj.Root) {
+		opener = desk.Daemon
+	}
+	d.desk, err = desk.Open(d.proj, opener, d.env.Now)
+	d.deskTaken = errors.Is(err, safedir.ErrHeld)
+	if d.deskTaken {
+		return delivery.ErrUndecided // whoever has it rings when done
+	}
+	return err
+}
+
+func (d *daemon) route(h *protocol.Handoff) ([]delivery.Copy, error) {
+	if h.Get(protocol.Task) == "" {
+		return desk.PlainCopies(h), nil
+	}
+	if err := d.openDesk(); err != nil {
+		return nil, err
+	}
+	return d.desk.Route(h)
+}
+
+// restPerHundred is the pause after reading that many open records. Read at every turn, a
+// long backlog would leave the lander no time. The next rescan makes up for what is missed.
+const restPerHundred = 100 * time.Millisecond
+
+func (d *daemon) resting() bool { return time.Now().Before(d.restUntil) }
+
+// syncTasks ends a turn of the loop. Unless mail is left to deliver, it brings the
+// records up to date.
+func (d *daemon) syncTasks(busy bool) {
+	var ours *project.Project
+	if d.settings.Chain.Roles != nil && d.holds(d.proj.Root) {
+		ours = d.proj
+	}
+	d.notify.proj.Store(ours)
+	if !busy && ours != nil && !d.resting() && d.tasks.Changed() {
+		err := d.openDesk()
+		if err == nil {
+			var open []task.Status
+			open, err = d.desk.Sync()
+			d.restUntil = time.Now().Add(time.Duration(len(open)/100) * restPerHundred)
+		}
+		if err != nil {
+			d.tasks = task.Watch(d.proj) // so that the next turn tries again
+		}
+		if err != delivery.ErrUndecided {
+			d.log.complain("tasks", err)
+		}
+		d.notify.Poke()
+		for _, role := range d.proj.Roles {
+			d.wakers.poke(role.Name) // a task that was in the way may no longer be held
+		}
+	}
+	d.deskTaken = false
+	if d.desk != nil {
+		d.desk.Close()
+		d.desk = nil
+	}
+}
+
+// A logger gathers lines, so that a burst of deliveries costs one write.
+type logger struct {
+	env   *cli.Env
+	files process.Daemon
+
+	mu         sync.Mutex
+	lines      []byte
+	complaints map[string]string // the last fault logged, by subject
+}
+
+// complain logs a fault once, however long it lasts.
+func (l *logger) complain(subject string, err error) {
+	l.mu.Lock()
+	last := l.complaints[subject]
+	l.complaints[subject] = fmt.Sprint(err)
+	l.mu.Unlock()
+	if err != nil && err.Error() != last {
+		l.printf("%s: %v", subject, err)
+	}
+}
+
+func (l *logger) printf(format string, args ...any) {
+	l.mu.Lock()
+	l.lines = fmt.Appendln(l.lines, protocol.Timestamp(l.env.Now()), protocol.Printable(fmt.Sprintf(format, args...)))
+	full := len(l.lines) > 64<<10
+	l.mu.Unlock()
+	if full {
+		l.flush()
+	}
+}
+
+func (l *logger) flush() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.lines) == 0 {
+		return
+	}
+	// A log that cannot be written must not stop the mail.
+	_ = l.files.Log(l.lines)
+	// For a person at a terminal and for a container's log. Any other stderr may be the
+	// log itself, or a pipe that nobody empties.
+	if cli.IsTerminal(l.env.Stderr) || os.Getpid() == 1 {
+		_, _ = l.env.Stderr.Write(l.lines)
+	}
+	l.lines = nil
 }

@@ -3,11 +3,16 @@ package queue
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"swarmbox/protocol"
 	"swarmbox/protocol/safedir"
@@ -184,4 +189,97 @@ func (out *Outbox) Finish(sender string, audited bool) error {
 		errs = append(errs, out.Dir.Remove(out.receipt))
 	}
 	return errors.Join(errs...)
+}
+
+// compose makes the handoff with the next unused number. If the counter is lost, what
+// was sent tells it again.
+func (out *Outbox) compose(sender string, draft *protocol.Draft, now time.Time) (
+	name string, h *protocol.Handoff, seq protocol.Sequence, err error) {
+	data, _, _ := out.Dir.Read(sequenceFile, MaxCopy) // unreadable is lost
+	last, trusted := protocol.ParseSequence(strings.TrimSpace(string(data)))
+	if trusted {
+		name, h = draft.Compose(sender, now, last.Next())
+		if taken, err := out.wasQueued(name); !taken || err != nil {
+			return name, h, last.Next(), err
+		}
+	}
+	used := map[string]bool{}
+	for _, dir := range sendersDirs() {
+		names, err := out.Handoffs(dir)
+		if err != nil {
+			return "", nil, 0, err
+		}
+		for _, name := range names {
+			n, _ := protocol.SequenceOf(name)
+			last = max(last, n)
+			used[protocol.IDOf(name)] = true
+		}
+	}
+	for seq = last.Next(); ; seq = seq.Next() {
+		name, h = draft.Compose(sender, now, seq)
+		if !used[h.Get(protocol.ID)] {
+			return name, h, seq, nil
+		}
+	}
+}
+
+// storeSequence writes in place, because the file is also the outbox's lock.
+func (out *Outbox) storeSequence(seq protocol.Sequence) error {
+	file, err := out.Dir.OpenFile(sequenceFile, os.O_WRONLY)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	text := seq.String() + "\n"
+	if _, err := file.WriteString(text); err != nil {
+		return err
+	}
+	if err := file.Truncate(int64(len(text))); err != nil {
+		return err
+	}
+	// A power cut must not set it back: with a clock that is set back too, an id would be used again.
+	return file.Sync()
+}
+
+// A DraftFile is a draft as it was read. Its identity lets a send that was
+// killed be repeated without queueing the handoff twice.
+type DraftFile struct {
+	Path string
+	Data []byte // one byte over the limit, if it is too large
+	key  string // "" for a pipe, which cannot be read again
+	// changed tells it from a copy that is later put in its place, with the same times.
+	changed string
+}
+
+// ReadDraft reads the draft at an absolute path.
+func ReadDraft(path string) (*DraftFile, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	var stat unix.Stat_t
+	if err := unix.Fstat(int(file.Fd()), &stat); err != nil {
+		return nil, err
+	}
+	draft, err := DraftFrom(path, file)
+	// Not by its inode, which a network file system may number anew at any time.
+	if err == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && !namesDescriptor(path) {
+		draft.key = protocol.Digest(string(draft.Data), filepath.Base(path), strconv.FormatInt(stat.Mtim.Nano(), 10))
+		draft.changed = strconv.FormatInt(stat.Ctim.Nano(), 10)
+	}
+	return draft, err
+}
+
+// namesDescriptor reports whether a path such as /dev/stdin only lends a file,
+// which is then not ours to delete. A file in /dev/shm is one like any other.
+func namesDescriptor(file string) bool {
+	dir := path.Dir(file)
+	return dir == "/dev" || dir == "/dev/fd" || strings.HasPrefix(dir, "/proc/") && path.Base(dir) == "fd"
+}
+
+// DraftFrom reads a draft that is no file.
+func DraftFrom(name string, r io.Reader) (*DraftFile, error) {
+	data, err := io.ReadAll(io.LimitReader(r, protocol.MaxDraft+1))
+	return &DraftFile{Path: name, Data: data}, err
 }
