@@ -14,7 +14,8 @@ build:
 	@echo "Building bin/swarmbox"
 	@$(BUILD) -o bin/swarmbox .
 
-demo: tools build
+demo: build
+	@sh .ci/need git
 	bin/swarmbox demo
 
 # The stories and proofs run the very binary that is shipped.

@@ -1,10 +1,10 @@
-// Package demo is `swarmbox demo`: a whole swarm of scripted agents, run through
-// the commands that a user would type, in a repository that is then removed.
+// Package demo is `swarmbox demo`: both kinds of swarm, with scripted agents, run through
+// the commands that a user would type, in repositories that are then removed.
 package demo
 
 import (
 	"bytes"
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -30,10 +30,8 @@ func Run(env *cli.Env) (err error) {
 	if err := env.Flags().None(); err != nil {
 		return err
 	}
-	for _, tool := range []string{"git", "tmux"} {
-		if _, err := exec.LookPath(tool); err != nil {
-			return cli.Failf("The demo needs %s, which is not on PATH. Install it and try again.", tool)
-		}
+	if _, err := exec.LookPath("git"); err != nil {
+		return cli.Failf("The demo needs git, which is not on PATH. Install it and try again.")
 	}
 	// A closed pipe too: `swarmbox demo | head` must not leave a swarm behind.
 	ctx, stop := cli.UntilStopped(syscall.SIGPIPE)
@@ -48,22 +46,37 @@ func Run(env *cli.Env) (err error) {
 		return err
 	}
 	isolate(home)
-	d := &demo{env: env, root: filepath.Join(home, "demo"), began: time.Now()}
-	repo := gitcli.Repo{Dir: home}
-	err = cmp.Or(repo.Do("init", d.root), repo.Do("-C", d.root, "commit", "--allow-empty", "-m", "Start the demo"))
-	if err != nil {
-		return err
-	}
-	err = d.play(ctx)
-	_, errDown := d.swarmbox("down")
-	err = errors.Join(err, errDown)
-	if ctx.Err() != nil {
-		return &cli.Failure{Code: 130, Message: "Interrupted. The demo's swarm and files are gone."}
+	d := &demo{env: env}
+	if _, noTmux := exec.LookPath("tmux"); noTmux != nil {
+		env.Sayf("1. A team in tmux panes: left out, since tmux is not on PATH.\n")
+	} else {
+		err = d.playIn(ctx, filepath.Join(home, "team"), d.team)
 	}
 	if err == nil {
-		env.Sayf("\nThe demo's swarm and files are gone. For a swarm of your own: swarmbox init two-pack")
+		err = d.playIn(ctx, filepath.Join(home, "night"), d.night)
+	}
+	if ctx.Err() != nil {
+		return &cli.Failure{Code: 130, Message: "Interrupted. The demo's swarms and files are gone."}
+	}
+	if err == nil {
+		env.Sayf("The demo's swarms and files are gone. For a swarm of your own: swarmbox init two-pack")
 	}
 	return err
+}
+
+// playIn plays one part of the demo in a new repository, and stops its swarm.
+func (d *demo) playIn(ctx context.Context, root string, part func(context.Context) error) error {
+	d.root, d.began = root, time.Now()
+	if err := (gitcli.Repo{Dir: filepath.Dir(root)}).Do("init", root); err != nil {
+		return err
+	}
+	if err := (gitcli.Repo{Dir: root}).Do("commit", "--allow-empty", "-m", "Start the demo"); err != nil {
+		return err
+	}
+	err := part(ctx)
+	_, errDown := d.swarmbox("down")
+	d.env.Sayf("")
+	return errors.Join(err, errDown)
 }
 
 // isolate keeps the user's git and tmux settings out of the demo, and the demo

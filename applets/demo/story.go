@@ -19,26 +19,29 @@ import (
 
 const timeout = time.Minute
 
-// The words in brackets tell the scripted agents how to go wrong.
-var story = [][]string{
-	{"init", launcher.DemoPack},
-	{"up"},
-	{"send", "--task", "login", "--message", "Add a login."},
-	{"send", "--task", "search", "--message", "Add a search (sloppy)."},
-	{"send", "--task", "rewrite", "--message", "Rewrite it all (hopeless)."},
-	{"send", "--task", "export", "--message", "Add an export (unclear)."},
+func (d *demo) team(ctx context.Context) error {
+	d.env.Sayf("1. A team, as in SwarmForge. Three scripted agents live in tmux panes: planner -> builder -> reviewer.\n" +
+		"Each is woken by its mail, merges the commit into its own git worktree, and hands its work on.\n")
+	_, err := d.play(ctx, [][]string{
+		{"init", launcher.DemoPack, "--shared"},
+		{"up"},
+		{"send", "--task", "login", "--message", "Add a login."},
+	})
+	return err
 }
 
-func (d *demo) play(ctx context.Context) error {
-	d.env.Sayf("Three scripted agents, each in its own git worktree and tmux pane: planner -> builder -> reviewer.\n" +
+func (d *demo) night(ctx context.Context) error {
+	d.env.Sayf("2. A night. The same agents work through a backlog, with no panes, each task in a clone of its own.\n" +
 		"A task lands on the branch once the check has passed. Here the check is that no TODO is left.\n")
-	for _, command := range story {
-		if _, err := d.swarmbox(command...); err != nil || ctx.Err() != nil {
-			return cmp.Or(err, ctx.Err())
-		}
-	}
-	d.env.Sayf("")
-	tasks, err := d.follow(ctx)
+	// The words in brackets tell the scripted agents how to go wrong.
+	tasks, err := d.play(ctx, [][]string{
+		{"init", launcher.DemoPack},
+		{"up"},
+		{"send", "--task", "login", "--message", "Add a login."},
+		{"send", "--task", "search", "--message", "Add a search (sloppy)."},
+		{"send", "--task", "rewrite", "--message", "Rewrite it all (hopeless)."},
+		{"send", "--task", "export", "--message", "Add an export (unclear)."},
+	})
 	if err != nil {
 		return err
 	}
@@ -50,8 +53,13 @@ func (d *demo) play(ctx context.Context) error {
 	return err
 }
 
-// follow tells what happens to the tasks, and answers questions, until all have ended.
-func (d *demo) follow(ctx context.Context) ([]task.Status, error) {
+// play runs some commands. Then it tells what happens to the tasks, and answers questions, until all have ended.
+func (d *demo) play(ctx context.Context, commands [][]string) ([]task.Status, error) {
+	for _, command := range commands {
+		if _, err := d.swarmbox(command...); err != nil || ctx.Err() != nil {
+			return nil, cmp.Or(err, ctx.Err())
+		}
+	}
 	proj, err := project.Load(d.root)
 	if err != nil {
 		return nil, err
@@ -93,7 +101,7 @@ func eventsOf(s task.Status) (events []string) {
 	}
 	switch s.State {
 	case task.Finished:
-		return append(events, "LANDED as "+protocol.Short(s.Commit))
+		return append(events, "FINISHED as "+protocol.Short(s.Commit))
 	case task.Failed:
 		return append(events, "FAILED: "+s.Cause)
 	}
