@@ -30,6 +30,7 @@ func commands() map[string]command {
 	for name, do := range map[string]func(*testscript.TestScript, []string){
 		"project": project, "as": as, "daemon": daemon, "note": note, "commit": commit, "handoff": handoff,
 		"plant": plant, "signal": sendSignal, "keep": keep, "snapshot": snapshot, "expand": expand,
+		"work": work, "take": take, "leave": leave, "pass": pass, "send": sendTasks,
 	} {
 		all[name] = func(ts *testscript.TestScript, _ bool, args []string) { do(ts, args) }
 	}

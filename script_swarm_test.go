@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -32,21 +33,31 @@ func run(ts *testscript.TestScript, program string, args ...string) string {
 	return strings.TrimSpace(ts.ReadFile("stdout"))
 }
 
-// project [-bare] [SETTING...] makes $ROOT a repository with one commit, goes
-// there, and unless it is bare prepares it, with the usual roles if the story
-// brings none.
+// project [-bare] [SETTING...] makes $ROOT a repository with one commit, unless it is one, and
+// goes there. Unless it is bare it prepares it, with the usual roles if the story brings none.
+// Under `land`, those are the chain's, and there is no sandbox.
 func project(ts *testscript.TestScript, args []string) {
 	root := ts.Getenv("ROOT")
-	write(ts, root+"/README", "A project.\n")
+	ts.Check(os.MkdirAll(root, 0o777))
 	ts.Check(ts.Chdir(root))
-	run(ts, "git", "init", "--quiet")
-	run(ts, "git", "add", "README")
-	run(ts, "git", "commit", "--quiet", "-m", "Begin")
+	if len(glob(ts, ".git")) == 0 {
+		write(ts, "README", "A project.\n")
+		run(ts, "git", "init", "--quiet")
+		run(ts, "git", "add", "README")
+		run(ts, "git", "commit", "--quiet", "-m", "Begin")
+	}
 	if len(args) > 0 && args[0] == "-bare" {
 		return
 	}
+	windows := usualWindows
+	if slices.ContainsFunc(args, func(setting string) bool { return strings.HasPrefix(setting, "land ") }) {
+		args, windows = append(args, "confine off"), ""
+		for role := range strings.FieldsSeq(strings.TrimPrefix(args[0], "chain ")) {
+			windows += "window " + role + " cat " + role + "\n"
+		}
+	}
 	if len(glob(ts, "swarmforge/swarmforge.conf")) == 0 {
-		write(ts, "swarmforge/swarmforge.conf", usualWindows)
+		write(ts, "swarmforge/swarmforge.conf", windows)
 	}
 	if len(args) > 0 {
 		write(ts, "swarmforge/handoff.conf", strings.Join(args, "\n")+"\n")
@@ -64,18 +75,23 @@ func worktreeOf(ts *testscript.TestScript, role string) string {
 	return ""
 }
 
-// as ROLE takes a role and goes to its worktree. $Q is its queue.
+// as WORKER takes a role and goes to its worktree, or under `land` to the project. $Q is its queue.
 func as(ts *testscript.TestScript, args []string) {
-	worktree := worktreeOf(ts, args[0])
-	ts.Setenv("SWARMFORGE_ROLE", args[0])
-	ts.Setenv("Q", worktree+"/.swarmforge/handoffs")
-	ts.Check(ts.Chdir(worktree))
+	dir := worktreeOf(ts, args[0])
+	role, number, _ := strings.Cut(args[0], "@")
+	ts.Setenv("SWARMFORGE_ROLE", role)
+	ts.Setenv("SWARMFORGE_WORKER", number)
+	ts.Setenv("Q", dir+"/.swarmforge/handoffs")
+	if strings.Contains(dir, "/.swarmforge/roles/") {
+		dir = ts.Getenv("ROOT")
+	}
+	ts.Check(ts.Chdir(dir))
 }
 
-// daemon starts handoffd, and returns when it serves. $PID is its pid.
-func daemon(ts *testscript.TestScript, _ []string) {
-	cmd := exec.Command(rig.Bin+"/handoffd", ts.Getenv("ROOT"))
-	cmd.Env = rig.Environ(ts.Getenv("HOME"))
+// background starts one of our programs in the project, until the story ends, and returns its pid.
+func background(ts *testscript.TestScript, program string, args ...string) string {
+	cmd := exec.Command(filepath.Join(rig.Bin, program), args...)
+	cmd.Dir, cmd.Env = ts.Getenv("ROOT"), rig.Environ(ts.Getenv("HOME"))
 	ts.Check(cmd.Start())
 	exited := make(chan error, 1)
 	go func() { exited <- cmd.Wait() }()
@@ -83,7 +99,12 @@ func daemon(ts *testscript.TestScript, _ []string) {
 		_ = cmd.Process.Kill() // it may have stopped
 		<-exited
 	})
-	ts.Setenv("PID", fmt.Sprint(cmd.Process.Pid))
+	return fmt.Sprint(cmd.Process.Pid)
+}
+
+// daemon starts handoffd, and returns when it serves. $PID is its pid.
+func daemon(ts *testscript.TestScript, _ []string) {
+	ts.Setenv("PID", background(ts, "handoffd", ts.Getenv("ROOT")))
 	pidFile := ts.Getenv("ROOT") + "/.swarmforge/daemon/handoffd.pid"
 	await(ts, false, []string{"holds", "^" + ts.Getenv("PID") + "$", pidFile})
 }

@@ -55,6 +55,9 @@ func setUp(env *testscript.Env) error {
 		env.Setenv(name, value)
 	}
 	env.Setenv("ROOT", filepath.Join(env.WorkDir, "project"))
+	// Patterns, for the words that take one: the project's store, and the tasks' folders in it.
+	env.Setenv("STORE", home+"/.local/state/swarmbox/projects/*")
+	env.Setenv("FOLDERS", home+"/.local/state/swarmbox/projects/*/folders")
 	env.Setenv("BIN", rig.Bin)
 	env.Setenv("CHECKOUT", rig.Checkout())
 	timer := startStoryTimer(home)

@@ -15,21 +15,12 @@ func TestTheCheckSeesExactlyTheTree(t *testing.T) {
 		Setup: "echo >>setup.secret",
 		Check: `test -z "$(git status --short)" && test -e env.secret && test "$(grep -c '' setup.secret)" = 1 &&
 			test ! -e litter && git init -q litter && echo >>a && rm b &&
-			touch "$(git rev-parse --git-dir)/index.lock" && echo gitdir: /nowhere >.git`,
+			rm -r .git && echo gitdir: /nowhere >.git`,
 	})
 	r.sh("put .worktreeinclude env.secret; echo key >env.secret; git sparse-checkout set --no-cone '/*' '!/b'")
 	for _, name := range []string{"cave", "bats"} {
 		r.task(name, "put "+name+" 1")
 		r.ends(name, task.Landed)
-	}
-}
-
-func TestADeletedWorktreeIsMadeAgain(t *testing.T) {
-	r := newRig(t, config.Settings{Setup: "touch setup.secret", Check: "test -e setup.secret"})
-	for i, damage := range []string{":", "rm -rf .worktrees/landing-*", "rm -rf .git/worktrees/landing-*"} {
-		r.sh(damage)
-		r.task("cave"+damage, "put c "+string(rune('0'+i)))
-		r.ends("cave"+damage, task.Landed)
 	}
 }
 
@@ -60,14 +51,15 @@ func TestAFloodCostsABoundedLog(t *testing.T) {
 }
 
 func TestACheckHasNoInputAndLeavesNoChildren(t *testing.T) {
-	r := newRig(t, config.Settings{Check: `cat; sleep 1000 & echo $! >../../.git/child`})
+	r := newRig(t, config.Settings{Check: `cat; sleep 1000 & echo $! >$ROOT/.git/child`})
 	r.task("cave", "put c 1")
 	r.ends("cave", task.Landed)
 	r.want("ps -o stat= -p $(cat .git/child) | grep -v Z || :", "")
 }
 
 func TestACheckThatHangsIsEndedWithWhatLeftItsGroup(t *testing.T) {
-	r := newRig(t, config.Settings{Check: `[ ! -e c ] || { perl -e 'setpgrp; sleep 1000' & echo $! >../../.git/child; wait; }`})
+	r := newRig(t, config.Settings{Check: `[ ! -e c ] || { perl -e 'setpgrp; sleep 1000' &
+		echo $! >$ROOT/.git/child; wait; }`})
 	r.task("first", "put d 1")
 	r.ends("first", task.Landed)
 	r.checker.Timeout = 2 * time.Second
@@ -78,15 +70,12 @@ func TestACheckThatHangsIsEndedWithWhatLeftItsGroup(t *testing.T) {
 	r.want("ps -o stat= -p $(cat .git/child) | grep -v Z || :", "")
 }
 
-func TestATaskThatSpoilsTheWorktreeHarmsNoOther(t *testing.T) {
-	r := newRig(t, config.Settings{Setup: "touch modules", Check: "test -e modules"})
-	r.sh("put .gitignore modules")
-	r.task("spoiler", "put .gitignore other")
+func TestATaskThatBreaksSetupHarmsNoOther(t *testing.T) {
+	r := newRig(t, config.Settings{Setup: "cp b modules", Check: "test -e modules"})
+	r.task("spoiler", "git rm -q b; git commit -qm spoil")
 	r.task("cave", "put c 1")
-	r.ends("spoiler", task.FailsCheck)
+	if check := r.ends("spoiler", task.FailsCheck).Check; check.Command != "cp b modules" {
+		t.Fatalf("%+v", check)
+	}
 	r.ends("cave", task.Landed)
-
-	r.sh("rm .worktrees/landing-*/modules")
-	r.task("bats", "put d 1")
-	r.ends("bats", task.Landed)
 }

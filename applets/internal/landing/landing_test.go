@@ -27,11 +27,11 @@ func TestATaskIsOneCommitAndNoHookRuns(t *testing.T) {
 	r.want("git log -g -1 --format=%gs HEAD", "swarmbox: land")
 }
 
-func TestWithoutACheckThereIsNoTrailerAndNoWorktree(t *testing.T) {
+func TestWithoutACheckThereIsNoTrailer(t *testing.T) {
 	r := newRig(t, config.Settings{})
 	r.task("cave", "put c bad")
 	r.ends("cave", task.Landed)
-	r.want("git log -1 --format='%(trailers:keyonly)'; ls .worktrees", "Task\nRun\n\ncoder")
+	r.want("git log -1 --format='%(trailers:keyonly)'", "Task\nRun")
 }
 
 func TestOnlyTheTasksOwnChangeLands(t *testing.T) {
@@ -104,7 +104,7 @@ func TestWhatIsHeld(t *testing.T) {
 }
 
 func TestARedGroupIsHalved(t *testing.T) {
-	r := newRig(t, config.Settings{Check: green + " && git rev-parse HEAD^{tree} >>../../.git/passed"})
+	r := newRig(t, config.Settings{Check: green + " && git rev-parse HEAD^{tree} >>$ROOT/.git/passed"})
 	for i := range 8 {
 		r.task(fmt.Sprint("t", i), fmt.Sprintf("put f%d %s", i, map[bool]string{true: "bad", false: "ok"}[i == 5]))
 	}
@@ -130,13 +130,13 @@ func TestALongRowLandsInGroups(t *testing.T) {
 }
 
 func TestACheckThatFailsOnTheTipBlamesNobody(t *testing.T) {
-	r := newRig(t, config.Settings{Check: green + " && test ! -e ../../.git/outage"})
+	r := newRig(t, config.Settings{Check: green + " && test ! -e $ROOT/.git/outage"})
 	r.land()
 	r.sh("touch .git/outage") // after the tip has passed
 	r.task("cave", "put c 1")
 	r.stallsOn("fails on main itself")
 	r.stallsOn("fails on main itself")
-	r.checksRun(4) // the trial, the task, and the tip in the old worktree and a new one
+	r.checksRun(3) // the trial, the task, and the tip
 	r.sh("rm .git/outage; put e 1")
 	r.ends("cave", task.Landed)
 }
@@ -182,7 +182,6 @@ func TestWhatIsInTheWayStallsUntilItIsClear(t *testing.T) {
 		{"echo s >a; git stash; put a m; git stash pop || :", "have conflicts: a", "git reset --hard"},
 		{"touch .git/index.lock", "index.lock", "rm .git/index.lock"},
 		{"touch .git/HEAD.lock", ".lock", "rm .git/HEAD.lock"},
-		{"git switch -qc side; git -C .worktrees/coder switch main", "an agent's", "git -C .worktrees/coder switch -d"},
 		{"git branch -m main side", "is gone", "git branch main"},
 	} {
 		t.Run(c.block, func(t *testing.T) {
@@ -228,7 +227,7 @@ func TestTheCheckoutOfTheBranchFollowsWhereverItIs(t *testing.T) {
 }
 
 func TestACommitDuringTheCheckIsCheckedToo(t *testing.T) {
-	r := newRig(t, config.Settings{Check: green + ` && cd ../.. &&
+	r := newRig(t, config.Settings{Check: green + ` && cd $ROOT &&
 		{ [ -e e ] || { echo >e; git add e; git commit -qm e; }; }`})
 	r.task("cave", "put c 1")
 	r.ends("cave", task.Landed)

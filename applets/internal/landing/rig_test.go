@@ -16,7 +16,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	home, err := os.MkdirTemp("", "home") // a sandbox makes folders in its cache
+	home, err := os.MkdirTemp("", "home") // for the checks' clones
 	if err != nil {
 		panic(err)
 	}
@@ -24,6 +24,7 @@ func TestMain(m *testing.M) {
 	os.Setenv("HOME", home)
 	os.Setenv("GIT_CONFIG_NOSYSTEM", "1")
 	os.Unsetenv("XDG_CONFIG_HOME")
+	os.Unsetenv("XDG_STATE_HOME")
 	m.Run()
 }
 
@@ -37,8 +38,9 @@ type rig struct {
 }
 
 // green fails if any tracked file holds the word "bad". It counts its runs.
-const green = `echo >>../../.git/runs; ! git grep bad`
+const green = `echo >>$ROOT/.git/runs; ! git grep bad`
 
+// newRig puts the root's path for $ROOT in the check, which runs far from there.
 func newRig(t *testing.T, settings config.Settings) *rig {
 	t.Parallel()
 	root, err := filepath.EvalSymlinks(t.TempDir())
@@ -49,8 +51,9 @@ func newRig(t *testing.T, settings config.Settings) *rig {
 	r.sh(`git init -q -b main; git config user.name t; git config user.email t@t
 		printf '%s\n' '*.secret' .worktrees .swarmforge >.git/info/exclude
 		seq 20 >a; echo b >b; git add .; git commit -qm first`)
-	settings.Land = "main"
-	r.Lander = New(&project.Project{Root: root, Roles: config.Roles{{Path: root + "/.worktrees/coder"}}}, settings, r)
+	settings.Land, settings.Unconfined = "main", true
+	settings.Check = strings.ReplaceAll(settings.Check, "$ROOT", config.ShellWord(root))
+	r.Lander = New(&project.Project{Root: root}, settings, r)
 	return r
 }
 
@@ -75,7 +78,7 @@ func (r *rig) want(script, want string) {
 	}
 }
 
-// task plays a role that starts from the tip.
+// task plays a role that starts from the tip. A worktree stands for its folder, so its commits are in the root.
 func (r *rig) task(name, script string) {
 	r.t.Helper()
 	r.rework(task.Change{Name: name, Run: "run-" + name, Base: r.sh("git rev-parse main"), Head: "main"}, script)
