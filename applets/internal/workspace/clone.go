@@ -35,7 +35,8 @@ func (f *Folder) make(h history, next State, also string) (err error) {
 
 func (f *Folder) clone(h history, commit, base, also string) error {
 	s := f.store
-	settings, err := s.root.Settings()
+	// Not through s.root, whose options would show among the settings, and turn the clone's hooks off.
+	settings, err := gitcli.Repo{Dir: s.root.Dir}.Settings()
 	if err != nil {
 		return err
 	}
