@@ -29,6 +29,7 @@ type facts struct {
 	Token          string   `json:"status"`
 	Path           string   `json:"path,omitempty"`
 	Folder         string   `json:"folder,omitempty"`
+	SetupFailed    string   `json:"setup_failed,omitempty"`
 	ID             string   `json:"id,omitempty"`
 	HandedOnPaths  []string `json:"queued,omitempty"`
 	CompletedPaths []string `json:"completed,omitempty"`
@@ -126,7 +127,7 @@ func (r *report) Completed(work *queue.Work) error {
 }
 
 func (r *report) Work(job agent.Job) error {
-	r.Path, r.Folder = job.Path, job.Folder
+	r.Path, r.Folder, r.SetupFailed = job.Path, job.Folder, job.Trouble
 	r.Count = len(job.Items)
 	r.Priority = job.Items[0].Priority()
 	r.Resumed = job.Resumed

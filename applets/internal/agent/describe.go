@@ -27,7 +27,7 @@ type Job struct {
 	*queue.Work
 	Facts   []Item   // without their payloads, which Item adds
 	Folder  string   // where an agent that swarmbox did not start is to do it, under `land`
-	trouble string   // why that folder is not set up
+	Trouble string   // why that folder is not set up
 	endings string   // how to end it, if it has to be handed on
 	settled []string // the tasks of a batch that are no longer the role's concern
 }
@@ -81,9 +81,9 @@ func (job Job) directions() (text string) {
 	if job.Folder != "" {
 		text = "FOLDER: " + protocol.Printable(job.Folder) + "\n"
 	}
-	if job.trouble != "" {
+	if job.Trouble != "" {
 		text += "SETUP_FAILED: with this task's commits, the folder could not be set up. Mend that too.\n" +
-			protocol.Indent("  ", protocol.PrintableLines(job.trouble))
+			protocol.Indent("  ", protocol.PrintableLines(job.Trouble))
 	}
 	return text + job.endings
 }

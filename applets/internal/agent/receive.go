@@ -98,7 +98,7 @@ func (r *Receiver) offer(in *queue.Inbox) (bool, error) {
 	}
 	job := r.describe(in.Queue, work)
 	if r.folder != nil {
-		job.Folder, job.trouble = r.Dir, r.trouble
+		job.Folder, job.Trouble = r.Dir, r.trouble
 	}
 	if err := r.out.Work(job); err != nil {
 		return false, err

@@ -29,7 +29,7 @@ func stamp(work *queue.Work) string {
 
 // LayOut readies the locked folder for a run. What `setup` prints goes to output.
 func (a *Agent) LayOut(ctx context.Context, job *Job, output io.Writer) (err error) {
-	if job.trouble, err = a.readyFolder(ctx, job.Work, output); err != nil {
+	if job.Trouble, err = a.readyFolder(ctx, job.Work, output); err != nil {
 		return err
 	}
 	settings, err := project.ReadConfig(project.RuntimeFile(a.Project.Root, project.SettingsFile))
