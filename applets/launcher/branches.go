@@ -148,7 +148,7 @@ func (l *launch) fastForward(r *restart, role config.Role) error {
 // startOver puts a role's worktree at the root's HEAD, and saves what it held.
 func (l *launch) startOver(r *restart, role config.Role) error {
 	root := gitcli.Repo{Dir: l.Root}
-	return l.reset(role, role.Branch(), r.head, func(files string) error {
+	return l.reset(role, r.head, func(files string) error {
 		saved := r.head
 		for _, tip := range []string{files, cmp.Or(r.tips[role.Branch()], r.head)} {
 			inBackup, _ := root.Contains(saved, tip)
@@ -167,12 +167,8 @@ func (l *launch) startOver(r *restart, role config.Role) error {
 }
 
 // reset is checkout.Worktree's, for a role's worktree and its submodules.
-func (l *launch) reset(role config.Role, branch, commit string, keep func(commit string) error) error {
+func (l *launch) reset(role config.Role, commit string, keep func(commit string) error) error {
 	repo, err := l.Worktree(role)
-	if err != nil {
-		return err
-	}
-	layout, err := repo.Layout()
 	if err != nil {
 		return err
 	}
@@ -180,12 +176,11 @@ func (l *launch) reset(role config.Role, branch, commit string, keep func(commit
 	if ok && open.Command != "merge" && open.Command != "" {
 		return fmt.Errorf("%w in %s.\nRun `%s` there, and try again", open, role.Path, open.Abort())
 	}
-	tree, err := checkout.OpenWorktree(repo, layout.GitDir)
+	tree, err := checkout.Look(repo)
 	if err != nil {
 		return err
 	}
-	defer tree.Close()
-	if err := tree.Reset(branch, commit, keep); err != nil {
+	if err := tree.Reset(role.Branch(), commit, keep); err != nil {
 		return err
 	}
 	return repo.UpdateSubmodules()

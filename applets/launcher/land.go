@@ -79,6 +79,9 @@ func (l *launch) prepareLanding() error {
 	if err := store.UpdateHistory(); err != nil {
 		return err
 	}
+	if err := l.carryOver(); err != nil {
+		return err
+	}
 	for _, role := range l.Roles {
 		if err := os.MkdirAll(role.Path, 0o777); err != nil {
 			return err

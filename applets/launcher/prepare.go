@@ -177,6 +177,10 @@ func (l *launch) checkChanges() error {
 	if err := l.checkShape(earlier); err != nil {
 		return err
 	}
+	if l.leavesWorktrees(earlier) && (l.hasLiveAgent() || isServed(earlier)) {
+		return cli.Failf("The swarm is running with a worktree for each role, which `land` no longer has.\n" +
+			"Run `swarmbox down` first, on each machine; all work is kept.")
+	}
 	for _, was := range earlier.Roles {
 		now, _ := l.Roles.Find(was.Name)
 		runs := isLive(l.slots, was.Name) || process.OfWorker(was.Name).Runs(earlier)
@@ -186,7 +190,8 @@ func (l *launch) checkChanges() error {
 		}
 		// A role that is only renamed keeps its worktree, and the mail in it.
 		renamed := len(earlier.Residents(was.Path)) == 1 && len(l.Residents(was.Path)) == 1
-		if now.Path == was.Path || renamed {
+		carriedOver := l.willLand() && slices.Contains(l.Roles.Addresses(), protocol.RoleOf(was.Name))
+		if now.Path == was.Path || renamed || carriedOver {
 			continue
 		}
 		if hasOpenMail(earlier, was) {
@@ -229,6 +234,9 @@ func (l *launch) prepare() error {
 	}
 	// The root last: its roles.tsv is what a running daemon follows.
 	if err := l.prepareWorktree(l.Root, prompts); err != nil {
+		return err
+	}
+	if err := l.removeSpare(); err != nil {
 		return err
 	}
 	branch, err := gitcli.Repo{Dir: l.Root}.Branch()

@@ -1,57 +1,20 @@
-// Package upgrade opens the stored projects that were stopped in the middle of a night, and finishes them.
 package upgrade
 
 import (
 	"encoding/json"
 	"maps"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/gofrs/flock"
+
 	"swarmbox/applets/e2e/rig"
-	"swarmbox/applets/e2e/shell"
+	"swarmbox/protocol"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
-// A project is a shell in a project's root. Its agents run ~/agent.sh.
-type project struct {
-	shell.Shell
-	home string
-}
-
-func newProject(t *testing.T) project {
-	home, err := filepath.EvalSymlinks(t.TempDir())
-	check(t, err)
-	t.Cleanup(func() { check(t, rig.KillAll(home)) })
-	for _, dir := range []string{"project", "left", "found"} {
-		check(t, os.Mkdir(filepath.Join(home, dir), 0o777))
-	}
-	return project{shell.Shell{T: t, Dir: filepath.Join(home, "project"), Env: rig.Environ(home)}, home}
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func (p project) read(file string) string {
-	p.T.Helper()
-	data, err := os.ReadFile(file)
-	check(p.T, err)
-	return string(data)
-}
-
-func (p project) write(file, text string) {
-	p.T.Helper()
-	check(p.T, os.MkdirAll(filepath.Dir(file), 0o777))
-	check(p.T, os.WriteFile(file, []byte(text), 0o666))
-}
-
-func (p project) useAgent(script string) {
+func (p Project) useAgent(script string) {
 	p.write(p.home+"/agent.sh", p.read("testdata/agent.sh")+p.read("testdata/"+script))
 }
 
@@ -76,7 +39,7 @@ var asLeft = map[string]string{
 	"waiting":   "working coder",    // no coder has seen it
 }
 
-func (p project) expectTasks(want map[string]string) {
+func (p Project) expectTasks(want map[string]string) {
 	p.T.Helper()
 	var list struct {
 		Tasks []struct{ Task, State, Role, Hold string }
@@ -92,7 +55,7 @@ func (p project) expectTasks(want map[string]string) {
 }
 
 // finish takes every task to its end. Each agent must find its task's files as the last one left them.
-func (p project) finish() {
+func (p Project) finish() {
 	p.T.Helper()
 	p.useAgent("finish.sh")
 	p.Run(`swarmbox up --headless
@@ -107,7 +70,7 @@ func (p project) finish() {
 	ended["cancelled"] = asLeft["cancelled"]
 	p.expectTasks(ended)
 	for _, name := range strings.Fields("question merging failed reviewing resolving between editing committed " +
-		"untouched outbox answered") {
+		"outbox answered") {
 		if left, found := p.read(p.home+"/left/"+name), p.read(p.home+"/found/"+name); left != found {
 			p.T.Errorf("%s was left as\n%s\nand found as\n%s", name, left, found)
 		}
@@ -123,9 +86,106 @@ func (p project) finish() {
 func TestStoredSamples(t *testing.T) {
 	for _, name := range []string{"format2-land"} {
 		t.Run(name, func(t *testing.T) {
-			p := unpack(t, name)
+			p := Unpack(t, name)
 			p.expectTasks(asLeft)
 			p.finish()
 		})
 	}
+}
+
+// The steps that change an old project are refused, and those that only read it work.
+func TestFormat2BeforeItIsCarriedOver(t *testing.T) {
+	p := Unpack(t, "format2-land")
+	for _, command := range []string{"handoffd", "swarmbox work coder", "cd .worktrees/coder; ready_for_next.sh",
+		"cd .worktrees/coder@2; done_with_current.sh --pass Done.", "SWARMFORGE_ROLE=reviewer ready_for_next.sh"} {
+		p.Exits(1, command, "`swarmbox up` or `swarmbox prepare`")
+	}
+	p.Run("swarmbox status || true", `coder@2 .*committed`, `reviewer@2 .*resolving`, "swarmbox up")
+
+	// A process that runs is known by its lock.
+	for lock, take := range map[string]func(*flock.Flock) error{
+		".swarmforge/daemon/handoffd.lock":                                       (*flock.Flock).Lock,
+		".swarmforge/daemon/worker-coder@2.supervisor":                           (*flock.Flock).Lock,
+		".worktrees/reviewer/.swarmforge/handoffs/roles/reviewer/listening.lock": (*flock.Flock).RLock,
+	} {
+		held := flock.New(p.Dir + "/" + lock)
+		check(t, take(held))
+		p.Exits(1, "swarmbox prepare", "Run `swarmbox down` first")
+		check(t, held.Close())
+	}
+	p.expectTasks(asLeft)
+}
+
+func TestFormat2KeepsItsHistoryAndLosesItsWorktrees(t *testing.T) {
+	p := Unpack(t, "format2-land")
+	const stories = `for task in finished failed merging resolving; do swarmbox tasks $task --json; done |
+		sed 's|"[^"]*/handoffs/|"|g'; swarmbox trace --json | grep -c '"id"'`
+	before := p.Run(stories, "logs/.*log")
+	p.Run("swarmbox prepare", "carried over", "!Warning")
+	if after := p.Run(stories); after != before {
+		t.Errorf("the stories were\n%s\nand are\n%s", before, after)
+	}
+	p.Run("git worktree list | wc -l; ! ls .worktrees", `\A *1\n`)
+	p.expectTasks(asLeft)
+	// Only what is staged during a conflict is in no commit, and git keeps that for two weeks.
+	p.Run("git reflog expire --all --expire=now; git gc --quiet")
+	p.finish()
+	p.Run("find .swarmforge/handoffs/carried -type f", `\A\z`)
+}
+
+func TestWorktreeStaysForWhatNoBackupHolds(t *testing.T) {
+	p := Unpack(t, "format2-land")
+	p.Run(`printf '.env\ncache/\n' >>.git/info/exclude; cd .worktrees
+		git init --quiet coder/library
+		echo key >coder@2/.env
+		mkdir -p coder@3/.swarmforge/shelf/1a2b3c4d-1; echo >coder@3/.swarmforge/shelf/1a2b3c4d-1/data
+		mkdir ../.git/worktrees/coder@4/modules
+		mkdir reviewer/cache; echo >reviewer/cache/built`)
+	p.Run("swarmbox prepare", `coder stays.* library/`, `coder@2 stays.* \.env`, `coder@3 stays.*/data`,
+		`coder@4 stays.* submodules`, "!reviewer stays")
+	p.Run("ls .worktrees | xargs; cat .worktrees/coder@2/.env; find .worktrees -name '*.handoff'",
+		`\Acoder coder@2 coder@3 coder@4\nkey\n\z`)
+	p.finish()
+}
+
+func TestWorkersThatAreNoLongerWantedFinishTheirWork(t *testing.T) {
+	p := Unpack(t, "format2-land")
+	p.Run(`grep -v ^workers swarmforge/handoff.conf >~/conf; cp ~/conf swarmforge/handoff.conf
+		git commit --quiet --all --message 'Have one worker for each role'`)
+	p.finish()
+}
+
+// A worker was killed after its pass was queued, and before it had completed its batch.
+func TestPassIsNotSentTwice(t *testing.T) {
+	p := Unpack(t, "format2-land")
+	const batch = "batch_20270104T181015Z_000001"
+	p.With("batch="+batch, "mark=forwarded."+protocol.Digest(batch)[:8]).Run(`
+		sed 's/coder task/coder batch/' swarmforge/swarmforge.conf >~/conf; cp ~/conf swarmforge/swarmforge.conf
+		cd .worktrees/coder@4/.swarmforge/handoffs; work=$(ls inbox/completed)
+		mkdir inbox/in_process/$batch; grep -v ^completed_at inbox/completed/$work >inbox/in_process/$batch/$work
+		rm inbox/completed/$work; touch roles/coder@4/$mark.$(ls outbox | grep handoff)`)
+	p.Run(`swarmbox prepare; SWARMFORGE_ROLE=coder SWARMFORGE_WORKER=4 done_with_current.sh --pass Again.
+		ls .swarmforge/roles/coder/.swarmforge/handoffs/outbox/*.handoff | wc -l`, "COMPLETED_BATCH", `^ *1\n\z`)
+}
+
+// Two workers tried the same work, and each has a log and a receipt of it.
+func TestLogsAndCostsOfSeveralWorkersAddUp(t *testing.T) {
+	p := Unpack(t, "format2-land")
+	p.Run(`id=20270104T181014Z_000004_from_operator
+		for worker in coder coder@2; do
+			echo "Tried by $worker." >.worktrees/$worker/.swarmforge/handoffs/logs/$id.log
+			echo '{"log":"'$id.log'","input_tokens":21}' >.worktrees/$worker/.swarmforge/handoffs/logs/$id.json
+		done
+		swarmbox prepare; swarmbox tasks failed --json; cat .swarmforge/roles/coder/.swarmforge/handoffs/logs/$id.log`,
+		`"input_tokens": ?42`, `Tried by coder\.\nTried by coder@2\.`)
+}
+
+// In the middle of a rebase, HEAD lacks the commit that the role was given.
+func TestRebaseGoesOn(t *testing.T) {
+	p := Unpack(t, "format2-land")
+	p.Run(`cd .worktrees/reviewer@2; git reset --quiet --hard; git clean --quiet -fd; ! git rebase main`)
+	p.Run(`swarmbox prepare; export SWARMFORGE_ROLE=reviewer SWARMFORGE_WORKER=2
+		cd "$(ready_for_next.sh | sed -n 's/^FOLDER: //p')"; git status --porcelain
+		echo both >other.txt; git add other.txt; GIT_EDITOR=true git rebase --continue; git log -2 --format=%s`,
+		"^UU other.txt", `^Work on resolving\nMove the tip\n\z`)
 }

@@ -37,7 +37,13 @@ coder:failed) write; scatter; end --fail 'It is too hard.' ;;
 coder:editing | reviewer:reviewing) write; scatter; await never ;;
 coder:committed) write; await never ;;
 coder:untouched) await never ;;
-coder:outbox) write; await daemon-stopped ;;
+coder:outbox)
+	write
+	await daemon-stopped
+	done_with_current.sh --pass "Did $task."
+	touch "$HOME/passed"
+	exec sleep 600 # so that this worker takes nothing else
+	;;
 reviewer:resolving | reviewer:merging)
 	tip=$(echo "$work" | sed -n 's/.*merge_and_process[^ ]* landing \([0-9a-f]*\).*/\1/p' | head -n 1)
 	if test -z "$tip"; then
