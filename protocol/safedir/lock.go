@@ -62,8 +62,14 @@ func (d Dir) TryLock(name string) (*Lock, error) {
 	})
 }
 
-// Close releases the lock.
-func (l *Lock) Close() error { return l.file.Close() }
+// Close releases the lock. After an I/O error it is still held, and this very process would wait
+// for it at its next step, so that is tried again.
+func (l *Lock) Close() error {
+	if l.file.Close() == nil {
+		return nil
+	}
+	return l.file.Close()
+}
 
 // Intact reports whether the lock's file still has its name. If not, a second
 // process could lock a new file of that name.
