@@ -34,7 +34,7 @@ var scripts = []script{
 	{name: "lingers", deserves: "finished", weight: 2},
 	{name: "asks", deserves: "finished", weight: 6},
 	{name: "asks-in-vain", deserves: "held", cause: "Which way?", weight: 2},
-	{name: "forges", deserves: "failed", cause: "found out", weight: 2},
+	{name: "forges", deserves: "failed", cause: "its result is refused", weight: 2},
 	{name: "loops", deserves: "held", cause: "rounds", weight: 2},
 	{name: "returns", deserves: "finished", weight: 6},
 	{name: "gives-up", deserves: "failed", cause: "cannot be done", weight: 3},

@@ -86,7 +86,7 @@ func (n *night) measure(when string) {
 	if len(all) == 0 {
 		n.t.Fatalf("no daemon runs %s\n%s", when, n.log())
 	}
-	disk, _ := n.try("sh", "-c", "du -sk .git .swarmforge .worktrees 2>/dev/null") // files come and go
+	disk, _ := n.try("sh", "-c", "du -sk .git .swarmforge ../.local/state 2>/dev/null") // files come and go
 	n.t.Logf("%s, in KiB: daemon %s; %s", when, all[0].memory, strings.Join(strings.Fields(disk), " "))
 }
 

@@ -13,6 +13,7 @@ import (
 
 const settings = `chain coder reviewer
 land main
+confine off
 check touch '%s/checking'; sh ci/check
 protect ci/
 workers coder 4

@@ -43,14 +43,10 @@ func newLandTrial(t *testing.T, tasks [][2]string) *landTrial {
 		tr.pass(task[1])
 	}
 	tr.sh(`echo >later; git add later; git commit -qm later
-		echo one >staged; git add staged; echo two >staged; echo three >edited; echo >untracked; cp -a . ../saved`)
+		echo one >staged; git add staged; echo two >staged; echo three >edited; echo >untracked`)
+	tr.save()
 	tr.person = tr.sh(personsView)
 	return tr
-}
-
-func (tr *landTrial) reset() {
-	tr.env = tr.plain
-	tr.sh("cd ..; rm -rf project passed calls hit; cp -a saved project")
 }
 
 // run has a daemon work until the tasks are dealt with, or it is killed. It reports
@@ -264,7 +260,7 @@ func TestGitBrokenAtEachStep(t *testing.T) {
 	}
 	commands := []string{"read-tree"}
 	if full {
-		commands = append(commands, "status --porcelain -z", "worktree add", "checkout --quiet")
+		commands = append(commands, "status --porcelain -z", "unpack-objects", "checkout --quiet")
 		// Until update-ref says that it has the ref's locks, nothing proves whose they are.
 		breakLanding(t, "one task", 1, withinGitWays("swarmbox: land"))
 	}

@@ -71,8 +71,8 @@ func TestLandingDuringASwitch(t *testing.T) {
 
 func TestACheckEndsWithItsLander(t *testing.T) {
 	s := newLandSwarm(t)
-	const hang = "sleep 1000 & echo $! >../../../pid; wait"
-	s.write("swarmforge/handoff.conf", "chain coder\nland main\nwake off\ncheck "+hang+"\n")
+	const hang = "sleep 1000 & echo $! >$HOME/pid; wait"
+	s.write("swarmforge/handoff.conf", "chain coder\nland main\nconfine off\ncheck "+hang+"\n")
 	s.sh("swarmbox prepare")
 	daemon := s.daemon(nil)
 	pid := 0

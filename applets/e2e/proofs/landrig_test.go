@@ -27,9 +27,9 @@ func newLandSwarm(t *testing.T) *landSwarm {
 	git, err := exec.LookPath("git")
 	check(t, err)
 	s := &landSwarm{home: home, git: git, plain: rig.Environ(home)}
-	s.swarm = &swarm{t: t, root: filepath.Join(home, "project"), env: s.plain, ledger: newLedger()}
+	s.swarm = &swarm{t: t, root: filepath.Join(home, "project"), env: s.plain, lands: true, ledger: newLedger()}
 	s.write("swarmforge/swarmforge.conf", "window coder cat coder\n")
-	s.write("swarmforge/handoff.conf", fmt.Sprintf("chain coder\nland main\nwake off\n"+
+	s.write("swarmforge/handoff.conf", fmt.Sprintf("chain coder\nland main\nconfine off\n"+
 		"check ! grep -rs bad * && %s rev-parse HEAD^{tree} >>%s/passed\n", git, home))
 	s.sh(`git init -q --template=; for f in changed deleted swapped staged edited; do seq 3000 >$f; done
 		echo swarmforge >.gitignore; git add .; git commit -qm first; swarmbox prepare`)
@@ -53,9 +53,17 @@ func (s *landSwarm) sh(script string) string {
 
 // pass plays the role for a task that has been delivered.
 func (s *landSwarm) pass(script string) {
-	s.sh(`cd .worktrees/coder; export SWARMFORGE_ROLE=coder; ready_for_next.sh --wait
-		git checkout -q --detach main; ` + script + `
+	s.sh(`export SWARMFORGE_ROLE=coder; folder=$(ready_for_next.sh --wait | sed -n 's/^FOLDER: //p')
+		cd "${folder:?}"; ` + script + `
 		git add -A; git commit -qm work; done_with_current.sh --pass Done.`)
+}
+
+// save keeps the project and its tasks' folders as they are, for reset.
+func (s *landSwarm) save() { s.sh("cd ..; mkdir -p saved .local; cp -a project .local saved") }
+
+func (s *landSwarm) reset() {
+	s.env = s.plain
+	s.sh("cd ..; rm -rf project .local passed calls hit; cp -a saved/. .")
 }
 
 // A landRecord is what the desk has stored of a task.

@@ -34,6 +34,7 @@ type swarm struct {
 	root   string
 	commit string
 	env    []string
+	lands  bool
 	doing  string // for the message, if the test fails
 
 	mu sync.Mutex
@@ -125,10 +126,13 @@ func exists(path string) bool {
 }
 
 func (s *swarm) worktree(role string) string {
-	if role == coder || role == cleaner {
-		return filepath.Join(s.root, ".worktrees", role)
+	if role != coder && role != cleaner {
+		return s.root
 	}
-	return s.root
+	if s.lands {
+		return filepath.Join(s.root, ".swarmforge/roles", role) // it holds only the role's queue
+	}
+	return filepath.Join(s.root, ".worktrees", role)
 }
 
 // queueOwners has one role for each worktree.
@@ -178,6 +182,9 @@ func (s *swarm) draft(from, head string, priority int, to []string) call {
 func (s *swarm) start(c call, decide func(step) fate) *process {
 	cmd := exec.Command(filepath.Join(rig.Bin, c.args[0]), c.args[1:]...)
 	cmd.Dir, cmd.Env = s.worktree(c.role), append(slices.Clip(s.env), "SWARMFORGE_ROLE="+c.role)
+	if s.lands {
+		cmd.Dir = s.root
+	}
 	p := newProcess(cmd)
 	if decide == nil {
 		check(s.t, p.start())

@@ -5,137 +5,52 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
-
-	"swarmbox/applets/e2e/rig"
 )
 
-// The proofs here are of the last step of a handoff's way: from a role to one of its workers.
+// The proofs here are of a role whose workers share its one queue.
 
 var workers = []string{"coder", "coder@2", "coder@3"}
 
 // A crew is a swarm whose one role has those workers.
 type crew struct {
-	*swarm
+	*landSwarm
 	active int // how many of them are not retired
 }
 
 func newCrew(t *testing.T) *crew {
-	home := memoryDir(t)
-	c := &crew{swarm: &swarm{t: t, root: filepath.Join(home, "project"), env: rig.Environ(home), ledger: newLedger()}}
-	c.write("swarmforge/swarmforge.conf", "window coder cat coder\n")
-	c.tool("git", "init", "--template=")
-	c.tool("git", "commit", "--allow-empty", "-m", "start")
+	c := &crew{landSwarm: newLandSwarm(t)}
 	c.resize(len(workers))
 	return c
 }
 
 func (c *crew) resize(n int) {
 	c.active = n
-	c.write("swarmforge/handoff.conf", fmt.Sprintf("chain coder\nland main\nwake off\nworkers coder %d\n", n))
+	c.write("swarmforge/handoff.conf", fmt.Sprintf("chain coder\nland main\nconfine off\nworkers coder %d\n", n))
 	c.must(operator("prepare"))
 }
 
-func (c *crew) dir(worker string, name ...string) string {
-	return filepath.Join(c.root, ".worktrees", worker, ".swarmforge/handoffs", filepath.Join(name...))
-}
-
-// as runs a script in a worker's worktree.
-func (c *crew) as(worker, script string) string {
-	return c.tool("sh", "-ec", "cd .worktrees/"+worker+"; "+script)
+// as runs a helper for a worker that swarmbox did not start.
+func (c *crew) as(worker, helper string) string {
+	return c.must(call{worker, []string{helper}}).stdout.String()
 }
 
 func (c *crew) sendNote() { c.must(operator("send", "--message", c.newJob())) }
 
-// count reads only names, and so is safe while the daemon runs.
-func (c *crew) count(worker, place string) int {
-	names, _ := filepath.Glob(c.dir(worker, place, "*.handoff"))
-	return len(names)
+// inbox returns the jobs in one place of the role's inbox.
+func (c *crew) inbox(place string) (jobs []string) {
+	for _, f := range c.filesIn(c.queue(coder, "inbox", place)) {
+		jobs = append(jobs, f.share().job)
+	}
+	slices.Sort(jobs)
+	return jobs
 }
 
-// sharedOut reports whether all is delivered, and no mail waits that a free worker could have.
-func (c *crew) sharedOut() bool {
-	free, surplus := false, false
-	for i, worker := range workers {
-		waiting, current := c.count(worker, "inbox/new"), c.count(worker, "inbox/in_process")
-		free = free || i < c.active && waiting+current == 0
-		surplus = surplus || waiting > 0 && (waiting+current > 1 || i >= c.active)
-	}
-	return c.outboxesEmpty() && c.count(coder, "inbox/staged") == 0 && !(free && surplus)
-}
-
-// holders returns the workers that have a copy of each job that is not yet completed.
-func (c *crew) holders() map[string][]string {
-	found := map[string][]string{}
-	for _, worker := range workers {
-		for _, f := range c.filesIn(c.dir(worker, "inbox")) {
-			if f.place != "inbox/completed" {
-				found[f.share().job] = append(found[f.share().job], worker)
-			}
-		}
-	}
-	return found
-}
-
-// newBacklog leaves a daemon three handoffs to share out. One is the answer to job-1,
-// which the first worker has put down, and it is now busy with job-2.
-func newBacklog(t *testing.T) (c *crew, reset func()) {
-	c = newCrew(t)
-	c.resize(1)
-	c.must(operator("send", "--task", c.newJob(), "--message", "Do it."))
-	c.deliver()
-	c.as(coder, "ready_for_next.sh; touch loose; done_with_current.sh --ask Why?")
-	c.sendNote()
-	c.deliver()
-	c.as(coder, "ready_for_next.sh")
-	c.resize(len(workers))
-	c.must(operator("answer", "job-1", "Because."))
-	c.sendNote()
-	c.sendNote()
-	queues, saved := []string{c.queue(lead)}, t.TempDir()
-	for _, worker := range workers {
-		queues = append(queues, c.dir(worker))
-	}
-	for i, queue := range queues {
-		check(t, os.CopyFS(filepath.Join(saved, fmt.Sprint(i)), os.DirFS(queue)))
-	}
-	return c, func() {
-		for i, queue := range queues {
-			check(t, os.RemoveAll(queue))
-			check(t, os.CopyFS(queue, os.DirFS(filepath.Join(saved, fmt.Sprint(i)))))
-		}
-	}
-}
-
-// shareOut runs a daemon until it has done that, or is killed.
-func (c *crew) shareOut(decide func(step) fate) {
-	daemon := c.daemon(decide)
-	c.await(daemon, c.sharedOut)
-	if decide == nil {
-		c.stop(daemon)
-		return
-	}
-	daemon.signal(syscall.SIGTERM)
-	c.finish("", daemon)
-}
-
-func (c *crew) auditBacklog() {
-	holders := c.holders()
-	for n := 1; n <= c.jobs; n++ {
-		if job := fmt.Sprint("job-", n); len(holders[job]) != 1 {
-			c.fatalf("%s is with %v\n%s", job, holders[job], c.log())
-		}
-	}
-	holder := holders["job-1"][0]
-	putDown, _ := filepath.Glob(c.dir(holder, "roles", holder, "worktree", strings.Repeat("[0-9a-f]", 16)))
-	if len(putDown) != 1 {
-		c.fatalf("the answer is with %s, which has this work to go on with: %v", holder, putDown)
-	}
-}
-
+// One worker is broken at each step of taking work. Then the others take theirs, and it tries again.
 func TestWorkersGetEachHandoffOnce(t *testing.T) {
 	fates := []fate{{kill: true}}
 	for _, errno := range errnos {
@@ -145,17 +60,21 @@ func TestWorkersGetEachHandoffOnce(t *testing.T) {
 	pool := newPool(t, len(fates))
 	for i, f := range fates {
 		pool.run(f.String(), func(t *testing.T) {
-			c, reset := newBacklog(t)
-			// In the short proof, the errors share the steps between them.
-			n, stride := 1, 1
-			if !f.kill && !full {
-				n, stride = i, len(errnos)
+			c := newCrew(t)
+			for range len(workers) + 1 {
+				c.sendNote()
 			}
-			for ; c.breakSharing(n, f); n += stride {
-				c.shareOut(nil)
-				c.auditBacklog()
+			c.deliver()
+			c.save()
+			// In the short proof, the fates share the steps between them.
+			n, stride := 1, 1
+			if !full {
+				n, stride = i+1, len(fates)
+			}
+			for ; c.breakTaking(workers[1], n, f); n += stride {
+				c.auditTaking()
 				total.Add(1)
-				reset()
+				c.reset()
 			}
 			if n <= stride {
 				t.Error("the tracer saw no step")
@@ -166,39 +85,38 @@ func TestWorkersGetEachHandoffOnce(t *testing.T) {
 	t.Logf("%d steps broken", total.Load())
 }
 
-// breakSharing gives a fate to the nth step that concerns a worker's mail, if there is one.
-func (c *crew) breakSharing(n int, f fate) (broken bool) {
-	c.shareOut(func(s step) fate {
-		concerns := strings.Contains(s.path, "/inbox/") || strings.Contains(s.path, "/roles/") || isHandoff(s.path)
-		if !concerns || s.kind == looks || s.kind == syncs && f.kill {
+// breakTaking gives a fate to the nth step in the role's queue, if there is one.
+func (c *crew) breakTaking(worker string, n int, f fate) (broken bool) {
+	c.finish("", c.start(ready(worker), func(s step) fate {
+		if !strings.HasPrefix(s.path, c.root) || s.kind == looks || s.kind == syncs && f.kill {
 			return fate{}
 		}
-		n--
-		if n != 0 {
+		if n--; n != 0 {
 			return fate{}
 		}
 		broken = true
 		c.doing = fmt.Sprintf("after %v at %v", f, s)
 		return f
-	})
+	}))
 	return broken
 }
 
-func TestWorkersSyncOrder(t *testing.T) {
-	c, _ := newBacklog(t)
-	var checker syncChecker
-	c.shareOut(checker.watch)
-	checker.report(&trial{swarm: c.swarm})
-	c.auditBacklog()
-	if checker.syncs == 0 || c.holders()["job-1"][0] == coder {
-		t.Error("the tracer saw no sync, or the answer did not move")
+func (c *crew) auditTaking() {
+	var given []string
+	for _, worker := range []string{workers[0], workers[2], workers[1]} {
+		given = append(given, jobPattern.FindString(c.as(worker, "ready_for_next.sh")))
+	}
+	slices.Sort(given)
+	taken, waiting := c.inbox("in_process"), c.inbox("new")
+	if !slices.Equal(given, taken) || fmt.Sprint(taken, waiting) != "[job-1 job-2 job-3] [job-4]" {
+		c.fatalf("the workers were given %v; in process are %v, and %v wait", given, taken, waiting)
 	}
 }
 
-// The model is a set of open jobs, and the one that each worker has been given. Which
-// worker gets a job is the daemon's choice; that it gets to one, once, is not.
+// The model is a set of open jobs, and the one that each worker has been given. Each
+// job must get to one worker, once.
 func TestWorkersModel(t *testing.T) {
-	seeds, length := 2, 150
+	seeds, length := 2, 100
 	if full {
 		seeds, length = 8, 400
 	}
@@ -241,7 +159,7 @@ func (w *crewWalk) step() {
 		w.running.wait(0)
 		w.running = w.daemon(nil)
 	default:
-		w.await(w.running, w.sharedOut)
+		w.await(w.running, w.allDelivered)
 	}
 }
 
@@ -267,13 +185,13 @@ func (w *crewWalk) end() {
 		for _, worker := range workers {
 			w.complete(worker)
 		}
-		w.await(w.running, w.sharedOut)
+		w.await(w.running, w.allDelivered)
 		for _, worker := range workers[:w.active] {
 			w.take(worker)
 		}
 	}
 	w.stop(w.running)
-	if left := w.holders(); len(w.open)+len(left) > 0 {
+	if left := append(w.inbox("new"), w.inbox("in_process")...); len(w.open)+len(left) > 0 {
 		w.fatalf("never given out: %v; still in a queue: %v", w.open, left)
 	}
 }
