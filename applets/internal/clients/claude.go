@@ -1,8 +1,12 @@
 package clients
 
 import (
+	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
+
+	"swarmbox/applets/internal/sandbox"
 )
 
 func startClaude(l Launch) Command {
@@ -81,3 +85,31 @@ func sandboxClaude(c *Command, l Launch) (settings object) {
 	c.Env = l.Sandbox.gitVariables(l.Dir+"/ignore", "core.excludesFile")
 	return settings
 }
+
+func furnishClaude(v *visit) error {
+	own := personal("CLAUDE_CONFIG_DIR", ".claude")
+	settings, err := readSettings(own+"/settings.json", "model effortLevel permissions.deny env")
+	if err != nil {
+		return err
+	}
+	variables, _ := settings["env"].(object)
+	for name, value := range variables {
+		setting := []string{fmt.Sprint(name, "=", value)}
+		v.Variables = append(v.Variables, sandbox.Matching(setting, strings.Fields(claudeKeys+" "+claudeVariables)...)...)
+	}
+	delete(settings, "env")
+	v.Files[".claude/settings.json"] = encode(settings)
+	// The workers share only the login's folder, where Claude Code locks it for a refresh.
+	v.Set(sandbox.Write, filepath.Dir(v.login))
+	v.Variables = append(v.Variables, "CLAUDE_SECURESTORAGE_CONFIG_DIR="+filepath.Dir(v.login),
+		"IS_SANDBOX=1", // or it refuses to skip its dialogs as root
+		"ENABLE_CLAUDEAI_MCP_SERVERS=false", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1")
+	return nil
+}
+
+const (
+	claudeKeys = `ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN CLAUDE_CODE_OAUTH_TOKEN
+		CLAUDE_CODE_USE_BEDROCK CLAUDE_CODE_USE_VERTEX CLAUDE_CODE_USE_FOUNDRY`
+	claudeVariables = `ANTHROPIC_* CLAUDE_CODE_MAX_* CLAUDE_CODE_SKIP_*_AUTH CLAUDE_CODE_SUBAGENT_MODEL
+		API_TIMEOUT_MS AWS_BEARER_TOKEN_BEDROCK AWS_REGION CLOUD_ML_REGION`
+)

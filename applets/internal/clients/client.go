@@ -14,6 +14,7 @@ import (
 type Client struct {
 	Name string // in swarmforge.conf, and the program's name on PATH
 	Look Look
+	Account
 
 	// LastTurn, if set, asks the client that was started with that Launch.Dir and worktree.
 	LastTurn func(dir, worktree string) Turn

@@ -10,6 +10,11 @@ func All() []Client {
 		start: startClaude, read: readClaude, LastTurn: lastClaudeTurn,
 		SandboxNeeds: []string{"bwrap", "socat"},
 		overrides:    []string{"--settings", "--dangerously-skip-permissions"},
+		Account: Account{
+			SignIn: []string{"auth", "login"}, Store: "CLAUDE_SECURESTORAGE_CONFIG_DIR", stored: ".credentials.json",
+			keys: claudeKeys, variables: claudeVariables, furnish: furnishClaude,
+			hosts: "api.anthropic.com platform.claude.com",
+		},
 		Look: Look{
 			Signs: "❯", Above: "─", Below: "─",
 			// A status line of the user's own replaces the footer's phrase.
@@ -28,6 +33,11 @@ func All() []Client {
 		start: startCodex, read: readCodex, LastTurn: lastCodexTurn,
 		SandboxNeeds: []string{"bwrap"},
 		overrides:    codexOverrides(),
+		Account: Account{
+			SignIn: []string{"login", "--device-auth"}, Store: "CODEX_HOME", stored: "auth.json",
+			keys: "CODEX_API_KEY CODEX_ACCESS_TOKEN", furnish: furnishCodex,
+			hosts: "chatgpt.com api.openai.com",
+		},
 		Look: Look{
 			// Where it knows the terminal's background, it shades the prompt and draws no frame.
 			Signs: "›", Above: "─ ", Below: "─ ",
@@ -43,6 +53,13 @@ func All() []Client {
 	}, {
 		Name:  "copilot",
 		start: startCopilot, read: readCopilot,
+		Account: Account{
+			SignIn: []string{"login", "--device-code"}, Store: "COPILOT_HOME", stored: "config.json",
+			// Not GH_TOKEN, which can usually push.
+			keys:      "COPILOT_GITHUB_TOKEN COPILOT_PROVIDER_BASE_URL",
+			variables: "COPILOT_PROVIDER_* COPILOT_MODEL COPILOT_OFFLINE", furnish: furnishCopilot,
+			hosts: "api.githubcopilot.com *.githubcopilot.com api.github.com",
+		},
 		Look: Look{
 			// The second of each is drawn where it knows the terminal's background.
 			Signs: "❯┃", Above: "─╻", Below: "─╹",
@@ -58,6 +75,12 @@ func All() []Client {
 	}, {
 		Name:  "gemini",
 		start: startGemini, read: readGemini,
+		Account: Account{
+			Store: "GEMINI_CLI_HOME", stored: ".gemini/oauth_creds.json",
+			keys:      "GEMINI_API_KEY GOOGLE_API_KEY",
+			variables: "GEMINI_MODEL GOOGLE_GENAI_* GOOGLE_CLOUD_* GOOGLE_*_BASE_URL", furnish: furnishGemini,
+			hosts: "generativelanguage.googleapis.com cloudcode-pa.googleapis.com oauth2.googleapis.com",
+		},
 		Look: Look{
 			// The sign is "*" when everything is approved, and the frame is drawn
 			// only on a terminal with true colour.
@@ -73,6 +96,13 @@ func All() []Client {
 	}, {
 		Name:  "opencode",
 		start: startOpencode, read: readOpencode,
+		Account: Account{
+			SignIn: []string{"auth", "login"}, Store: "XDG_DATA_HOME", stored: "opencode/auth.json",
+			keys:      "OPENCODE_API_KEY ANTHROPIC_API_KEY OPENAI_API_KEY OPENROUTER_API_KEY",
+			variables: "OPENCODE_DISABLE_*", furnish: furnishOpencode,
+			hosts: `opencode.ai *.opencode.ai models.dev api.anthropic.com api.openai.com chatgpt.com auth.openai.com
+				openrouter.ai api.githubcopilot.com generativelanguage.googleapis.com`,
+		},
 		Look: Look{
 			Signs: "┃", Below: "╹", Gutter: true,
 			Hints:     []string{"Ask anything…"},

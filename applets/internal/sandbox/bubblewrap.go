@@ -1,0 +1,77 @@
+package sandbox
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// bubblewrap returns the options that hold a command to the policy on Linux.
+func (p *Policy) bubblewrap() []string {
+	args := strings.Fields("--unshare-all --die-with-parent --cap-drop ALL --tmpfs /tmp --tmpfs /var/tmp")
+	if p.Direct {
+		args = append(args, "--share-net")
+	}
+	rules := p.realRules()
+	for _, rule := range rules {
+		info, err := os.Stat(rule.Path)
+		switch {
+		case rule.Access == Write:
+			args = append(args, "--bind", rule.Path, rule.Path)
+		case rule.Access == Read:
+			args = append(args, "--ro-bind", rule.Path, rule.Path)
+		case err == nil && info.IsDir():
+			args = append(args, "--tmpfs", rule.Path)
+		default:
+			args = append(args, "--ro-bind", os.DevNull, rule.Path)
+		}
+	}
+	// Only real paths are mounted, so the links that lead to them are made again:
+	// /bin to usr/bin, or a version manager's `current` to a version.
+	made := map[string]bool{}
+	for _, rule := range p.Rules {
+		for _, link := range linksOnTheWay(rule.Path) {
+			if rule.Access != Closed && accessTo(link, rules) == Closed && !made[link] {
+				made[link] = true
+				target, _ := os.Readlink(link)
+				args = append(args, "--symlink", target, link)
+			}
+		}
+	}
+	return append(args, "--dev", "/dev", "--proc", "/proc", "--remount-ro", "/")
+}
+
+// linksOnTheWay returns the real path of each link that is followed to reach a path.
+func linksOnTheWay(path string) (links []string) {
+	if _, err := os.Stat(path); err != nil {
+		return nil // also for a loop of links
+	}
+	at := "/"
+	for name := range strings.SplitSeq(path, "/") {
+		next := filepath.Join(at, name)
+		if target, err := os.Readlink(next); err == nil {
+			if !filepath.IsAbs(target) {
+				target = at + "/" + target
+			}
+			links = append(append(links, next), linksOnTheWay(target)...)
+			next = resolve(next)
+		}
+		at = next
+	}
+	return links
+}
+
+// resolve follows the links in a path, if it exists.
+func resolve(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return path
+}
+
+// canTypeIntoTerminal reports whether this Linux lets a program put keys into its terminal,
+// where the person's shell would run them once the sandbox has ended.
+func canTypeIntoTerminal() bool {
+	setting, _ := os.ReadFile("/proc/sys/dev/tty/legacy_tiocsti") // before Linux 6.2 it always can
+	return string(setting) != "0\n"
+}
