@@ -142,9 +142,7 @@ func (p *proxy) dial(name, port string) (net.Conn, error) {
 	}
 	dialer := net.Dialer{Timeout: 30 * time.Second}
 	if upstream := upstreamFor(name, port); upstream != "" {
-		// Behind a company's proxy, outside names often do not resolve at all.
-		addresses, _ := net.DefaultResolver.LookupHost(p.ctx, name)
-		if !named && slices.ContainsFunc(addresses, isNear) {
+		if !named && slices.ContainsFunc(p.lookUp(name), isNear) {
 			return nil, p.refuse(name)
 		}
 		return p.tunnel(dialer, upstream, net.JoinHostPort(name, port))
@@ -157,6 +155,14 @@ func (p *proxy) dial(name, port string) (net.Conn, error) {
 		return nil
 	}
 	return dialer.DialContext(p.ctx, "tcp", net.JoinHostPort(name, port))
+}
+
+// lookUp returns nothing if it fails: behind a company's proxy, outside names often do not resolve.
+func (p *proxy) lookUp(name string) []string {
+	ctx, cancel := context.WithTimeout(p.ctx, 2*time.Second)
+	defer cancel()
+	addresses, _ := net.DefaultResolver.LookupHost(ctx, name)
+	return addresses
 }
 
 // refuse remembers a host. Its name is the command's own text, and ends up in a line
