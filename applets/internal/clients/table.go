@@ -36,7 +36,7 @@ func All() []Client {
 		Account: Account{
 			SignIn: []string{"login", "--device-auth"}, Store: "CODEX_HOME", stored: "auth.json",
 			keys: "CODEX_API_KEY CODEX_ACCESS_TOKEN", furnish: furnishCodex,
-			hosts: "chatgpt.com api.openai.com",
+			hosts: "chatgpt.com *.chatgpt.com api.openai.com",
 		},
 		Look: Look{
 			// Where it knows the terminal's background, it shades the prompt and draws no frame.
