@@ -24,7 +24,7 @@ const (
 	readyArgs    = "[--wait[=DURATION]] [--json]"
 	readyDetails = `Prints TASK: or BATCH: with each PAYLOAD, or NO_TASK. Work that is already in
 process is printed again. The role is SWARMFORGE_ROLE, or the one whose worktree
-this is.
+this is. With the setting land, FOLDER: says where to do the work.
 
   --wait[=DURATION]  block until there is work, or print NO_TASK when time is up
   --json             print one JSON object instead`
@@ -45,8 +45,8 @@ and inside work, no next work is accepted: it ends with MAIL_WAITING or NO_TASK.
 
 func groups() [5]group {
 	return [...]group{{"Run a swarm", 10, []cli.Applet{
-		{Name: "demo", Run: demo.Run, Summary: "Watch three scripted agents take four tasks to their ends",
-			Details: "Runs in a temporary repository, with no account or network, and cleans up."},
+		{Name: "demo", Run: demo.Run, Summary: "Watch scripted agents work as a team, and then through a night",
+			Details: "Runs in temporary repositories, with no account or network, and cleans up."},
 		{Name: "init", Run: launcher.Init, Args: "PACK [--agent NAME] [--check COMMAND | --shared]",
 			Summary: "Write swarmforge/ for a pack of roles",
 			Details: `Overwrites nothing. The packs:
@@ -59,13 +59,14 @@ func groups() [5]group {
 
   --agent NAME     a client or any program; by default the first client on PATH
   --check COMMAND  what a task must pass to land; by default the project's tests
-  --shared         no landing: the first role works in your own checkout`},
+  --shared         SwarmForge's shape: panes and worktrees, and no landing`},
 		{Name: "up", Run: launcher.Up, Args: "[--headless] [--keep | --fresh] [--roles A,B]",
 			Summary: "Start the agents and handoffd, or whatever of them is down",
-			Details: `With --headless, every role runs as under work, with no tmux, until down.
+			Details: `With the setting land, or with --headless, every role runs as under work, with
+no tmux, until down. Otherwise each agent has a tmux pane.
 
-Without the setting land, when nothing runs and no mail is open, the roles'
-branches are fast-forwarded to HEAD. If one has commits that HEAD lacks, choose:
+Without land, when nothing runs and no mail is open, the roles' branches are
+fast-forwarded to HEAD. If one has commits that HEAD lacks, choose:
 
   --keep       go on with them
   --fresh      save them under refs/swarmbox/backup/ and start from HEAD
@@ -73,17 +74,18 @@ branches are fast-forwarded to HEAD. If one has commits that HEAD lacks, choose:
 		{Name: "attach", Run: launcher.Attach, Args: "[ROLE]", Summary: "Go to a role's pane",
 			Details: "By default the first role's. The status line says how to switch and to leave."},
 		{Name: "down", Run: launcher.Down, Args: "[--roles A,B]", Summary: "Stop handoffd and the agents",
-			Details: "Queues, worktrees and branches stay.\n\n" + rolesOption},
+			Details: "Queues, worktrees, branches and the tasks' folders stay.\n\n" + rolesOption},
 		{Name: "prepare", Run: launcher.Prepare, Args: "[--roles A,B]",
-			Summary: "Make the worktrees, runtime files and links, without tmux",
+			Summary: "Make all that a swarm needs to run, and start nothing",
 			Details: rolesOption},
 		{Name: "work", Run: work.Run, Args: "ROLE [-- COMMAND...]",
 			Summary: "Be a role without tmux: run a command for each piece of its work",
-			Details: `The command, by default the role's agent, runs in each worker's worktree, with
-the prompts and the work on stdin. The work is completed when it exits with 0
-and any task has been handed on. Exit 75 is an outage, which pauses the role.
-After any other failure the work is tried again, three times in all at most.
-TERM leaves the work for the next start.`},
+			Details: `The command, by default the role's agent, gets the prompts and the work on
+stdin. It runs in the role's worktree or, with the setting land, in the task's
+own folder. The work is completed when it exits with 0 and any task has been
+handed on. Exit 75 is an outage, which pauses the role. After any other failure
+the work is tried again, three times in all at most. TERM leaves the work for
+the next start.`},
 	}}, {"See and steer it", 10, []cli.Applet{
 		{Name: "send", Run: operator.Send, Summary: "Give the swarm a task, a note or a commit",
 			Args: "(FILE... | [--task NAME] (--message TEXT | --file PATH | --commit REV)) " +
@@ -121,7 +123,8 @@ TERM leaves the work for the next start.`},
 			Details: "A task goes on from the role where it stopped."},
 		{Name: "cancel", Run: operator.Cancel, Args: "TASK-OR-ID",
 			Summary: "Cancel a task or a handoff, or dismiss a failure",
-			Details: "Its files are kept. An agent that is working on it is not interrupted."},
+			Details: "An agent that `work` runs for it is ended; one in a pane is not interrupted.\n" +
+				"With the setting land, the task's folder is deleted, and its commits are kept."},
 		{Name: "doctor", Run: operator.Doctor, Args: "[--fix] [--json]",
 			Summary: "Check the tools, configuration, links and queues",
 			Details: "Exits 1 while a fault remains.\n\n" +
@@ -129,7 +132,8 @@ TERM leaves the work for the next start.`},
 		{Name: "prune", Run: operator.Prune, Args: "--older-than DURATION [--dry-run] [--json]",
 			Summary: "Move old history into an archive",
 			Details: "Sent and completed files go into a .tar.gz in .swarmforge/archive/. The refs and\n" +
-				"logs of finished and cancelled tasks are deleted. A duration is like 12h or 7d."},
+				"logs of finished and cancelled tasks are deleted, and so are the folders of\n" +
+				"failed ones. A duration is like 12h or 7d."},
 	}}, {"Helpers, which agents run under these names", 22, []cli.Applet{
 		{Name: "swarm_handoff.sh", Run: helpers.Send, Args: "DRAFT [--json]", Summary: "Check a draft and queue it",
 			Details: `Prints HANDOFF QUEUED and deletes the draft; - reads it from stdin. A draft is
@@ -155,7 +159,7 @@ By default the commit is HEAD, and the priority is the current work's, or 50.`},
 		{Name: "done_with_current_batch.sh", Run: helpers.Done(config.BatchMode), Args: doneArgs,
 			Summary: "Complete the current batch", Details: doneDetails},
 		{Name: "merge_and_process", Run: helpers.Merge, Args: "SENDER COMMIT",
-			Summary: "Merge a commit into the role's worktree",
+			Summary: "Merge a commit into the role's worktree or folder",
 			Details: "Prints MERGED. On a conflict it exits 1, lists the files and leaves the merge open."},
 	}}, {"Set-up", 22, []cli.Applet{
 		{Name: "handoffd", Run: daemon.Run, Args: "[ROOT] [--roles A,B]",
