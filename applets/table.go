@@ -6,6 +6,7 @@ import (
 	"swarmbox/applets/helpers"
 	"swarmbox/applets/inspect"
 	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/sandbox"
 	"swarmbox/applets/launcher"
 	"swarmbox/applets/operator"
 	"swarmbox/applets/work"
@@ -60,6 +61,8 @@ func groups() [5]group {
   --agent NAME     a client or any program; by default the first client on PATH
   --check COMMAND  what a task must pass to land; by default the project's tests
   --shared         SwarmForge's shape: panes and worktrees, and no landing`},
+		{Name: "login", Run: launcher.Login, Args: "CLIENT", Summary: "Sign a client in for the sandbox, once for a machine",
+			Details: "Your own login is neither read nor changed. A key in the environment needs none."},
 		{Name: "up", Run: launcher.Up, Args: "[--headless] [--keep | --fresh] [--roles A,B]",
 			Summary: "Start the agents and handoffd, or whatever of them is down",
 			Details: `With the setting land, or with --headless, every role runs as under work, with
@@ -125,6 +128,9 @@ the next start.`},
 			Summary: "Cancel a task or a handoff, or dismiss a failure",
 			Details: "An agent that `work` runs for it is ended; one in a pane is not interrupted.\n" +
 				"With the setting land, the task's folder is deleted, and its commits are kept."},
+		{Name: "shell", Run: launcher.Shell, Args: "[TASK] [-- COMMAND...]",
+			Summary: "Open a shell in the sandbox, to see why something fails there",
+			Details: "In a throwaway clone, at the branch's tip or the task's commit. It runs no setup."},
 		{Name: "doctor", Run: operator.Doctor, Args: "[--fix] [--json]",
 			Summary: "Check the tools, configuration, links and queues",
 			Details: "Exits 1 while a fault remains.\n\n" +
@@ -180,6 +186,8 @@ By default the commit is HEAD, and the priority is the current work's, or 50.`},
 			Summary: "Keep handoffd running, for `swarmbox up`"},
 		{Name: launcher.SuperviseWorkerName, Run: launcher.SuperviseWorker, Args: "WORKER ROOT",
 			Summary: "Keep a headless worker running, for `swarmbox up`"},
+		{Name: sandbox.EnterName, Run: sandbox.Enter, Args: "DESCRIPTOR PORTS PROGRAM ARGUMENT...",
+			Summary: "Start a command inside the sandbox"},
 		{Name: "complete-word", Run: completeWord, Args: "-- WORD...",
 			Summary: "Complete a command line, for `swarmbox completion`"},
 	}}}

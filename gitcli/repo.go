@@ -20,8 +20,6 @@ import (
 // A Repo is the repository that git finds from Dir.
 type Repo struct {
 	Dir string
-	// Sandbox, if set, is the command that each git is run by.
-	Sandbox []string
 
 	options []string // for git itself, before the command
 	// Index, if set, is used in place of the checkout's own.
@@ -51,8 +49,7 @@ func (r Repo) With(options ...string) Repo {
 
 // Command returns a git that has yet to be started.
 func (r Repo) Command(args ...string) *exec.Cmd {
-	args = slices.Concat(r.Sandbox, []string{"git"}, r.options, args)
-	cmd := exec.Command(args[0], args[1:]...)
+	cmd := exec.Command("git", slices.Concat(r.options, args)...)
 	cmd.Dir = r.Dir
 	// Some of its messages are read, and `git status` must refresh an index that we go on to use.
 	cmd.Env = append(Environ(), "LC_ALL=C", "GIT_OPTIONAL_LOCKS=1")

@@ -1,10 +1,6 @@
 package gitcli
 
-import (
-	"cmp"
-	"os"
-	"strings"
-)
+import "strings"
 
 // Setting returns a value from git's configuration, or "" if it is not set.
 func (r Repo) Setting(name string) (string, error) {
@@ -27,23 +23,8 @@ func (r Repo) Settings() (map[string]string, error) {
 	return settings, err
 }
 
-// FilterSettings returns the names of the settings that describe filters.
-func (r Repo) FilterSettings() []string {
-	names, _ := r.List("config", "-z", "--name-only", "--get-regexp", `^filter\.`) // fails if there is none
-	return names
-}
-
 // Enabled reports whether a setting of git's is true.
 func (r Repo) Enabled(setting string) bool {
 	value, _ := r.Run("", "config", "--bool", setting) // fails if it is not set
 	return value == "true"
-}
-
-// UserIgnores returns the text of core.excludesFile, or "". As in git, a file that
-// cannot be read ignores nothing.
-func (r Repo) UserIgnores() string {
-	usual := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), "~/.config") + "/git/ignore"
-	file, _ := r.Run("", "config", "--type=path", "--default", usual, "core.excludesFile")
-	text, _ := os.ReadFile(file)
-	return string(text)
 }

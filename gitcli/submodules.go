@@ -77,6 +77,6 @@ func (r Repo) updateSubmodule(section, path, source string) error {
 		return err
 	}
 	// The options of this repository's calls may name its remote, which is not the submodule's.
-	inner := Repo{Dir: filepath.Join(r.Dir, path), Sandbox: r.Sandbox}
+	inner := Repo{Dir: filepath.Join(r.Dir, path)}
 	return inner.CloneSubmodules(clone)
 }

@@ -227,6 +227,9 @@ func (p pack) files(agent string, land *landing) map[string]string {
 		settings = strings.NewReplacer("CHAIN", strings.Join(p.chain, " "), "LANDING", land.lines())
 		files[project.SettingsFile] = settings.Replace(embedded("land.conf"))
 	}
+	if p.name == DemoPack && land != nil {
+		files[project.SettingsFile] += "\n# The scripted agents need no sandbox.\nconfine off\n"
+	}
 	names := []string{demoAgent}
 	if p.name != DemoPack {
 		names = []string{setup.ConstitutionFile}

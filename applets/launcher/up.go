@@ -49,10 +49,6 @@ func Up(env *cli.Env) error {
 	if err := l.checkMachine(*headless); err != nil {
 		return err
 	}
-	confinement, err := l.Confinement()
-	if err != nil {
-		return err
-	}
 	lock, err := l.lock()
 	if err != nil {
 		return err
@@ -63,6 +59,10 @@ func Up(env *cli.Env) error {
 		return err
 	}
 	if err := l.prepare(); err != nil {
+		return err
+	}
+	confinement, err := l.Confinement(*headless)
+	if err != nil {
 		return err
 	}
 	if restart != nil {
@@ -115,7 +115,6 @@ func (l *launch) checkMachine(headless bool) error {
 			return err
 		}
 	}
-	setup.WarnOfPath(l.env, l.Root)
 	if headless {
 		return nil
 	}

@@ -19,6 +19,7 @@ import (
 	"swarmbox/applets/internal/agent"
 	"swarmbox/applets/internal/clients"
 	"swarmbox/applets/internal/process"
+	"swarmbox/applets/internal/sandbox"
 	"swarmbox/applets/internal/setup"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
@@ -31,6 +32,7 @@ const exitOutage = 75
 // A command is what is run for one piece of work.
 type command struct {
 	*exec.Cmd
+	policy *sandbox.Policy // if it runs in the sandbox
 	prompt string          // what it reads before the work
 	reader *clients.Reader // of its output, if it is a known client
 }
@@ -73,9 +75,11 @@ func (w *worker) useAgent(c *command) error {
 	if !ok {
 		return fmt.Errorf("%s names no agent for %s", setup.RolesFile, w.Role.Name)
 	}
-	if c.Args, c.Env, err = plan.HeadlessCommand(role, w.Folder()); err != nil {
+	own, err := plan.HeadlessCommand(role, w.Folder())
+	if err != nil {
 		return err
 	}
+	c.Args, c.Env, c.policy = own.Args, own.Variables, own.Policy
 	if client, _ := clients.Lookup(role.Agent); client.RunsHeadless() {
 		c.reader = client.NewReader(w.Env.Now)
 	}
@@ -139,7 +143,7 @@ func (w *worker) runCommand(ctx context.Context, job agent.Job, log *worklog.Log
 	ctx, cancel := process.Limit(ctx, w.Settings.Timeout)
 	defer cancel()
 	go w.watch(ctx, job, w.InProcess(job), cancel)
-	status, err := process.RunMarked(ctx, c.Cmd, w.mark())
+	status, refusals, err := setup.Run(ctx, c.policy, c.Cmd, w.mark())
 	var report clients.Report
 	if c.reader != nil {
 		report = c.reader.Report(process.ExitCode(status))
@@ -153,6 +157,9 @@ func (w *worker) runCommand(ctx context.Context, job agent.Job, log *worklog.Log
 			w.Settings.Timeout)}, nil
 	case errors.Is(err, context.Canceled):
 		err = nil // if our own context has ended, the caller sees that
+	}
+	if refusals != "" && r.LastWords != refusals {
+		r.LastWords = refusals + " | " + r.LastWords
 	}
 	r.Usage = worklog.Usage{InputTokens: report.InputTokens, OutputTokens: report.OutputTokens, CostUSD: report.CostUSD}
 	return r, err

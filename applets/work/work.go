@@ -122,20 +122,15 @@ func newWorker(env *cli.Env, proj *project.Project, role config.Role, given []st
 
 // introduce tells a person what `up` would have: how the agent is held.
 func (w *worker) introduce() error {
-	if w.quiet {
+	if w.quiet || w.given != nil {
 		return nil
 	}
-	root, role := w.Project.Root, w.Role
-	setup.WarnOfPath(w.Env, root, role.Path)
-	if w.given != nil {
-		return nil
-	}
-	plan, err := setup.ReadRoles(root)
+	plan, err := setup.ReadRoles(w.Project.Root)
 	if err != nil {
 		return err
 	}
-	plan.Local = []string{protocol.RoleOf(role.Name)}
-	lines, err := plan.Confinement()
+	plan.Local = []string{protocol.RoleOf(w.Role.Name)}
+	lines, err := plan.Confinement(true)
 	for _, line := range lines {
 		w.Env.Notef("%s", line)
 	}

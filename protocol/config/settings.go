@@ -31,14 +31,21 @@ type Settings struct {
 	Setup   string        // the shell command that readies a new worktree or clone
 	Keep    []string      // ignored folders that stay between checks, and seed each task
 
-	Unconfined  bool // `confine off`: known clients run any command, in no sandbox
-	OpenNetwork bool // `confine writes`: their sandbox lets the network through
+	Unconfined  bool // `confine off`: no sandbox, and known clients run any command
+	OpenNetwork bool // `confine writes`: the sandbox has the machine's whole network
+	Allow       Allow
 
 	rounds int // one more than the setting, so that zero is the default
 
 	workers map[string]int               // by role
 	wake    map[string]protocol.WakeMode // by role; "" is for the rest
 }
+
+// Allow is what the `allow` lines open in the sandbox. A path may start with ~.
+type Allow struct{ Read, Write, Env, Hosts []string }
+
+// Sandboxed reports whether agents, `setup` and the check run in the sandbox.
+func (s Settings) Sandboxed() bool { return s.Land != "" && !s.Unconfined }
 
 // Wake returns how a role is woken.
 func (s Settings) Wake(role string) protocol.WakeMode {
@@ -106,7 +113,7 @@ func settingKey(words []string) string {
 	switch name := words[0]; {
 	case (name == "wake" || name == "workers") && len(words) == 3:
 		return name + " " + words[1]
-	case name == "approve", name == "protect", name == "keep":
+	case name == "approve", name == "protect", name == "allow", name == "keep":
 		return strings.Join(words, " ")
 	}
 	return words[0]
@@ -122,6 +129,9 @@ func (s Settings) checkTogether(lines map[string]int, faults *protocol.Faults) {
 	}
 	if s.Land == "" && (s.Check != "" || s.Protect != nil || s.Keep != nil) {
 		faults.Add(lines["check"], "`check`, `protect` and `keep` apply only with a `land BRANCH` line")
+	}
+	if s.Land == "" && len(slices.Concat(s.Allow.Read, s.Allow.Write, s.Allow.Env, s.Allow.Hosts)) > 0 {
+		faults.Add(0, "`allow` opens a part of the sandbox, which there is only with a `land BRANCH` line")
 	}
 	for _, role := range slices.Sorted(maps.Keys(s.workers)) {
 		if s.Land == "" && s.workers[role] > 1 {
@@ -169,13 +179,15 @@ func (s *Settings) set(name string, values, roles []string) (err error) {
 		s.Setup, err = shellCommand(name, values[0])
 	case "timeout":
 		s.Timeout, err = period(name, values)
+	case "allow":
+		err = s.Allow.add(values)
 	case "confine":
 		var how string
 		how, err = choose(name, values, "all", "writes", "off")
 		s.Unconfined, s.OpenNetwork = how == "off", how == "writes"
 	default:
 		names := []string{"audit", "done", "batch", "stale", "wake", "remind", "chain", "return",
-			"approve", "rounds", "land", "check", "protect", "timeout", "setup", "confine", "workers", "keep"}
+			"approve", "rounds", "land", "check", "protect", "timeout", "setup", "confine", "allow", "workers", "keep"}
 		err = fmt.Errorf("unknown setting %s; %s", protocol.Quote(name), protocol.Suggest(name, names))
 	}
 	return err
@@ -200,6 +212,24 @@ func (s *Settings) addTo(name string, values []string) error {
 			s.Keep = append(s.Keep, dir)
 		}
 	}
+	return nil
+}
+
+func (a *Allow) add(values []string) error {
+	lists := map[string]*[]string{"read": &a.Read, "write": &a.Write, "env": &a.Env, "host": &a.Hosts}
+	if len(values) < 2 || lists[values[0]] == nil {
+		return errors.New("write `allow read PATH`, `allow write PATH`, `allow env NAME` or `allow host NAME`")
+	}
+	kind := values[0]
+	for _, value := range values[1:] {
+		switch name := strings.TrimPrefix(value, "*."); {
+		case (kind == "read" || kind == "write") && !filepath.IsAbs(value) && !strings.HasPrefix(value+"/", "~/"):
+			return fmt.Errorf("`allow %s` takes paths that start with / or ~/; got %s", kind, protocol.Quote(value))
+		case (kind == "env" || kind == "host") && (name == "" || strings.ContainsAny(name, "*?\\/=$ ")):
+			return fmt.Errorf("`allow %s` takes only names; got %s", kind, protocol.Quote(value))
+		}
+	}
+	*lists[kind] = append(*lists[kind], values[1:]...)
 	return nil
 }
 

@@ -158,7 +158,8 @@ func (m *Machine) Judge(output, place string, settings When) {
 	for i, row := range table() {
 		can := row.when == Always || settings != Never && (row.when == settings || row.when == Proxied)
 		want := map[bool]string{true: "yes", false: "no"}[can]
-		if !strings.Contains(output, fmt.Sprintf("%s-%d-%s.", place, i, want)) {
+		line := fmt.Sprintf("%s-%d-", place, i)
+		if n := strings.Count(output, line); n == 0 || strings.Count(output, line+want+".") != n {
 			m.t.Errorf("can %s %s? It should say %s", place, row.name, want)
 		}
 	}

@@ -5,7 +5,6 @@
 package clients
 
 import (
-	"fmt"
 	"slices"
 	"time"
 )
@@ -18,12 +17,9 @@ type Client struct {
 
 	// LastTurn, if set, asks the client that was started with that Launch.Dir and worktree.
 	LastTurn func(dir, worktree string) Turn
-	// SandboxNeeds are the programs that its sandbox needs on Linux, if it has one.
-	SandboxNeeds []string
 
-	overrides []string // the options with which a user replaces our sandbox
-	start     func(Launch) Command
-	read      func(*Reader, []byte) // takes in one line of a headless run
+	start func(Launch) Command
+	read  func(*Reader, []byte) // takes in one line of a headless run
 }
 
 // A Look is how to read a client's screen. Phrases match whatever white space
@@ -79,36 +75,12 @@ type Launch struct {
 	Headless     bool     // do the one piece of work that comes on stdin
 	Extra        []string // the user's arguments, which win over ours
 
-	// What runs with no dialog: anything in the Sandbox if there is one, anything at
-	// all if Unconfined, and else what starts with one of Commands.
-	Sandbox    *Sandbox
+	// What runs with no dialog: anything at all if Unconfined or Sandboxed, and else
+	// edits and what starts with one of Commands.
 	Unconfined bool
+	Sandboxed  bool // the whole client runs in our sandbox, so its own is turned off
 	Commands   []string
-}
-
-// A Sandbox is what the commands of an agent may reach. All can be read.
-type Sandbox struct {
-	Root     string // the project, which is read-only around Write even in a temporary folder
-	Write    []string
-	ReadOnly []string // also where a path lies in Write, or the client would allow it
-	Network  bool
-	// Ignored is the user's own list of files for git to ignore.
-	Ignored string
-	// GitSettings is how many settings the environment already gives git.
-	GitSettings int
-	// Filters are the names of git's settings that describe filters.
-	Filters []string
-}
-
-// gitVariables give some more of git's settings one value.
-func (s *Sandbox) gitVariables(value string, names ...string) []string {
-	variables := []string{fmt.Sprint("GIT_CONFIG_COUNT=", s.GitSettings+len(names))}
-	for i, name := range names {
-		variables = append(variables,
-			fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", s.GitSettings+i, name),
-			fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", s.GitSettings+i, value))
-	}
-	return variables
+	GitDirs    []string // what a commit writes outside the worktree
 }
 
 // A Command is how to start a client.
@@ -142,12 +114,6 @@ func (c Client) Command(l Launch) Command {
 	command := c.start(l)
 	command.Args = slices.Insert(command.Args, 0, c.Name)
 	return command
-}
-
-// Sandboxes reports whether the client can be given a Sandbox: it has one, and the
-// user's arguments do not replace it.
-func (c Client) Sandboxes(extra []string) bool {
-	return c.SandboxNeeds != nil && !given(extra, c.overrides...)
 }
 
 // RunsHeadless reports whether Launch.Headless and NewReader apply to the client.

@@ -58,6 +58,9 @@ func startCopilot(l Launch) Command {
 	if l.Unconfined {
 		commands = []string{"--allow-all"}
 	}
+	if l.Sandboxed {
+		commands = []string{"--allow-all", "--disable-builtin-mcps"} // those act on GitHub, as the person
+	}
 	return Command{
 		// Its own check of paths confines "write" to the worktree.
 		Args:  slices.Concat([]string{"--allow-tool=write"}, commands, form, l.Extra),
@@ -78,22 +81,29 @@ func startGemini(l Launch) Command {
 	if !l.Unconfined {
 		policy += "commandPrefix = " + tomlList(l.Commands) + "\n"
 	}
+	mode := "auto_edit"
+	if l.Sandboxed {
+		mode = "yolo"
+	}
 	return Command{
 		Args: slices.Concat(
 			// --allowed-tools would deny every other command.
 			// --policy displaces the user's own folder unless that is named as well.
 			[]string{"--policy=" + l.Dir + "/policy.toml", "--policy=~/.gemini/policies"},
-			l.unlessGiven([]string{"--approval-mode", "auto_edit"}, "--yolo", "-y"),
+			l.unlessGiven([]string{"--approval-mode", mode}, "--yolo", "-y"),
 			form, l.Extra),
 		Files: map[string]string{"policy.toml": policy},
 	}
 }
 
-// startOpencode grants nothing: opencode asks only where its user told it to.
+// startOpencode grants nothing outside the sandbox: opencode asks only where its user told it to.
 func startOpencode(l Launch) Command {
 	form := l.unlessGiven([]string{"--prompt", l.Prompt})
 	if l.Headless {
 		form = []string{"run", "--format=json"}
+	}
+	if l.Sandboxed {
+		form = append(form, l.unlessGiven([]string{"--auto"})...)
 	}
 	return Command{
 		Args:  slices.Concat(form, l.Extra),

@@ -77,18 +77,15 @@ func TestEveryClientGetsTheInstructions(t *testing.T) {
 	}
 }
 
-func TestASandboxNamesItsPaths(t *testing.T) {
-	l := launch()
-	l.Sandbox = &Sandbox{Root: "/p", Write: []string{`/"é\`}, ReadOnly: []string{"/p/w/.git"}, GitSettings: 2}
-	for name, wanted := range map[string][]string{
-		"codex":  {`{"/p"="read","/\u0022é\u005C"="write","/p/w/.git"="read"}`, "domains={}"},
-		"claude": {`{"allowWrite":["/\"é\\"],"denyWrite":["/p/w/.git"]}`, "Edit(./.git)", "GIT_CONFIG_KEY_2="},
-	} {
-		c, _ := Lookup(name)
-		for _, want := range wanted {
-			if got := fmt.Sprint(c.Command(l)); !strings.Contains(got, want) {
-				t.Errorf("no %s in %s", want, got)
-			}
+func TestDialogsAreSkippedInTheSandbox(t *testing.T) {
+	for name, skip := range map[string]string{"claude": "bypassPermissions", "copilot": "--allow-all",
+		"codex": "--dangerously-bypass-approvals-and-sandbox", "gemini": "yolo", "opencode": "--auto"} {
+		l := launch()
+		if slices.Contains(command(t, name, l), skip) {
+			t.Errorf("%s gets %s outside the sandbox", name, skip)
+		}
+		if l.Sandboxed = true; !slices.Contains(command(t, name, l), skip) {
+			t.Errorf("%s does not get %s in the sandbox", name, skip)
 		}
 	}
 }

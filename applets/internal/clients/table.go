@@ -8,8 +8,6 @@ func All() []Client {
 	return []Client{{
 		Name:  "claude",
 		start: startClaude, read: readClaude, LastTurn: lastClaudeTurn,
-		SandboxNeeds: []string{"bwrap", "socat"},
-		overrides:    []string{"--settings", "--dangerously-skip-permissions"},
 		Account: Account{
 			SignIn: []string{"auth", "login"}, Store: "CLAUDE_SECURESTORAGE_CONFIG_DIR", stored: ".credentials.json",
 			keys: claudeKeys, variables: claudeVariables, furnish: furnishClaude,
@@ -31,8 +29,6 @@ func All() []Client {
 	}, {
 		Name:  "codex",
 		start: startCodex, read: readCodex, LastTurn: lastCodexTurn,
-		SandboxNeeds: []string{"bwrap"},
-		overrides:    codexOverrides(),
 		Account: Account{
 			SignIn: []string{"login", "--device-auth"}, Store: "CODEX_HOME", stored: "auth.json",
 			keys: "CODEX_API_KEY CODEX_ACCESS_TOKEN", furnish: furnishCodex,

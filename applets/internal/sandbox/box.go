@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -24,84 +25,100 @@ const proxyPort = "61080"
 // ErrNotStarted says that the command never ran, so its exit status is the sandbox's own.
 var ErrNotStarted = errors.New("the sandbox did not start")
 
-// A Box is the outside of one command's sandbox.
-type Box struct {
-	proxy   *proxy
-	temp    string   // on macOS, the folder that stands for /tmp
-	inner   *os.File // the end of a socket pair that Enter gets
-	entered chan bool
+// A box is the outside of one command's sandbox.
+type box struct {
+	Policy
+	proxy *proxy
 }
 
-// Confine changes a command so that it runs under the policy, with the policy's variables and
-// then its own. A command that gets the person's terminal must say so. Close the Box once it has ended.
-func (p Policy) Confine(cmd *exec.Cmd, terminal bool) (box *Box, err error) {
+// Run changes a command so that it is held to the policy, with the policy's variables and then its
+// own, and has run start it and wait for it. refusals names the hosts that it was refused, or is "".
+// That sentence also ends its stderr.
+func (p *Policy) Run(cmd *exec.Cmd, run func() error) (refusals string, err error) {
 	self, err := cli.Self()
-	if err != nil {
-		return nil, err
+	if err := errors.Join(err, cmd.Err, os.MkdirAll(p.Home, 0o700)); err != nil {
+		return "", err
 	}
-	p.Rules = slices.Clone(p.Rules)
-	p.Set(Read, self, cmd.Path)
-	if err := p.furnish(); err != nil {
-		return nil, err
+	b := box{*p, newProxy(p.Hosts)}
+	defer b.proxy.stop()
+	defer b.clear()
+	if err := b.furnish(); err != nil {
+		return "", err
 	}
-	p.Set(Write, p.Home)
-	box = &Box{proxy: newProxy(p.Hosts), entered: make(chan bool, 1)}
-	render := box.onLinux
+	b.Rules = slices.Clone(b.Rules)
+	b.Set(Read, self, cmd.Path)
+	b.Set(Write, b.Home)
+	render := b.onLinux
 	if runtime.GOOS == "darwin" {
-		render = box.onMac
+		render = b.onMac
 	}
-	wrapper, ports, err := render(&p, terminal)
-	if err == nil {
-		err = box.awaitListeners(ports)
-	}
+	wrapper, ports, err := render()
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	cmd.ExtraFiles = append(cmd.ExtraFiles, box.inner)
-	enter := []string{self, EnterName, strconv.Itoa(2 + len(cmd.ExtraFiles)), strings.Join(ports, ","), cmd.Path}
+	outer, inner, err := socketPair()
+	if err != nil {
+		return "", err
+	}
+	entered := make(chan bool)
+	go func() { entered <- b.serveListeners(outer, ports) }()
+
+	cmd.ExtraFiles = append(cmd.ExtraFiles, inner)
+	enter := []string{self, EnterName, strconv.Itoa(2 + len(cmd.ExtraFiles)), strings.Join(ports, " "), cmd.Path}
 	cmd.Path, cmd.Args = wrapper[0], slices.Concat(wrapper, enter, cmd.Args)
-	cmd.Env = slices.Concat(p.Variables, cmd.Env)
-	return box, nil
+	cmd.Env = slices.Concat(b.Variables, cmd.Env)
+	err = run()
+	inner.Close()
+	if !<-entered {
+		err = errors.Join(err, ErrNotStarted)
+	}
+	if refusals = b.proxy.refusals(); refusals != "" {
+		fmt.Fprintln(cmd.Stderr, refusals)
+	}
+	return refusals, err
 }
 
 // onLinux returns the command that makes the sandbox, and the ports on which to listen in it.
-func (b *Box) onLinux(p *Policy, terminal bool) (wrapper, ports []string, err error) {
+func (b *box) onLinux() (wrapper, ports []string, err error) {
 	bwrap, err := exec.LookPath("bwrap")
 	if err != nil {
-		return nil, nil, fmt.Errorf("%w: bwrap is not on PATH. Install the package bubblewrap", ErrNotStarted)
+		return nil, nil, fmt.Errorf("%w: install the package bubblewrap, or write `confine off`", ErrNotStarted)
 	}
-	if !p.Direct {
-		ports = append([]string{proxyPort}, loopbackPorts(p.Hosts)...)
+	if !b.Direct {
+		ports = append([]string{proxyPort}, loopbackPorts(b.Hosts)...)
 	}
-	p.pointAt("/tmp", proxyPort)
+	b.pointAt("/tmp", proxyPort)
 	// If bubblewrap obeyed TERM, the command would be killed with no time to finish a write.
-	wrapper = append([]string{"/bin/sh", "-c", `trap "" TERM; exec "$@"`, "sh", bwrap}, p.bubblewrap()...)
-	if terminal && canTypeIntoTerminal() {
+	wrapper = append([]string{"/bin/sh", "-c", `trap "" TERM; exec "$@"`, "sh", bwrap}, b.bubblewrap()...)
+	if b.Terminal && canTypeIntoTerminal() {
 		wrapper = append(wrapper, "--new-session")
 	}
 	return append(wrapper, "--"), ports, nil
 }
 
 // onMac is onLinux for a system where the sandbox shares the machine's loopback and /tmp.
-func (b *Box) onMac(p *Policy, _ bool) (wrapper, ports []string, err error) {
-	if b.temp, err = os.MkdirTemp("/tmp", "swarmbox-"); err != nil {
+func (b *box) onMac() (wrapper, ports []string, err error) {
+	temp, err := os.MkdirTemp("/tmp", "swarmbox-")
+	if err != nil {
 		return nil, nil, err
 	}
+	context.AfterFunc(b.proxy.ctx, func() { os.RemoveAll(temp) })
 	listener, err := net.Listen("tcp4", "127.0.0.1:0")
 	if err != nil {
 		return nil, nil, err
 	}
-	b.proxy.serve(listener, b.proxy.answer)
-	p.Set(Write, b.temp)
-	p.pointAt(b.temp, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
-	return []string{"/usr/bin/sandbox-exec", "-p", p.seatbelt()}, nil, nil
+	b.proxy.serve(listener, proxyPort)
+	b.Set(Write, temp)
+	b.pointAt(temp, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
+	return []string{"/usr/bin/sandbox-exec", "-p", b.seatbelt()}, nil, nil
 }
 
 // pointAt adds the variables that lead programs to their home, temporary folder and proxy.
 func (p *Policy) pointAt(temp, port string) {
-	own := []string{"HOME=" + p.Home, "XDG_CONFIG_HOME=" + p.Home + "/.config", "TMPDIR=" + temp}
+	own := []string{"HOME=" + p.Home, "XDG_CONFIG_HOME=" + p.Home + "/.config", "TMPDIR=" + temp,
+		"PATH=" + strings.Join(p.Path, ":")}
 	// The JVM reads none of these variables, and Maven needs telling to ask the JVM.
-	java := fmt.Sprintf("JAVA_TOOL_OPTIONS=-Duser.home=%q -Djava.io.tmpdir=%s -Djava.net.preferIPv4Stack=true", p.Home, temp)
+	java := `JAVA_TOOL_OPTIONS=-Djava.net.preferIPv4Stack=true -Duser.home="` + p.Home + `" -Djava.io.tmpdir=` + temp
 	if p.Direct {
 		own = append(own, Matching(os.Environ(), "HTTP*_PROXY", "http*_proxy", "NO_PROXY", "no_proxy")...)
 	} else {
@@ -115,36 +132,25 @@ func (p *Policy) pointAt(temp, port string) {
 	p.Variables = slices.Concat([]string{java, "NODE_USE_ENV_PROXY=1"}, p.Variables, own)
 }
 
-// awaitListeners serves the sockets that Enter will send. They belong to the sandbox's loopback,
-// yet are served from out here, so no relay has to stay inside.
-func (b *Box) awaitListeners(ports []string) error {
+func socketPair() (outer int, inner *os.File, err error) {
 	syscall.ForkLock.RLock() // another worker's command must not inherit the pair
+	defer syscall.ForkLock.RUnlock()
 	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(pair[0])
-		syscall.CloseOnExec(pair[1])
-	}
-	syscall.ForkLock.RUnlock()
 	if err != nil {
-		return err
+		return 0, nil, err
 	}
-	outer := os.NewFile(uintptr(pair[0]), "")
-	defer outer.Close()
-	b.inner = os.NewFile(uintptr(pair[1]), "")
-	conn, err := net.FileConn(outer)
-	if err != nil {
-		return errors.Join(err, b.inner.Close())
-	}
-	go func() {
-		defer conn.Close()
-		b.entered <- b.receive(conn.(*net.UnixConn), ports)
-	}()
-	return nil
+	syscall.CloseOnExec(pair[0])
+	syscall.CloseOnExec(pair[1])
+	return pair[0], os.NewFile(uintptr(pair[1]), ""), nil
 }
 
-func (b *Box) receive(conn *net.UnixConn, ports []string) (entered bool) {
+// serveListeners waits for the sockets that Enter sends, and reports whether it came that far. They
+// belong to the sandbox's loopback, yet are served from out here, so no relay has to stay inside.
+func (b *box) serveListeners(socket int, ports []string) (entered bool) {
+	defer syscall.Close(socket)
 	control := make([]byte, syscall.CmsgSpace(4*len(ports)))
-	n, length, _, _, _ := conn.ReadMsgUnix(make([]byte, 1), control) // nothing comes if the sandbox fails
+	flags := map[string]int{"linux": 0x40000000}[runtime.GOOS] // MSG_CMSG_CLOEXEC, which macOS lacks
+	n, length, _, _, _ := syscall.Recvmsg(socket, make([]byte, 1), control, flags)
 	messages, _ := syscall.ParseSocketControlMessage(control[:length])
 	for _, message := range messages {
 		descriptors, _ := syscall.ParseUnixRights(&message)
@@ -152,14 +158,10 @@ func (b *Box) receive(conn *net.UnixConn, ports []string) (entered bool) {
 			file := os.NewFile(uintptr(descriptor), "")
 			listener, err := net.FileListener(file)
 			file.Close()
-			switch {
-			case err != nil:
+			if err != nil {
 				return false
-			case ports[i] == proxyPort:
-				b.proxy.serve(listener, b.proxy.answer)
-			default:
-				b.proxy.serve(listener, b.proxy.forwardTo(ports[i]))
 			}
+			b.proxy.serve(listener, ports[i])
 		}
 	}
 	return n == 1
@@ -177,7 +179,7 @@ func Enter(env *cli.Env) error {
 	}
 	var rights []byte
 	var descriptors []int
-	for port := range strings.FieldsFuncSeq(env.Args[1], func(r rune) bool { return r == ',' }) {
+	for port := range strings.FieldsSeq(env.Args[1]) {
 		listener, err := net.Listen("tcp4", "127.0.0.1:"+port)
 		if err != nil {
 			return err
@@ -199,12 +201,13 @@ func Enter(env *cli.Env) error {
 		env.Args[2], err)
 }
 
-// Close ends the proxy. It returns a sentence that names the hosts that were refused, or "".
-func (b *Box) Close() (refusals string, err error) {
-	b.inner.Close()
-	if !<-b.entered {
-		err = ErrNotStarted
+// Remedy is for a person whose sandbox does not work.
+func Remedy() string {
+	const off = "To run with no sandbox, write `confine off` in swarmforge/handoff.conf"
+	if runtime.GOOS == "darwin" {
+		return "It cannot start inside another sandbox, and has not yet been tried on macOS.\n" + off
 	}
-	_ = os.RemoveAll(b.temp) // what is left, the system clears
-	return b.proxy.close(), err
+	return "It needs bubblewrap and user namespaces. On Ubuntu 24.04 and later, this allows those until a reboot:\n" +
+		"  sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0\n" +
+		"Elsewhere, see `sysctl user.max_user_namespaces`, or your container's options.\n" + off
 }

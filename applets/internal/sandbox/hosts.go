@@ -27,8 +27,8 @@ func PublicHosts(names string) (hosts []Host) {
 	return hosts
 }
 
-// AllowedHost reads the NAME or NAME:PORT of an `allow host` line.
-func AllowedHost(text string) Host {
+// allowedHost reads the NAME or NAME:PORT of an `allow host` line.
+func allowedHost(text string) Host {
 	address := url.URL{Host: strings.ToLower(text)}
 	return Host{Name: address.Hostname(), Port: address.Port(), Named: !strings.HasPrefix(text, "*.")}
 }

@@ -3,7 +3,7 @@
 //
 // A policy lists what is open, so whatever it forgets is closed. Seatbelt has no mounts.
 // So on both systems every path is the same inside as outside, and the command is given
-// a new, empty home with links to the parts of the person's that are open.
+// a home of its own, with links to the parts of the person's that are open.
 package sandbox
 
 import (
@@ -14,18 +14,22 @@ import (
 	"slices"
 	"strings"
 
+	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
 )
 
 // A Policy is all that a command may reach. Paths are absolute, and need not exist.
 type Policy struct {
-	Home   string            // an empty folder, which becomes the command's home
-	Files  map[string]string // what that home starts with, by relative path
-	Links  map[string]string // links in that home, to their targets
-	Rules  []Rule
-	Hosts  []Host
-	Direct bool // the machine's whole network, with no proxy
+	Home  string            // the folder that becomes the command's home
+	Files map[string]string // what is put in that home, by relative path
+	Links map[string]string // links in that home, to their targets
+	Rules []Rule
 
+	Hosts    []Host
+	Direct   bool // the machine's whole network, with no proxy
+	Terminal bool // the command gets the person's terminal
+
+	Path      []string
 	Variables []string // as NAME=VALUE; the last of a name wins
 }
 
@@ -54,9 +58,25 @@ func (p *Policy) Set(access Access, paths ...string) {
 	}
 }
 
-// Pass hands on variables of this process. One that points into the person's checkout is
+// Allow opens what the `allow` lines name.
+func (p *Policy) Allow(checkout string, allow config.Allow) {
+	for access, paths := range [][]string{Read: allow.Read, Write: allow.Write} {
+		for _, path := range paths {
+			if rest, inHome := strings.CutPrefix(path, "~"); inHome {
+				path = os.Getenv("HOME") + rest
+			}
+			p.Set(Access(access), path)
+		}
+	}
+	p.pass(checkout, allow.Env...)
+	for _, host := range allow.Hosts {
+		p.Hosts = append(p.Hosts, allowedHost(host))
+	}
+}
+
+// pass hands on variables of this process. One that points into the person's checkout is
 // left out: with an active venv, the check would test the person's files and not the task's.
-func (p *Policy) Pass(checkout string, names ...string) {
+func (p *Policy) pass(checkout string, names ...string) {
 	for _, variable := range Matching(os.Environ(), names...) {
 		if !strings.Contains(variable+"/", checkout+"/") && !strings.Contains(variable, checkout+":") {
 			p.Variables = append(p.Variables, variable)
@@ -102,9 +122,19 @@ func accessTo(path string, realRules []Rule) Access {
 	return Closed
 }
 
-// furnish fills the new home. It goes through an os.Root, so that nothing is ever
-// written through one of the links, into the person's own home.
+// clear deletes from the home each folder that holds one of the Files: a client's
+// login, its memory, and whatever an earlier command has put in the way.
+func (p *Policy) clear() {
+	for name := range p.Files {
+		top, _, _ := strings.Cut(name, "/")
+		_ = os.RemoveAll(filepath.Join(p.Home, top)) // or else the file cannot be written, which says why
+	}
+}
+
+// furnish fills the home. It goes through an os.Root, so that nothing is ever
+// written through a link, into the person's own home.
 func (p *Policy) furnish() error {
+	p.clear()
 	home, err := os.OpenRoot(p.Home)
 	if err != nil {
 		return err
@@ -115,6 +145,7 @@ func (p *Policy) furnish() error {
 		err = errors.Join(err, home.WriteFile(name, []byte(text), 0o600))
 	}
 	for name, target := range p.Links {
+		_ = home.Remove(name) // it may lead to an earlier binary
 		link(home, name, target)
 	}
 	for _, rule := range p.Rules {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -61,32 +62,30 @@ func (m machine) must(err error) {
 	}
 }
 
-// command returns a script in the sandbox, after change has had its say.
-func (m machine) command(script string, change func(*Policy)) (*exec.Cmd, *Box) {
+// command returns a script, and the policy for it after any change.
+func (m machine) command(script string, change func(*Policy)) (*exec.Cmd, *Policy) {
 	var tools Tools
 	if strings.Contains(os.Getenv("PATH"), m.home+"/.local/share/mise/shims") {
 		tools = AskTools(m.home + "/project")
 	}
-	p, err := tools.Policy(m.home+"/project", m.home+"/state/caches")
+	p, err := tools.Policy(m.home+"/project", resolve(m.TempDir()), m.home+"/state/caches")
 	m.must(err)
-	p.Home = resolve(m.TempDir())
 	if change != nil {
-		change(&p)
+		change(p)
 	}
 	cmd := exec.Command("/bin/sh", "-c", strings.ReplaceAll(script, "~", m.home))
 	cmd.Dir = p.Home
-	box, err := p.Confine(cmd, false)
-	m.must(err)
-	return cmd, box
+	return cmd, p
 }
 
 func (m machine) run(script string, change func(*Policy)) string {
-	cmd, box := m.command(script, change)
-	out, _ := cmd.CombinedOutput() // the output decides
-	if _, err := box.Close(); err != nil {
-		m.Fatalf("%v: %s", err, out)
+	cmd, p := m.command(script, change)
+	var out strings.Builder
+	cmd.Stdout, cmd.Stderr = &out, &out
+	if _, err := p.Run(cmd, cmd.Run); errors.Is(err, ErrNotStarted) { // otherwise the output decides
+		m.Fatalf("%v: %s", err, &out)
 	}
-	return strings.TrimSpace(string(out))
+	return strings.TrimSpace(out.String())
 }
 
 // TestToolchains lays each out as its manager does. The tool must run, and the secret beside it be closed.
@@ -164,16 +163,21 @@ func TestACheckoutInsideWhatIsOpenStaysClosed(t *testing.T) {
 }
 
 func TestACommandHasTimeToEnd(t *testing.T) {
-	cmd, box := newMachine(t, "~/bin").command("trap 'exit 7' TERM; echo; while :; do sleep 0.05; done", nil)
+	cmd, p := newMachine(t, "~/bin").command("trap 'exit 7' TERM; echo; while :; do sleep 0.05; done", nil)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	out, err := cmd.StdoutPipe()
-	if err != nil || cmd.Start() != nil {
-		t.Fatal("it did not start")
+	if err != nil {
+		t.Fatal(err)
 	}
-	_, _ = out.Read(make([]byte, 1))
-	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM)
-	_ = cmd.Wait()
-	if _, err := box.Close(); err != nil || cmd.ProcessState.ExitCode() != 7 {
+	_, err = p.Run(cmd, func() error {
+		if err := cmd.Start(); err != nil {
+			return err
+		}
+		_, _ = out.Read(make([]byte, 1))
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM)
+		return cmd.Wait()
+	})
+	if cmd.ProcessState.ExitCode() != 7 {
 		t.Errorf("it ended with %v: %v", cmd.ProcessState, err)
 	}
 }
@@ -182,10 +186,9 @@ func TestASandboxThatFailsIsNotTheCommandsFault(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only bubblewrap is looked for on PATH")
 	}
-	cmd, box := newMachine(t, "~/bin", "bin/bwrap=exit 1").command("true", nil)
-	_ = cmd.Run()
-	if _, err := box.Close(); err != ErrNotStarted {
-		t.Errorf("Close gave %v", err)
+	cmd, p := newMachine(t, "~/bin", "bin/bwrap=exit 1").command("true", nil)
+	if _, err := p.Run(cmd, cmd.Run); !errors.Is(err, ErrNotStarted) {
+		t.Errorf("Run gave %v", err)
 	}
 }
 
@@ -218,7 +221,7 @@ func TestVariablesAndMirrors(t *testing.T) {
 	t.Setenv("GITHUB_TOKEN", "token")
 	tools := Tools{Go: []string{"GOPROXY=https://go.test,direct", "GOSUMDB=sum.test+key"},
 		Npm: []string{"@scope:registry=http://localhost:4873/"}}
-	p, err := tools.Policy("/checkout", t.TempDir())
+	p, err := tools.Policy("/checkout", "", t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}

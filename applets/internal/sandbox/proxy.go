@@ -41,9 +41,8 @@ func newProxy(hosts []Host) *proxy {
 	return &proxy{hosts: hosts, ctx: ctx, stop: stop}
 }
 
-// close ends every connection, and returns a sentence that names the refused hosts, or "".
-func (p *proxy) close() string {
-	p.stop()
+// refusals returns a sentence that names the refused hosts, or "".
+func (p *proxy) refusals() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.refused == nil {
@@ -53,8 +52,9 @@ func (p *proxy) close() string {
 		strings.Join(p.refused, ", "), strings.Join(p.refused, " "))
 }
 
-// serve handles a listener's connections in the background, until the proxy is closed.
-func (p *proxy) serve(listener net.Listener, handle func(net.Conn)) {
+// serve handles a listener's connections in the background, until the proxy is stopped.
+// Any port but the proxy's own is forwarded to the machine's loopback.
+func (p *proxy) serve(listener net.Listener, port string) {
 	context.AfterFunc(p.ctx, func() { listener.Close() })
 	turns := make(chan struct{}, maxConnections)
 	go func() {
@@ -66,21 +66,16 @@ func (p *proxy) serve(listener net.Listener, handle func(net.Conn)) {
 			}
 			go func() {
 				defer context.AfterFunc(p.ctx, func() { client.Close() })()
-				handle(client)
+				if port == proxyPort {
+					p.answer(client)
+				} else if server, err := net.Dial("tcp", "localhost:"+port); err == nil {
+					p.splice(client, client, server)
+				}
 				client.Close()
 				<-turns
 			}()
 		}
 	}()
-}
-
-// forwardTo returns the handler for a port of this machine's loopback.
-func (p *proxy) forwardTo(port string) func(net.Conn) {
-	return func(client net.Conn) {
-		if server, err := new(net.Dialer).DialContext(p.ctx, "tcp", "localhost:"+port); err == nil {
-			p.splice(client, client, server)
-		}
-	}
 }
 
 // answer serves one CONNECT, or one request in plain HTTP.

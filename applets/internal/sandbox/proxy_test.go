@@ -31,7 +31,7 @@ func TestWhichAddressesArePublic(t *testing.T) {
 
 func TestWhichHostsAreListed(t *testing.T) {
 	hosts := slices.Concat(PublicHosts("table.test"), HostsIn("https://u:p@Mirror.test/x,direct|http://plain.test:81"),
-		[]Host{AllowedHost("*.domain.test"), AllowedHost("Mine.test"), AllowedHost("db.test:5432")})
+		[]Host{allowedHost("*.domain.test"), allowedHost("Mine.test"), allowedHost("db.test:5432")})
 	for target, want := range map[string]string{
 		"table.test:443": "listed", "table.test:22": "", "a.table.test:443": "",
 		"mirror.test:443": "named", "mirror.test:80": "", "plain.test:81": "named", "direct:443": "",
@@ -69,7 +69,7 @@ func startProxy(t *testing.T, hosts ...Host) (*proxy, *url.URL) {
 		t.Fatal(err)
 	}
 	p := newProxy(hosts)
-	p.serve(listener, p.answer)
+	p.serve(listener, proxyPort)
 	t.Cleanup(p.stop)
 	return p, &url.URL{Scheme: "http", Host: listener.Addr().String()}
 }
@@ -93,15 +93,15 @@ func TestTheProxyLeadsOnlyToNamedHostsOfThisMachine(t *testing.T) {
 		server := start(echo)
 		defer server.Close()
 		p, address := startProxy(t, HostsIn(server.URL)...)
-		if got := get(server, address, server.URL+"/a?b"); got != "got /a?b" || p.close() != "" {
+		if got := get(server, address, server.URL+"/a?b"); got != "got /a?b" || p.refusals() != "" {
 			t.Errorf("a named host gave %q", got)
 		}
 		byName := strings.Replace(server.URL, "127.0.0.1", "localhost", 1)
 		for _, hosts := range [][]Host{nil, {{Name: "localhost"}}, {{Name: "localhost", Port: "1", Named: true}}} {
 			p, address := startProxy(t, hosts...)
 			got := get(server, address, byName)
-			if !strings.Contains(got, "sandbox") || !strings.HasSuffix(p.close(), ": allow host localhost") {
-				t.Errorf("under %v it gave %q, and remembers %q", hosts, got, p.close())
+			if !strings.Contains(got, "sandbox") || !strings.HasSuffix(p.refusals(), ": allow host localhost") {
+				t.Errorf("under %v it gave %q, and remembers %q", hosts, got, p.refusals())
 			}
 		}
 	}
@@ -121,7 +121,7 @@ func TestTheProxyGoesThroughThePersons(t *testing.T) {
 	defer server.Close()
 	t.Setenv("http_proxy", strings.Replace(server.URL, "//", "//me:secret@", 1))
 	t.Setenv("no_proxy", "other.test")
-	_, address := startProxy(t, AllowedHost("mirror.test"))
+	_, address := startProxy(t, allowedHost("mirror.test"))
 	if got := get(server, address, "http://mirror.test/"); got != "tunnelled" {
 		t.Fatalf("it gave %q", got)
 	}
@@ -151,7 +151,7 @@ func TestTheProxySurvivesBadRequests(t *testing.T) {
 	for i := range 3 * maxRefusals {
 		send(fmt.Sprintf("CONNECT h%d.test:443 HTTP/1.1\r\n\r\n", i))
 	}
-	_, named, _ := strings.Cut(p.close(), "allow host ")
+	_, named, _ := strings.Cut(p.refusals(), "allow host ")
 	if !strings.HasPrefix(named, "h0.test h1.test") || len(strings.Fields(named)) != maxRefusals {
 		t.Errorf("it remembers %q", named)
 	}

@@ -22,8 +22,8 @@ const managers = `RUSTUP_HOME=.rustup PYENV_ROOT=.pyenv RBENV_ROOT=.rbenv VOLTA_
 	ASDF_DATA_DIR=.asdf ASDF_DIR=.asdf SDKMAN_CANDIDATES_DIR=.sdkman/candidates
 	UV_PYTHON_INSTALL_DIR=.local/share/uv/python`
 
-// openToolchains opens the system and the programs on PATH, and sets that variable.
-func (p *Policy) openToolchains(path []string, checkout string) {
+// openToolchains opens the system and the programs on PATH.
+func (p *Policy) openToolchains(checkout string) {
 	home := os.Getenv("HOME")
 	p.Set(Read, strings.Fields(system)...)
 	p.Set(Read, home+"/.tool-versions", home+"/.local/lib", os.Getenv("JAVA_HOME"))
@@ -31,10 +31,10 @@ func (p *Policy) openToolchains(path []string, checkout string) {
 		variable, usual, _ := strings.Cut(manager, "=")
 		if dir := cmp.Or(os.Getenv(variable), filepath.Join(home, usual)); project.Exists(dir) {
 			p.Set(Read, dir)
-			p.Pass(checkout, variable)
+			p.pass(checkout, variable)
 		}
 	}
-	for _, dir := range path {
+	for _, dir := range p.Path {
 		p.openInstallation(dir)
 		if slices.Contains([]string{"/usr/bin", "/usr/sbin", "/bin", "/sbin"}, dir) {
 			continue // thousands of links, which stay within the system
@@ -46,7 +46,6 @@ func (p *Policy) openToolchains(path []string, checkout string) {
 			}
 		}
 	}
-	p.Variables = append(p.Variables, "PATH="+strings.Join(path, ":"))
 }
 
 // openProgram opens what a link on PATH leads to, as those that npm, pipx and uv make.
@@ -84,16 +83,16 @@ func holdsPrivate(dir string) bool {
 	return project.Inside(resolve(os.Getenv("HOME")), dir) || project.Inside(resolve(os.TempDir()), dir)
 }
 
-// Path returns the real paths of the folders on PATH that a sandbox gets. It drops those that would
+// path returns the real paths of the folders on PATH that a sandbox gets. It drops those that would
 // run the person's own work in place of the task's: relative ones, those in the checkout, and a venv's.
-func (t Tools) Path(checkout string) (path []string) {
+func (t Tools) path(checkout string) (path []string) {
 	for _, entry := range filepath.SplitList(os.Getenv("PATH")) {
 		dir, err := filepath.EvalSymlinks(entry)
 		switch {
 		case err != nil, !filepath.IsAbs(entry), holdsPrivate(dir), slices.Contains(path, dir):
 		case project.Inside(entry, checkout), project.Inside(dir, checkout), project.Exists(dir + "/../pyvenv.cfg"):
 		case isMiseShims(entry):
-			path = append(path, t.Mise...)
+			path = append(path, slices.DeleteFunc(slices.Clone(t.Mise), func(dir string) bool { return dir == "" })...)
 		default:
 			path = append(path, dir)
 		}
@@ -105,4 +104,28 @@ func (t Tools) Path(checkout string) (path []string) {
 // may hold secrets, and without them they run the system's program in silence.
 func isMiseShims(dir string) bool {
 	return strings.HasSuffix(filepath.Clean(dir), "/mise/shims") || dir == os.Getenv("MISE_DATA_DIR")+"/shims"
+}
+
+// runtimes are the commands that print a toolchain's version, each with the programs that use it.
+var runtimes = [][2]string{
+	{"node --version", "make node npm npx pnpm yarn"}, {"rustc --version", "make cargo"}, {"go version", "make go"},
+	{"python3 --version", "make python python3 pip pytest poetry"}, {"ruby --version", "make ruby bundle rake"},
+	{"java --version", "make java mvn mvnw gradle gradlew"},
+}
+
+// VersionCommands returns the commands that show which toolchains a script gets. The script's
+// own programs cannot be asked outside the sandbox, since a task may have written them.
+func VersionCommands(script string) (commands []string) {
+	words := strings.FieldsFunc(script, func(r rune) bool { return strings.ContainsRune(" \t;&|()/'\"", r) })
+	for _, runtime := range runtimes {
+		if slices.ContainsFunc(strings.Fields(runtime[1]), func(user string) bool { return slices.Contains(words, user) }) {
+			commands = append(commands, runtime[0])
+		}
+	}
+	return commands
+}
+
+// AskOutside returns what one of those prints in the person's checkout, with the sandbox's PATH.
+func (p *Policy) AskOutside(checkout, command string) string {
+	return ask(checkout, command, "PATH="+strings.Join(p.Path, ":"))
 }

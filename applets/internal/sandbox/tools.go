@@ -54,7 +54,8 @@ func AskTools(checkout string) (t Tools) {
 	var all sync.WaitGroup
 	all.Go(func() {
 		var settings map[string]string
-		_ = json.Unmarshal(ask(checkout, "go env -json GOPROXY GOSUMDB GOPRIVATE GONOPROXY GONOSUMDB GOFLAGS"), &settings)
+		answer := ask(checkout, "go env -json GOPROXY GOSUMDB GOPRIVATE GONOPROXY GONOSUMDB GOFLAGS")
+		_ = json.Unmarshal([]byte(answer), &settings)
 		for name, value := range settings {
 			t.Go = append(t.Go, name+"="+withoutLogins(value))
 		}
@@ -66,10 +67,10 @@ func AskTools(checkout string) (t Tools) {
 		}
 	})
 	if slices.ContainsFunc(filepath.SplitList(os.Getenv("PATH")), isMiseShims) {
-		t.Mise = strings.FieldsFunc(string(ask(checkout, "mise bin-paths")), func(r rune) bool { return r == '\n' })
+		t.Mise = strings.Split(ask(checkout, "mise bin-paths"), "\n")
 	}
 	for _, name := range []string{"user.name", "user.email", "init.defaultBranch"} {
-		if value := strings.TrimSpace(string(ask(checkout, "git config "+name))); value != "" {
+		if value := ask(checkout, "git config "+name); value != "" {
 			section, key, _ := strings.Cut(name, ".")
 			t.Git += fmt.Sprintf("[%s]\n%s = %q\n", section, key, value)
 		}
@@ -78,23 +79,23 @@ func AskTools(checkout string) (t Tools) {
 	return t
 }
 
-func ask(checkout, command string) []byte {
+func ask(checkout, command string, variables ...string) string {
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
-	args := strings.Fields(command)
-	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", "exec "+command)
 	cmd.Dir, cmd.WaitDelay = checkout, time.Second
 	// This runs in no sandbox, so it must fetch and run nothing that a landed task has named.
 	cmd.Env = append(os.Environ(), "GOTOOLCHAIN=local", "COREPACK_ENABLE_NETWORK=0", "npm_config_update_notifier=false",
 		"npm_config_ignore_pnpmfile=true", "npm_config_manage_package_manager_versions=false",
 		"pnpm_config_ignore_pnpmfile=true", "pnpm_config_manage_package_manager_versions=false")
+	cmd.Env = append(cmd.Env, variables...)
 	out, _ := cmd.Output()
-	return out
+	return strings.TrimSpace(string(out))
 }
 
 func askRegistries(checkout, program string) (lines []string) {
 	var settings map[string]any
-	_ = json.Unmarshal(ask(checkout, program+" config list --json"), &settings)
+	_ = json.Unmarshal([]byte(ask(checkout, program+" config list --json")), &settings)
 	for name, value := range settings {
 		if text, ok := value.(string); ok && (name == "registry" || strings.HasSuffix(name, ":registry")) {
 			lines = append(lines, name+"="+withoutLogins(text))
@@ -116,11 +117,12 @@ func withoutLogins(list string) string {
 
 // Policy returns what every sandbox of a project starts from: the system, the toolchains,
 // the registries, and caches in that folder. The checkout and the person's home are closed.
-func (t Tools) Policy(checkout, caches string) (p Policy, err error) {
+func (t Tools) Policy(checkout, home, caches string) (*Policy, error) {
+	p := &Policy{Home: home, Path: t.path(checkout)}
 	p.Files = map[string]string{".gitconfig": t.Git, ".npmrc": strings.Join(t.Npm, "\n") + "\n"}
-	p.openToolchains(t.Path(checkout), checkout)
+	p.openToolchains(checkout)
 	p.Set(Closed, os.Getenv("HOME"), checkout)
-	p.Pass(checkout, strings.Fields(plainVariables+" "+certificateVariables)...)
+	p.pass(checkout, strings.Fields(plainVariables+" "+certificateVariables)...)
 	for name := range strings.FieldsSeq(certificateVariables) {
 		p.Set(Read, os.Getenv(name))
 	}

@@ -12,47 +12,74 @@ import (
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/clients"
+	"swarmbox/applets/internal/sandbox"
 	"swarmbox/applets/internal/workspace"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/config"
-	"swarmbox/protocol/project"
 )
+
+// A Command is how to start an agent.
+type Command struct {
+	Args, Variables []string
+	Policy          *sandbox.Policy // if it runs in the sandbox, which then has its other variables
+}
 
 // AgentCommand returns what to run in a role's pane, after writing the files that a
 // known client is pointed to.
 func (plan *Plan) AgentCommand(role config.Role) (args, variables []string, err error) {
-	return plan.command(role, Links{Root: plan.Root, Worktree: role.Path}, nil, false)
+	c := Command{}
+	if c.Variables, err = AgentEnvironment(role.Name, Links{Root: plan.Root, Worktree: role.Path}); err == nil {
+		err = plan.addAgent(&c, role, nil, false)
+	}
+	return c.Args, c.Variables, err
 }
 
 // HeadlessCommand is AgentCommand for one piece of work, which comes on stdin. Any
 // agent but a client that RunsHeadless is given as it is, and needs HeadlessPrompt.
 // Under `land` it is for the task's folder; otherwise that is nil.
-func (plan *Plan) HeadlessCommand(role config.Role, folder *workspace.Folder) (args, variables []string, err error) {
-	return plan.command(role, Links{Root: plan.Root, Worktree: role.Path, Owner: "work " + role.Name}, folder, true)
+func (plan *Plan) HeadlessCommand(role config.Role, folder *workspace.Folder) (c Command, err error) {
+	// An agent that is itself `swarmbox work ROLE -- COMMAND` stands for that command, which is not confined.
+	if folder != nil && plan.Parsed.Sandboxed() && role.Agent != BinaryName {
+		c.Variables = roleVariables(role.Name)
+		c.Policy, err = InClone{Project: plan.Project, Settings: plan.Parsed, Folder: folder}.Policy()
+	} else {
+		links := Links{Root: plan.Root, Worktree: role.Path, Owner: "work " + role.Name}
+		c.Variables, err = AgentEnvironment(role.Name, links)
+	}
+	if err == nil {
+		err = plan.addAgent(&c, role, folder, true)
+	}
+	return c, err
 }
 
-func (plan *Plan) command(role config.Role, links Links, folder *workspace.Folder, headless bool) (
-	args, variables []string, err error) {
-	variables, err = AgentEnvironment(role.Name, links)
-	if err != nil {
-		return nil, nil, err
-	}
+func (plan *Plan) addAgent(c *Command, role config.Role, folder *workspace.Folder, headless bool) error {
 	client, known := clients.Lookup(role.Agent)
 	if !known || headless && !client.RunsHeadless() {
-		return append([]string{role.Agent}, plan.window(role.Name).Args...), variables, nil
+		c.Args = append([]string{role.Agent}, plan.window(role.Name).Args...)
+		return nil
 	}
-	launch, err := plan.launch(client, role, folder, headless)
+	launch, err := plan.launch(role, folder, headless)
 	if err != nil {
-		return nil, nil, err
+		return err
+	}
+	if c.Policy != nil {
+		launch.Sandboxed, launch.Dir = true, filepath.Join(c.Policy.Home, ownInHome)
 	}
 	command := client.Command(launch)
 	if slices.ContainsFunc(command.Args, func(arg string) bool { return len(arg) > maxArgument }) {
-		return nil, nil, fmt.Errorf("the prompts of %s are over the %d KB that %s can be given; "+
+		return fmt.Errorf("the prompts of %s are over the %d KB that %s can be given; "+
 			"move a part to a file that they refer to", role.Name, maxArgument/1000, role.Agent)
 	}
-	err = writeFiles(launch.Dir, command.Files)
-	return command.Args, append(variables, command.Env...), err
+	c.Args, c.Variables = command.Args, append(c.Variables, command.Env...)
+	if c.Policy == nil {
+		return writeFiles(launch.Dir, command.Files)
+	}
+	for name, text := range command.Files {
+		c.Policy.Files[filepath.Join(ownInHome, name)] = text
+	}
+	_, err = admit(client, c.Policy)
+	return err
 }
 
 // maxArgument is just under Linux's limit for one argument.
@@ -64,8 +91,7 @@ func ClientDir(root string, role config.Role) (string, error) {
 	return Links{Root: root, Worktree: role.Path, Owner: "files " + role.Name}.dir()
 }
 
-func (plan *Plan) launch(client clients.Client, role config.Role, folder *workspace.Folder, headless bool) (
-	clients.Launch, error) {
+func (plan *Plan) launch(role config.Role, folder *workspace.Folder, headless bool) (clients.Launch, error) {
 	prompts, promptsErr := promptText(plan.Root, role)
 	settings, settingsErr := plan.Project.Settings(plan.Root)
 	dir, dirErr := ClientDir(plan.Root, role)
@@ -90,22 +116,12 @@ func (plan *Plan) launch(client clients.Client, role config.Role, folder *worksp
 	} else {
 		launch.Prompt += " Now run ready_for_next.sh and act on what it prints."
 	}
-	if !plan.Sandboxes(role) {
+	if settings.Land != "" {
 		return launch, nil
 	}
-	launch.Instructions += projectNotes
-	if settings.Land == "" {
-		launch.Sandbox, err = agentSandbox(plan.Root, role.Path, settings)
-	} else if launch.Sandbox, err = baseSandbox(plan.Root, launch.Worktree, settings); err == nil {
-		launch.Sandbox.Write = append(launch.Sandbox.Write, launch.Worktree+"/.git")
-	}
-	if err != nil {
-		return launch, err
-	}
-	// Codex opens all of /tmp, where this holds tmux's socket and the next agent's environment.
-	sockets := filepath.Dir(project.OwnSocket(plan.Root))
-	launch.Sandbox.ReadOnly = append(launch.Sandbox.ReadOnly, sockets)
-	return launch, os.MkdirAll(sockets, 0o700)
+	layout, err := gitcli.Repo{Dir: role.Path}.Layout()
+	launch.GitDirs = []string{layout.Common, layout.GitDir}
+	return launch, err
 }
 
 // everydayCommands are what a client with no sandbox runs without a dialog.
@@ -148,45 +164,17 @@ func AgentEnvironment(role string, links Links) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	path, _ := splitPath(links.Root, links.Worktree)
 	// The root is found from the worktree, also where a container has moved it.
 	replaced := []string{cli.RootVariable, cli.RoleVariable, cli.WorkerVariable, "PATH", "PWD"}
 	variables := slices.DeleteFunc(gitcli.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return slices.Contains(replaced, name)
 	})
-	role, n := protocol.SplitWorker(role)
-	return append(variables,
-		cli.RoleVariable+"="+role,
-		cli.WorkerVariable+"="+strconv.Itoa(n),
-		"PATH="+strings.Join(slices.Insert(path, 0, helpers), string(filepath.ListSeparator)),
-		"PWD="+links.Worktree), nil
+	variables = append(variables, "PATH="+helpers+":"+os.Getenv("PATH"), "PWD="+links.Worktree)
+	return append(variables, roleVariables(role)...), nil
 }
 
-// WarnOfPath names the folders that the person has on PATH, and agents will not.
-func WarnOfPath(env *cli.Env, worktrees ...string) {
-	_, writable := splitPath(worktrees...)
-	// The agents have the binary by way of their links.
-	self, _ := cli.Self()
-	writable = slices.DeleteFunc(writable, func(dir string) bool {
-		return dir == "" || project.SameFile(filepath.Join(dir, BinaryName), self)
-	})
-	if len(writable) > 0 {
-		env.Warnf("agents can write to these folders, so their PATH leaves them out: %s", strings.Join(writable, ", "))
-	}
-}
-
-// splitPath sorts the folders on PATH into those that agents get, and those that
-// they could write to: relative ones, and those in the project, a cache or the
-// temporary folder. A client would run a `git` planted there outside its sandbox.
-func splitPath(worktrees ...string) (safe, writable []string) {
-	open := slices.Concat([]string{"/tmp", os.TempDir()}, caches(), worktrees)
-	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
-		if !filepath.IsAbs(dir) || project.Within(dir, open...) {
-			writable = append(writable, dir)
-		} else {
-			safe = append(safe, dir)
-		}
-	}
-	return safe, writable
+func roleVariables(worker string) []string {
+	role, n := protocol.SplitWorker(worker)
+	return []string{cli.RoleVariable + "=" + role, cli.WorkerVariable + "=" + strconv.Itoa(n)}
 }

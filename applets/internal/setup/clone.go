@@ -29,7 +29,6 @@ type InClone struct {
 
 // Setup runs the setting `setup`. If that fails, failure says how. An error means no verdict.
 func (c InClone) Setup(ctx context.Context) (failure string, err error) {
-	c.Settings.OpenNetwork = true
 	return c.run(ctx, c.Settings.Setup)
 }
 
@@ -39,7 +38,7 @@ func (c InClone) Check(ctx context.Context) (failure string, err error) {
 }
 
 func (c InClone) run(ctx context.Context, command string) (failure string, err error) {
-	args, err := Confine(c.Project, c.Settings, c.Folder, "sh", "-c", command)
+	policy, err := c.Policy()
 	if err != nil {
 		return "", err
 	}
@@ -49,15 +48,17 @@ func (c InClone) run(ctx context.Context, command string) (failure string, err e
 	}
 	defer ours.Close()
 	defer lifeline.Close()
-	cmd := exec.Command("sh", append([]string{"-c", tether, "sh"}, args...)...)
-	cmd.Dir = c.Folder.Dir
-	cmd.Env = append(Unmarked(gitcli.Environ()), "PWD="+cmd.Dir)
+	cmd := exec.Command("/bin/sh", "-c", tether, "sh", "sh", "-c", command)
+	cmd.Dir, cmd.Env = c.Folder.Dir, []string{"PWD=" + c.Folder.Dir}
+	if policy == nil {
+		cmd.Env = append(Unmarked(gitcli.Environ()), cmd.Env...)
+	}
 	cmd.Stdout, cmd.Stderr = c.Output, c.Output
 	cmd.ExtraFiles = []*os.File{lifeline}
 
 	limited, cancel := process.Limit(ctx, c.Settings.Timeout)
 	defer cancel()
-	status, err := process.RunMarked(limited, cmd, c.Mark)
+	status, _, err := Run(limited, policy, cmd, c.Mark) // the output ends with the refused hosts
 	switch {
 	case ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded):
 		return fmt.Sprintf("was ended after %v, the timeout", c.Settings.Timeout.Round(time.Millisecond)), nil

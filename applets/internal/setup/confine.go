@@ -1,218 +1,227 @@
 package setup
 
 import (
-	"cmp"
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
-	"strconv"
 	"strings"
+	"syscall"
 
+	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/clients"
+	"swarmbox/applets/internal/process"
+	"swarmbox/applets/internal/sandbox"
 	"swarmbox/applets/internal/workspace"
 	"swarmbox/gitcli"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
+	"swarmbox/protocol/safedir"
 )
 
-// Confine returns the arguments that run a command on agents' code in a worktree.
-// If any of the project's agents has a sandbox, so has the command: it writes only
-// there, in the caches and in a temporary folder, and its network follows `confine`.
-func Confine(proj *project.Project, settings config.Settings, folder *workspace.Folder, args ...string) (
-	[]string, error) {
-	worktree := folder.Dir
-	if !confinesCommands(proj.Roles, settings) {
-		return args, nil
-	}
-	box, err := baseSandbox(proj.Root, worktree, settings)
-	if err := errors.Join(err, checkSandbox([]string{"bwrap"})); err != nil {
-		return nil, err
-	}
-	box.ReadOnly = append(box.ReadOnly, folder.History())
-	return inSandbox(box, worktree, args), nil
-}
+const (
+	// toolsFile, in the project's store, holds the sandbox.Tools.
+	toolsFile = "tools.json"
+	// ownInHome, in a sandbox's home, holds the helpers' links and the client's files.
+	ownInHome = ".swarmbox"
+)
 
-// ConfineGit is Confine with what git needs to change the worktree, for a command
-// that is yet to be added. There git would run what an agent wrote: a submodule's
-// settings, or a filter or hook that the person's settings name by a relative path.
-func ConfineGit(proj *project.Project, settings config.Settings, worktree string) ([]string, error) {
-	if !confinesCommands(proj.Roles, settings) {
+// Policy returns the sandbox for the folder, or nil under `confine off`.
+func (c InClone) Policy() (*sandbox.Policy, error) {
+	if !c.Settings.Sandboxed() {
 		return nil, nil
 	}
-	box, err := agentSandbox(proj.Root, worktree, settings)
+	root := c.Project.Root
+	store, err := workspace.Open(root, c.Settings)
 	if err != nil {
 		return nil, err
 	}
-	return inSandbox(box, worktree, nil), nil
-}
-
-// Worktree returns a role's checkout, confined once a sandboxed agent has been there.
-func (plan *Plan) Worktree(role config.Role) (repo gitcli.Repo, err error) {
-	repo.Dir = role.Path
-	if link := project.GitLink(role.Path); link != "" && project.Exists(filepath.Join(link, usedFile)) {
-		repo.Sandbox, err = ConfineGit(plan.Project, plan.Parsed, role.Path)
-	}
-	return repo, err
-}
-
-// Sandboxes reports whether a role's agent runs in a sandbox of our making.
-func (plan *Plan) Sandboxes(role config.Role) bool {
-	client, _ := clients.Lookup(role.Agent)
-	_, listed := plan.Roles.Find(role.Name)
-	return listed && !plan.Parsed.Unconfined && client.Sandboxes(plan.window(role.Name).Args)
-}
-
-func inSandbox(box *clients.Sandbox, worktree string, args []string) []string {
-	if runtime.GOOS == "darwin" {
-		return append([]string{"/usr/bin/sandbox-exec", "-p", seatbeltProfile(box)}, args...)
-	}
-	return slices.Concat(bubblewrap(box), []string{"--chdir", resolve(worktree), "--"}, args)
-}
-
-func confinesCommands(roles config.Roles, settings config.Settings) bool {
-	return !settings.Unconfined && slices.ContainsFunc(roles, func(role config.Role) bool {
-		client, _ := clients.Lookup(role.Agent)
-		return client.Sandboxes(nil)
-	})
-}
-
-const bubblewrapOptions = "--unshare-all --die-with-parent --new-session --cap-drop ALL " +
-	"--ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --setenv TMPDIR /tmp"
-
-func bubblewrap(box *clients.Sandbox) []string {
-	// A shell in the worktree would look for it in the relative folders of PATH too.
-	program, _ := exec.LookPath("bwrap") // checkSandbox explains a failure
-	args := append([]string{cmp.Or(program, "bwrap")}, strings.Fields(bubblewrapOptions)...)
-	if box.Network {
-		args = append(args, "--share-net")
-	}
-	// A read-only socket still answers, and these would run any command outside.
-	tmux := filepath.Dir(project.OwnSocket(box.Root))
-	for _, path := range []string{tmux, "/run/user", "/run/dbus", "/run/docker.sock"} {
-		info, err := os.Stat(path)
-		switch {
-		case err == nil && info.IsDir():
-			args = append(args, "--tmpfs", resolve(path))
-		case err == nil:
-			args = append(args, "--ro-bind", os.DevNull, resolve(path))
+	var tools sandbox.Tools
+	if data, _ := os.ReadFile(filepath.Join(store.Dir(), toolsFile)); json.Unmarshal(data, &tools) != nil {
+		if tools, err = askTools(root, store); err != nil {
+			return nil, err
 		}
 	}
-	bind := func(option string, paths ...string) {
-		for _, path := range paths {
-			args = append(args, option, resolve(path), resolve(path))
-		}
+	// An agent that edits a cached module could otherwise make a failing check pass.
+	caches := filepath.Join(store.Dir(), "caches", "agents")
+	if c.Mark == process.CheckMark(root) {
+		caches = filepath.Join(store.Dir(), "caches", "check")
 	}
-	bind("--ro-bind", box.Root)
-	bind("--bind", box.Write...)
-	bind("--ro-bind", box.ReadOnly...)
-	return args
+	// The home lasts as long as the clone, since `setup` may install something there.
+	p, err := tools.Policy(root, c.Folder.Dir+".home", caches)
+	self, errSelf := cli.Self()
+	state, errState := project.StateDir(root)
+	if err := errors.Join(err, errSelf, errState); err != nil {
+		return nil, err
+	}
+	for _, name := range append(agentHelpers(), BinaryName) {
+		p.Links[filepath.Join(ownInHome, name)] = self
+	}
+	p.Path = slices.Insert(p.Path, 0, filepath.Join(p.Home, ownInHome))
+	p.Set(sandbox.Closed, state)
+	p.Set(sandbox.Read, c.Folder.History())
+	p.Set(sandbox.Write, c.Folder.Dir)
+	p.Allow(root, c.Settings.Allow)
+	p.Direct = c.Settings.OpenNetwork
+	return p, nil
 }
 
-// seatbeltProfile is for macOS, where the last rule that matches wins.
-func seatbeltProfile(box *clients.Sandbox) string {
-	profile := "(version 1)(allow default)(deny file-write* appleevent-send lsopen)"
-	rule := func(verb string, paths ...string) {
-		for _, path := range paths {
-			profile += fmt.Sprintf("(%s file-write* (subpath %s))", verb, strconv.Quote(resolve(path)))
-		}
+func askTools(root string, store *workspace.Store) (sandbox.Tools, error) {
+	tools := sandbox.AskTools(root)
+	if err := os.MkdirAll(store.Dir(), 0o700); err != nil {
+		return tools, err
 	}
-	rule("allow", "/dev", "/tmp", os.TempDir())
-	rule("deny", box.Root, filepath.Dir(project.OwnSocket(box.Root)))
-	rule("allow", box.Write...)
-	rule("deny", box.ReadOnly...)
-	reach := "localhost:*"
-	if box.Network {
-		reach = "*:*"
-	}
-	return profile + `(deny network-outbound)(allow network-outbound (remote ip "` + reach + `")` +
-		` (literal "/private/var/run/mDNSResponder"))`
-}
-
-// resolve follows links, since both sandboxes go by a file's real path.
-func resolve(path string) string {
-	resolved, err := filepath.EvalSymlinks(path)
+	dir, err := safedir.Open(store.Dir())
 	if err != nil {
-		return path
+		return tools, err
 	}
-	return resolved
+	defer dir.Close()
+	return tools, dir.ReplaceJSON(toolsFile, tools)
 }
 
-// Confinement returns the lines that tell a person how this machine's agents are
-// held, and what that leaves open. It fails if a sandbox could not start.
-func (plan *Plan) Confinement() (lines []string, err error) {
-	settings := plan.Parsed
-	var sentences, needs []string
-	roles := map[string][]string{}
+// LoginDir is where a client keeps the swarm's login, for all of this machine's projects.
+func LoginDir(client clients.Client) (string, error) {
+	state, err := project.StateDir("")
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(state, "logins", client.Name)
+	return dir, os.MkdirAll(dir, 0o700)
+}
+
+func admit(client clients.Client, p *sandbox.Policy) (account string, err error) {
+	dir, err := LoginDir(client)
+	if err != nil {
+		return "", err
+	}
+	return client.Admit(p, dir)
+}
+
+// Run is process.RunMarked under a policy, unless that is nil. refusals names the hosts
+// that the command was refused, and also ends its stderr.
+func Run(ctx context.Context, p *sandbox.Policy, cmd *exec.Cmd, mark string) (
+	status syscall.WaitStatus, refusals string, err error) {
+	run := func() error {
+		status, err = process.RunMarked(ctx, cmd, mark)
+		return err
+	}
+	if p == nil {
+		err = run()
+	} else {
+		refusals, err = p.Run(cmd, run)
+	}
+	return status, refusals, err
+}
+
+// Shell gives use a throwaway clone at a commit, or for "" at the tip, and the sandbox for it.
+func (plan *Plan) Shell(ctx context.Context, commit string, use func(InClone) error) error {
+	store, err := workspace.Open(plan.Root, plan.Parsed)
+	if err != nil {
+		return err
+	}
+	if _, err := askTools(plan.Root, store); err != nil {
+		return err
+	}
+	owner := fmt.Sprint("shell ", os.Getpid())
+	folder, err := store.Throwaway(ctx, owner)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	if err = folder.Ready(workspace.Want{Head: commit}); err == nil {
+		mark := process.CommandMark(plan.Root, owner)
+		err = use(InClone{Project: plan.Project, Settings: plan.Parsed, Folder: folder, Mark: mark})
+	}
+	return errors.Join(err, folder.Remove())
+}
+
+// Confinement returns the lines that tell a person how this machine's agents are held.
+// It fails if they could not work that way.
+func (plan *Plan) Confinement(headless bool) (lines []string, err error) {
+	var known []clients.Client
 	for _, role := range plan.LocalRoles() {
-		client, known := clients.Lookup(role.Agent)
-		if !known {
-			continue
+		client, _ := clients.Lookup(role.Agent)
+		isListed := slices.ContainsFunc(known, func(c clients.Client) bool { return c.Name == client.Name })
+		if client.RunsHeadless() && !isListed {
+			known = append(known, client)
 		}
-		if plan.Sandboxes(role) {
-			needs = append(needs, client.SandboxNeeds...)
+		if client.RunsHeadless() && headless && plan.Parsed.Land == "" && !plan.Parsed.Unconfined &&
+			len(plan.window(role.Name).Args) == 0 {
+			return nil, fmt.Errorf("nobody could answer the dialogs of %s, and without `land` there is no sandbox.\n"+
+				"Write `confine off` in %s to let it run any command, or give it arguments of your own in %s",
+				client.Name, ConfigPath("", project.SettingsFile), config.WindowsFile)
 		}
-		sentence := plan.describe(client, role, settings)
-		if roles[sentence] == nil {
-			sentences = append(sentences, sentence)
-		}
-		roles[sentence] = append(roles[sentence], role.Name)
 	}
-	for _, sentence := range sentences {
-		lines = append(lines, strings.Join(roles[sentence], ", ")+": "+sentence)
-	}
-	if settings.Check != "" && confinesCommands(plan.Roles, settings) {
-		needs = append(needs, "bwrap")
-		lines = append(lines, "The check runs in a sandbox too.")
-	}
-	if needs != nil && !settings.OpenNetwork {
-		lines = append(lines,
-			"A sandbox has no network, so no new dependency can be fetched; `confine writes` opens it.")
-	}
-	return lines, checkSandbox(needs)
-}
-
-func (plan *Plan) describe(client clients.Client, role config.Role, settings config.Settings) string {
-	const sandboxed = " runs commands in its sandbox, and can write its worktree, its commits and shared caches"
 	switch {
-	case settings.Unconfined:
-		return client.Name + " is not confined (`confine off`): its commands can do all that you can."
-	case !client.Sandboxes(nil):
-		return client.Name + " has no sandbox here: through git or the tests, it can do all that you can."
-	case !plan.Sandboxes(role):
-		return client.Name + " is held by your own arguments, and not by `confine`."
-	case role.InRoot():
-		return client.Name + sandboxed + ". In the root, that leaves every branch and git's own folder open."
-	case settings.Land == "":
-		return client.Name + sandboxed + ". Without `land`, it can move any branch."
+	case plan.Parsed.Unconfined && known != nil:
+		return []string{"There is no sandbox (`confine off`): an agent can do all that you can."}, nil
+	case plan.Parsed.Land == "" && known != nil:
+		return []string{"Without `land` there is no sandbox: each client is held by its own permissions."}, nil
+	case !plan.Parsed.Sandboxed():
+		return nil, nil
 	}
-	return client.Name + sandboxed + "."
+	reach := "the package registries and the model"
+	if plan.Parsed.OpenNetwork {
+		reach = "your whole network"
+	}
+	lines = []string{"Agents, `setup` and the check run in a sandbox, which has their folder and " + reach + "."}
+	// At the checkout's own commit, so that the same files choose the toolchains inside and outside.
+	head, err := gitcli.Repo{Dir: plan.Root}.Commit("HEAD")
+	if err != nil {
+		return nil, err
+	}
+	err = plan.Shell(context.Background(), head, func(c InClone) error {
+		accounts, err := c.prove(known)
+		lines = append(lines, accounts...)
+		return err
+	})
+	return lines, err
 }
 
-// checkSandbox tries the programs that a sandbox needs, inside the command outer if there is
-// one: a system may allow a bubblewrap and forbid another in it. macOS comes with its own.
-func checkSandbox(programs []string, outer ...string) error {
-	const otherwise = "To run agents with no sandbox, write `confine off` in swarmforge/handoff.conf"
-	if runtime.GOOS != "linux" || programs == nil {
-		return nil
+// prove tries the sandbox on this machine, and says which provider and login each client will use.
+func (c InClone) prove(known []clients.Client) (accounts []string, err error) {
+	p, err := c.Policy()
+	if err != nil {
+		return nil, err
 	}
-	for _, name := range programs {
-		if _, err := exec.LookPath(name); err != nil {
-			return fmt.Errorf("the agents' sandbox needs %s, which is not on PATH. Install the package %s.\n%s",
-				name, strings.Replace(name, "bwrap", "bubblewrap", 1), otherwise)
+	// The lock lies in the person's state folder, beside the clone.
+	if out, err := c.try(p, "sh", "-c", "! cat ../.lock 2>/dev/null && git cat-file -e HEAD"); err != nil {
+		return nil, fmt.Errorf("the sandbox does not work here (%w): %s\n%s", err, out, sandbox.Remedy())
+	}
+	for _, command := range sandbox.VersionCommands(c.Settings.Setup + " " + c.Settings.Check) {
+		outside := p.AskOutside(c.Project.Root, command)
+		if inside, _ := c.try(p, "sh", "-c", "GOTOOLCHAIN=local "+command+" 2>/dev/null"); inside != outside {
+			return nil, fmt.Errorf("`%s` prints %q in the project, but %q in the sandbox.\n"+
+				"Commit the file that chooses the version, or open what is missing with `allow read PATH`. "+
+				"`swarmbox shell` lets you look", command, outside, inside)
 		}
 	}
-	args := slices.Concat(outer, strings.Fields("bwrap "+bubblewrapOptions+" true"))
-	out, err := exec.Command(args[0], args[1:]...).CombinedOutput()
-	if err != nil {
-		return fmt.Errorf("bubblewrap cannot make the agents' sandbox here (%w): %s\n"+
-			"It needs user namespaces. On Ubuntu 24.04 and later, this allows them to all programs until a reboot:\n"+
-			"  sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0\n"+
-			"Elsewhere, see `sysctl user.max_user_namespaces`, or your container's options.\n%s",
-			err, strings.TrimSpace(string(out)), otherwise)
+	for _, client := range known {
+		p, err := c.Policy()
+		if err != nil {
+			return nil, err
+		}
+		account, err := admit(client, p)
+		if err != nil {
+			return nil, err
+		}
+		if out, err := c.try(p, client.Name, "--version"); err != nil {
+			return nil, fmt.Errorf("%s does not run in the sandbox (%w): %s\n"+
+				"Open what it lacks with `allow read PATH`. `swarmbox shell` lets you look", client.Name, err, out)
+		}
+		accounts = append(accounts, client.Name+" uses "+account+".")
 	}
-	return nil
+	return accounts, nil
+}
+
+func (c InClone) try(p *sandbox.Policy, args ...string) (output string, err error) {
+	var out strings.Builder
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = c.Folder.Dir, &out, &out
+	_, err = p.Run(cmd, cmd.Run)
+	return strings.TrimSpace(out.String()), err
 }

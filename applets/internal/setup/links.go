@@ -47,7 +47,7 @@ func (l Links) dir() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if project.Within(state, append(caches(), l.Worktree)...) {
+	if project.Within(state, l.Worktree) {
 		return "", fmt.Errorf("agents can write to %s", state)
 	}
 	hash := fnv.New64a()

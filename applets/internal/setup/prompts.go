@@ -105,9 +105,6 @@ func introduction(role config.Role) string {
 		whereCopies
 }
 
-// A client that is kept from the project's settings does not load these either.
-const projectNotes = "Before you work, read the project's AGENTS.md and CLAUDE.md, where it has them.\n"
-
 // howToHandOn is for SwarmForge's own packs, whose prompts leave this to its launcher.
 const howToHandOn = " Unless you are told another way to hand work on: commit it, write a draft in " + DraftsDir +
 	" with the lines `type: git_handoff`, `to: ROLE`, `priority: 50`, `task: NAME` and `commit: TEN-HEX-DIGITS`," +

@@ -7,11 +7,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 
 	"swarmbox/applets/internal/process"
 	"swarmbox/applets/internal/workspace"
 	"swarmbox/gitcli"
+	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
 )
 
@@ -29,7 +29,7 @@ func isReady(worktree, command string) bool {
 // ReadyWorktree gives a worktree its submodules and the root's included files, and
 // runs the setting `setup` in it, if command is not "". Once all that has
 // succeeded it does nothing, until the command changes. What the command prints
-// goes to output. A worktree that holds more than the branch's files needs a Sandbox.
+// goes to output.
 func ReadyWorktree(ctx context.Context, root string, worktree gitcli.Repo, command string, output io.Writer) error {
 	gitDir := project.GitLink(worktree.Dir)
 	if worktree.Dir == root || gitDir == "" || isReady(worktree.Dir, command) {
@@ -56,8 +56,7 @@ func ReadyWorktree(ctx context.Context, root string, worktree gitcli.Repo, comma
 
 func runSetup(ctx context.Context, worktree gitcli.Repo, command string, output io.Writer) error {
 	fmt.Fprintf(output, "Setting up %s: %s\n", worktree.Dir, command)
-	args := slices.Concat(worktree.Sandbox, []string{"sh", "-c", command})
-	cmd := exec.Command(args[0], args[1:]...)
+	cmd := exec.Command("sh", "-c", command)
 	cmd.Dir = worktree.Dir
 	cmd.Env = append(gitcli.Environ(), "PWD="+worktree.Dir)
 	cmd.Stdout, cmd.Stderr = output, output
@@ -68,12 +67,7 @@ func runSetup(ctx context.Context, worktree gitcli.Repo, command string, output 
 	if err == nil {
 		return nil
 	}
-	remedy := "Mend it; the next start runs it again"
-	if worktree.Sandbox != nil {
-		remedy += ".\nIt ran in a sandbox, since an agent has worked there. " +
-			"For the network, set `confine writes` this once"
-	}
-	return fmt.Errorf("`setup %s` failed in %s (%w).\n%s", command, worktree.Dir, err, remedy)
+	return fmt.Errorf("`setup %s` failed in %s (%w).\nMend it; the next start runs it again", command, worktree.Dir, err)
 }
 
 func copyIncluded(root string, worktree gitcli.Repo, output io.Writer) error {
@@ -91,4 +85,9 @@ func copyIncluded(root string, worktree gitcli.Repo, output io.Writer) error {
 			"since its own .gitignore does not hide them.\n", worktree.Dir, len(files)-len(hidden))
 	}
 	return workspace.CopyIncluded(root, worktree.Dir, hidden)
+}
+
+// Worktree returns a role's checkout.
+func (plan *Plan) Worktree(role config.Role) (gitcli.Repo, error) {
+	return gitcli.Repo{Dir: role.Path}, nil
 }
