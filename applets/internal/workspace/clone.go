@@ -30,7 +30,7 @@ func (f *Folder) make(h history, next State, also string) (err error) {
 		return fmt.Errorf("cannot make the folder %s: %w", f.Dir, err)
 	}
 	f.State, f.IsNew = next, true
-	return f.Save()
+	return f.saveWithCarried(h)
 }
 
 func (f *Folder) clone(h history, commit, base, also string) error {
