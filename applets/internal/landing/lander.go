@@ -42,7 +42,7 @@ type Lander struct {
 func SettingsOf(s config.Settings) config.Settings {
 	return config.Settings{
 		Land: s.Land, Check: s.Check, Setup: s.Setup, Keep: s.Keep, Protect: s.Protect, Timeout: s.Timeout,
-		Unconfined: s.Unconfined, OpenNetwork: s.OpenNetwork,
+		Unconfined: s.Unconfined, OpenNetwork: s.OpenNetwork, Allow: s.Allow,
 	}
 }
 

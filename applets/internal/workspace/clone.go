@@ -23,7 +23,7 @@ func (f *Folder) make(h history, next State, also string) (err error) {
 		return err
 	}
 	f.State = State{}
-	if err := f.store.discard(f.Dir); err != nil {
+	if err := errors.Join(f.store.discard(f.Dir), f.store.discard(f.SandboxHome())); err != nil {
 		return err
 	}
 	if err := f.clone(h, next.Taken, next.Base, also); err != nil {

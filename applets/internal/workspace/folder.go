@@ -108,6 +108,10 @@ func (f *Folder) Save() error { return f.home.ReplaceJSON(stateFile, f.State) }
 // Remove deletes the folder. It must still be closed.
 func (f *Folder) Remove() error { return f.store.discard(f.home.Path(".")) }
 
+// SandboxHome is the home of what runs in the clone. It lasts as long as the clone, since
+// `setup` may install something there.
+func (f *Folder) SandboxHome() string { return f.Dir + ".home" }
+
 // History is the repository whose objects the clone borrows.
 func (f *Folder) History() string { return f.store.historyOf(f.Base).Dir }
 
