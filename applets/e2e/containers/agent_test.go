@@ -50,6 +50,7 @@ func TestCommits(t *testing.T) {
 	commit := s.operator.Run("echo one >one; git add one; git commit -qm one; swarmbox send --to cleaner --commit HEAD >/dev/null; git rev-parse HEAD")[:10]
 	s.agent.Write("agent.sh", `ready_for_next.sh --wait
 		merge_and_process operator `+commit+`
+		if git config core.hooksPath hooks; then exit 1; fi
 		cp one two; git add two; git commit -qm two
 		printf 'type: git_handoff\nto: coder\npriority: 50\ntask: two\ncommit: %.10s\n' "$(git rev-parse HEAD)" | swarm_handoff.sh -
 		done_with_current.sh`)
@@ -58,8 +59,7 @@ func TestCommits(t *testing.T) {
 		export HOME=$PWD/.swarmforge
 		printf '[user]\nname = A Person\nemail = a@example.invalid\n' >"$HOME/.gitconfig"
 	`
-	const branches = `--bind "$repository/refs" "$repository/refs" --bind "$repository/logs" "$repository/logs" sh -ec`
-	s.agent.Run(identity+strings.Replace(recipe(t, "git"), "sh -ec", branches, 1),
+	s.agent.Run(identity+recipe(t, "git"),
 		`^MERGED: operator`, `^HANDOFF QUEUED`, `^COMPLETED`)
 	s.operator.Run("export SWARMFORGE_ROLE=coder; ready_for_next.sh --wait | grep ^merge_and_process | sh; cat two",
 		`^MERGED: cleaner`, `^one$`)

@@ -3,6 +3,8 @@ package containers
 import (
 	"syscall"
 	"testing"
+
+	"swarmbox/applets/e2e/shell"
 )
 
 func TestDaemonAsFirstProcess(t *testing.T) {
@@ -76,10 +78,7 @@ func TestWorkReportsGivingUp(t *testing.T) {
 	work.Prints(`^cleaner: failed .*: no idea$`)
 }
 
-func TestHeadlessPack(t *testing.T)       { headlessPack(t, "") }
-func TestHeadlessSharedPack(t *testing.T) { headlessPack(t, "--shared") }
-
-func headlessPack(t *testing.T, shape string) {
+func TestHeadlessSharedPack(t *testing.T) {
 	s := newSwarm(t)
 	s.operator.Write("../bin/agent", `#!/bin/sh -e
 		work=$(cat)
@@ -88,10 +87,15 @@ func headlessPack(t *testing.T, shape string) {
 		test -n "$to" || exit 0
 		echo "$SWARMFORGE_ROLE" >>login; git add login; git commit -qm login
 		printf 'type: git_handoff\nto: %s\npriority: 50\ntask: login\ncommit: %.10s\n' "$to" "$(git rev-parse HEAD)" | swarm_handoff.sh -`)
-	s.operator.Run("rm -r swarmforge; swarmbox init two-pack " + shape + " --agent agent; echo 'Add a login.' >task.md")
-	// In a pid namespace, whose end is the end of the recipe's background commands.
-	pack := s.operator.With("AGENT=agent", "recipe="+recipe(t, "headless"))
-	pack.Run(`bwrap --unshare-pid --die-with-parent --dev-bind / / --proc /proc sh -ec "$recipe"`, `^Finished`,
-		`^[0-9a-f]{10}$`)
+	s.operator.Run("rm -r swarmforge; swarmbox init two-pack --shared --agent agent; echo 'Add a login.' >task.md")
+	runHeadlessRecipe(s.operator, "agent")
 	s.operator.Run("cat login", `\Acoder\ncleaner\n\z`)
+}
+
+// runHeadlessRecipe does so in a pid namespace, whose end is the end of the recipe's background commands.
+func runHeadlessRecipe(sh shell.Shell, agent string) {
+	sh.T.Helper()
+	sh.With("AGENT="+agent, "recipe="+shell.Recipe(sh.T, "containers.md", "headless")).Run(
+		`bwrap --unshare-pid --die-with-parent --dev-bind / / --proc /proc sh -ec "$recipe"`,
+		`^Finished`, `^[0-9a-f]{10}$`)
 }

@@ -1,5 +1,5 @@
-// Package containers tests docs/containers.md in real namespaces. The operator
-// and the agents are different users, neither of them root, who share a group.
+// Package containers tests docs/containers.md, and the README's walk-through, in real namespaces.
+// The operator and the roles' agents are different users, neither of them root, who share a group.
 package containers
 
 import (
@@ -31,20 +31,26 @@ type swarm struct {
 
 func recipe(t *testing.T, name string) string { return shell.Recipe(t, "containers.md", name) }
 
-func newSwarm(t *testing.T) swarm {
+// newPerson returns the operator's shell, in an empty project. Their home is the folder above
+// it, where bin is on their PATH.
+func newPerson(t *testing.T) shell.Shell {
 	t.Parallel()
-	root := shell.New(t, "bwrap", "setpriv", "busybox", "git")
-	root.Write("bin/contain", recipe(t, "contain"))
-	root.Write("bin/sandbox", recipe(t, "sandbox"))
-	root.Run("mkdir project; chown " + operatorID + " . bin project")
-	root = root.With(root.Env[0] + ":" + filepath.Join(root.Dir, "bin")).Cd("project")
-
-	s := swarm{operator: root, agent: root.Cd(".worktrees/cleaner")}
-	s.operator.Enter = []string{"setpriv", "--reuid", operatorID, "--regid", operatorID, "--groups", groupID}
-	s.agent.Enter = []string{"setpriv", "--reuid", agentID, "--regid", agentID, "--groups", groupID}
-	if output, code := s.operator.Try("contain " + busybox + "true"); code != 0 {
+	sh := shell.New(t, "bwrap", "setpriv", "busybox", "git")
+	sh.Write("bin/contain", recipe(t, "contain"))
+	sh.Write("bin/sandbox", recipe(t, "sandbox"))
+	sh.Run("mkdir project; chown " + operatorID + " . bin project")
+	sh = sh.With(sh.Env[0] + ":" + filepath.Join(sh.Dir, "bin")).Cd("project")
+	sh.Enter = []string{"setpriv", "--reuid", operatorID, "--regid", operatorID, "--groups", groupID}
+	if output, code := sh.Try("contain " + busybox + "true"); code != 0 {
 		t.Skipf("needs user namespaces and a static busybox: %s", output)
 	}
+	return sh
+}
+
+func newSwarm(t *testing.T) swarm {
+	operator := newPerson(t)
+	s := swarm{operator: operator, agent: operator.Cd(".worktrees/cleaner")}
+	s.agent.Enter = []string{"setpriv", "--reuid", agentID, "--regid", agentID, "--groups", groupID}
 	s.operator.Run(`umask 022; git init -q; mkdir swarmforge
 		printf 'window coder cat master\nwindow cleaner cat cleaner\n' >swarmforge/swarmforge.conf
 		git add -A; git commit -qm first`)
