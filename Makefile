@@ -42,10 +42,10 @@ dist:
 test-dist: tools dist
 	sh .ci/test-dist
 
-# BENCH picks rows by a regular expression; RALPH_TUI is the path of the peer.
+# BENCH picks rows by a regular expression; RALPH_TUI is the path of the peer, and PROJECT that of a real project.
 bench: tools build
-	@sh .ci/need strace
-	go run ./applets/e2e/bench bin/swarmbox '$(BENCH)'
+	@sh .ci/need strace bwrap=bubblewrap
+	go run ./applets/e2e/bench bin/swarmbox "$$BENCH"
 
 test-full: tools
 	$(PROVE) -tags full

@@ -43,23 +43,25 @@ func playSixPack() (calls, size, turns int) {
 	s.daemon()
 	s.run("swarmbox", "send", "--task", "cave", "--message", request)
 	until(func() bool {
-		for _, mail := range must(filepath.Glob(s.root + "/.worktrees/*/.swarmforge/handoffs/inbox/new/*")) {
-			worktree, _, _ := strings.Cut(mail, "/.swarmforge/")
+		for _, mail := range must(filepath.Glob(s.root + "/.swarmforge/roles/*/.swarmforge/handoffs/inbox/new/*")) {
+			role, _, _ := strings.Cut(strings.TrimPrefix(mail, s.root+"/.swarmforge/roles/"), "/")
 			var printed []string
 			call := func(helper string, args ...string) string {
-				cmd := command(worktree, helper, args...)
-				cmd.Env = append(cmd.Env, "SWARMFORGE_ROLE="+filepath.Base(worktree))
+				cmd := command(s.root, helper, args...)
+				cmd.Env = append(cmd.Env, "SWARMFORGE_ROLE="+role)
 				printed = append(printed, string(must(cmd.CombinedOutput())))
 				return printed[len(printed)-1]
 			}
-			for line := range strings.Lines(call("ready_for_next.sh")) {
+			work := call("ready_for_next.sh")
+			for line := range strings.Lines(work) {
 				if strings.HasPrefix(line, "merge_and_process ") {
 					call("merge_and_process", strings.Fields(line)[1:]...)
 				}
 			}
-			write(worktree+"/cave.txt", worktree)
-			git(worktree, "add", "cave.txt")
-			git(worktree, "commit", "--quiet", "-m", "Dig")
+			folder := folderOf(work)
+			write(folder+"/cave.txt", role)
+			git(folder, "add", "cave.txt")
+			git(folder, "commit", "--quiet", "-m", "Dig")
 			for !strings.Contains(call("done_with_current.sh", "--pass", note), "COMPLETED") {
 			}
 			turns++

@@ -3,7 +3,8 @@
 //
 //	bench BINARY [REGEXP]
 //
-// RALPH_TUI is the path of the peer, which needs bun on PATH.
+// RALPH_TUI is the path of the peer, which needs bun on PATH. PROJECT is the path of a real
+// project's repository, of which a clone is given tasks. Without it, that row is left out.
 package main
 
 import (
@@ -51,6 +52,13 @@ func floors(most float64) goal {
 
 func times(most float64, usual string) goal {
 	return func(m medians) (time.Duration, string) { return multiple(m.ours, m.usual, most, "x "+usual) }
+}
+
+func beyond(most time.Duration, usual string) goal {
+	return func(m medians) (time.Duration, string) {
+		return m.usual + most, fmt.Sprintf("%.2f s of %v beyond %s (%s)", (m.ours - m.usual).Seconds(), most, usual,
+			show(m.usual))
+	}
 }
 
 func multiple(ours, unit time.Duration, most float64, name string) (time.Duration, string) {
@@ -103,7 +111,7 @@ func main() {
 	}
 
 	printRow("work", "median", "worst", "peer", "goal", "", "")
-	for _, b := range slices.Concat(backlogBenchmarks(), landingBenchmarks(), helperBenchmarks()) {
+	for _, b := range slices.Concat(backlogBenchmarks(), landingBenchmarks(), projectBenchmarks(), helperBenchmarks()) {
 		b.run()
 	}
 	printCounts()

@@ -63,9 +63,11 @@ func settle() {
 	check(unix.Syncfs(int(dir.Fd())))
 }
 
-// A swarm is a project with the roles r0, r1 and so on, each in its own worktree.
+// A swarm is a project with the roles r0, r1 and so on.
 type swarm struct {
 	root    string
+	lands   bool     // so its roles have no worktrees
+	env     []string // for the commands of run, beyond the usual
 	planted int
 }
 
@@ -79,6 +81,7 @@ type layout struct {
 
 func newSwarm(l layout) *swarm {
 	s := newRepository()
+	s.lands = strings.Contains(l.settings, "land ")
 	var windows string
 	for i := range cmp.Or(l.roles, 2) {
 		program, args, _ := strings.Cut(l.agent, " ")
@@ -118,12 +121,28 @@ func write(path, text string) {
 }
 
 func (s *swarm) run(program string, args ...string) time.Duration {
-	return timed(command(s.root, program, args...))
+	return s.runIn(s.root, program, args...)
 }
 
-func (s *swarm) worktree(role int) string { return fmt.Sprintf("%s/.worktrees/r%d", s.root, role) }
+func (s *swarm) runIn(dir, program string, args ...string) time.Duration {
+	cmd := command(dir, program, args...)
+	cmd.Env = append(cmd.Env, s.env...)
+	return timed(cmd)
+}
 
+// worktree is where a role calls the helpers.
+func (s *swarm) worktree(role int) string {
+	if s.lands {
+		return s.root
+	}
+	return fmt.Sprintf("%s/.worktrees/r%d", s.root, role)
+}
+
+// folder is one of a role's queue.
 func (s *swarm) folder(role int, name string) string {
+	if s.lands {
+		return fmt.Sprintf("%s/.swarmforge/roles/r%d/.swarmforge/handoffs/%s", s.root, role, name)
+	}
 	return s.worktree(role) + "/.swarmforge/handoffs/" + name
 }
 
