@@ -22,10 +22,11 @@ mv "$run.partial" "$run.work"
 read -r code <"$run.exit"
 exit "$code"`
 
-// work ROLE starts `swarmbox work` for all of a role's workers. $WORKER is its pid.
+// work ROLE starts `swarmbox work`, for a worker or for all of a role's. $WORKER is its pid.
 func work(ts *testscript.TestScript, args []string) {
 	ts.Check(os.MkdirAll(ts.Getenv("HOME")+"/runs", 0o777))
-	ts.Setenv("WORKED_"+args[0], "yes")
+	role, _, _ := strings.Cut(args[0], "@")
+	ts.Setenv("WORKED_"+role, "yes")
 	ts.Setenv("WORKER", background(ts, "swarmbox", "work", args[0], "--", "sh", "-c", standIn))
 }
 

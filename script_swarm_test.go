@@ -89,9 +89,13 @@ func as(ts *testscript.TestScript, args []string) {
 }
 
 // background starts one of our programs in the project, until the story ends, and returns its pid.
+// What it says on stderr is added to $HOME/stderr.
 func background(ts *testscript.TestScript, program string, args ...string) string {
+	stderr, err := os.OpenFile(ts.Getenv("HOME")+"/stderr", os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	ts.Check(err)
+	defer stderr.Close()
 	cmd := exec.Command(filepath.Join(rig.Bin, program), args...)
-	cmd.Dir, cmd.Env = ts.Getenv("ROOT"), rig.Environ(ts.Getenv("HOME"))
+	cmd.Dir, cmd.Env, cmd.Stderr = ts.Getenv("ROOT"), rig.Environ(ts.Getenv("HOME")), stderr
 	ts.Check(cmd.Start())
 	exited := make(chan error, 1)
 	go func() { exited <- cmd.Wait() }()

@@ -13,27 +13,39 @@ import (
 	"swarmbox/applets/e2e/rig"
 )
 
-// TestScripts runs the stories in testdata/script, a folder for each topic.
+// TestScripts runs the stories in testdata/script, a folder for each topic. Those of two topics are
+// told twice: of agents that `work` runs, and of agents that swarmbox did not start.
 func TestScripts(t *testing.T) {
 	topics, err := filepath.Glob("testdata/script/*")
 	if err != nil || len(topics) == 0 {
 		t.Fatalf("no stories: %v", err)
 	}
-	for _, topic := range topics {
-		t.Run(filepath.Base(topic), func(t *testing.T) {
-			t.Parallel()
-			testscript.Run(t, testscript.Params{
-				Dir:                 topic,
-				Setup:               setUp,
-				Cmds:                commands(),
-				Condition:           condition,
-				RequireExplicitExec: true,
-			})
-		})
+	for _, dir := range topics {
+		topic := filepath.Base(dir)
+		t.Run(topic, func(t *testing.T) { tell(t, dir, false) })
+		if topic == "folder" || topic == "chain" {
+			t.Run(topic+"_outsider", func(t *testing.T) { tell(t, dir, true) })
+		}
 	}
 }
 
-// condition adds [root] and [bubblewrap] to testscript's own conditions.
+func tell(t *testing.T, dir string, outsider bool) {
+	t.Parallel()
+	testscript.Run(t, testscript.Params{
+		Dir:                 dir,
+		Setup:               setUp,
+		Cmds:                commands(),
+		RequireExplicitExec: true,
+		Condition: func(name string) (bool, error) {
+			if name == "outsider" {
+				return outsider, nil
+			}
+			return condition(name)
+		},
+	})
+}
+
+// condition adds [root], [bubblewrap] and [git:2.N], for that version or a later, to testscript's own.
 func condition(name string) (bool, error) {
 	switch name {
 	case "root":
@@ -41,7 +53,13 @@ func condition(name string) (bool, error) {
 	case "bubblewrap":
 		return exec.Command("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true").Run() == nil, nil
 	}
-	return false, fmt.Errorf("unknown condition %q", name)
+	var least, major, minor int
+	if _, err := fmt.Sscanf(name, "git:2.%d", &least); err != nil {
+		return false, fmt.Errorf("unknown condition %q", name)
+	}
+	version, _ := exec.Command("git", "version").Output() // or else there is nothing to scan
+	_, err := fmt.Sscanf(string(version), "git version %d.%d", &major, &minor)
+	return major > 2 || minor >= least, err
 }
 
 func setUp(env *testscript.Env) error {
