@@ -116,10 +116,7 @@ func (l *launch) fastForward(r *restart, role config.Role) error {
 		l.env.Warnf("%s is not on %s, and was left as it is.", role.Path, role.Branch())
 		return nil
 	}
-	repo, err := l.Worktree(role)
-	if err != nil {
-		return err
-	}
+	repo := gitcli.Repo{Dir: role.Path}
 	uncommitted, err := repo.Uncommitted()
 	if err != nil {
 		return err
@@ -168,10 +165,7 @@ func (l *launch) startOver(r *restart, role config.Role) error {
 
 // reset is checkout.Worktree's, for a role's worktree and its submodules.
 func (l *launch) reset(role config.Role, commit string, keep func(commit string) error) error {
-	repo, err := l.Worktree(role)
-	if err != nil {
-		return err
-	}
+	repo := gitcli.Repo{Dir: role.Path}
 	open, ok := errors.AsType[*gitcli.UnfinishedError](repo.CheckIdle())
 	if ok && open.Command != "merge" && open.Command != "" {
 		return fmt.Errorf("%w in %s.\nRun `%s` there, and try again", open, role.Path, open.Abort())

@@ -110,11 +110,7 @@ func (c *carrier) carry(earlier *project.Project, worker config.Role) error {
 	if filepath.Dir(spare) != project.WorktreesDir || !project.HasCheckout(worker.Path) {
 		return nil // the person has laid it out by hand
 	}
-	repo, err := c.Worktree(worker)
-	if err != nil {
-		return err
-	}
-	tree, err := checkout.Look(repo)
+	tree, err := checkout.Look(gitcli.Repo{Dir: worker.Path})
 	if err != nil {
 		return err
 	}
@@ -130,13 +126,10 @@ func (c *carrier) carry(earlier *project.Project, worker config.Role) error {
 // notBackedUp names what would be lost with a worktree. Ignored folders count as caches.
 func (c *carrier) notBackedUp(worker config.Role, tree *checkout.Worktree) []string {
 	shelved, _ := fs.Glob(os.DirFS(worker.Path), project.RuntimeDir+"/shelf/*/*")
-	needed := slices.Concat(tree.Nested, shelved, slices.DeleteFunc(tree.Ignored, func(file string) bool {
+	ignored := slices.DeleteFunc(tree.Ignored, func(file string) bool {
 		return strings.HasSuffix(file, "/") || project.Exists(filepath.Join(c.Root, file))
-	}))
-	if project.Exists(filepath.Join(tree.GitDir, "modules")) {
-		needed = append(needed, "its submodules")
-	}
-	return needed
+	})
+	return slices.Concat(tree.Nested, tree.Submodules, shelved, ignored)
 }
 
 // findWork backs up what a worktree holds and what was put down from it, and adds both to found.

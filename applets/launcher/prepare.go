@@ -256,10 +256,7 @@ func (l *launch) readyWorktrees() error {
 	ctx, stop := cli.UntilStopped()
 	defer stop()
 	for _, role := range l.LocalRoles() {
-		worktree, err := l.Worktree(role)
-		if err != nil {
-			return err
-		}
+		worktree := gitcli.Repo{Dir: role.Path}
 		if err := setup.ReadyWorktree(ctx, l.Root, worktree, l.Parsed.Setup, l.env.Stderr); err != nil {
 			return err
 		}

@@ -15,16 +15,17 @@ import (
 
 // A Worktree is what a checkout held when it was looked at. No agent may be at work there.
 type Worktree struct {
-	Ignored []string // files and whole folders
-	Nested  []string // repositories that are no submodules, of which git can save nothing
-	GitDir  string
+	Ignored    []string // files and whole folders
+	Nested     []string // repositories that are no submodules, of which git can save nothing
+	Submodules []string // those that are checked out
+	GitDir     string
 
-	repo    gitcli.Repo
-	head    string // "" on a branch that has no commit yet
-	changed bool
-	staged  bool
-	edited  []string // the submodules that have uncommitted files
-	open    []string // the files of an operation in progress
+	repo      gitcli.Repo
+	head      string // "" on a branch that has no commit yet
+	changed   bool
+	staged    bool
+	conflicts bool
+	open      []string // the files of an operation in progress
 }
 
 // operationFiles are how git remembers a merge, a rebase and the like.
@@ -33,15 +34,26 @@ var operationFiles = []string{
 	"rebase-merge", "rebase-apply", "sequencer", "BISECT_START", "BISECT_LOG", "BISECT_TERMS", "BISECT_NAMES",
 }
 
-// Look changes nothing.
+// Look changes nothing. Neither it nor Save runs a git in a submodule, whose settings an agent
+// in a sandbox could write.
 func Look(r gitcli.Repo) (*Worktree, error) {
 	layout, err := r.Layout()
 	if err != nil {
 		return nil, err
 	}
 	w := &Worktree{repo: r.WithoutHooks(), GitDir: layout.GitDir}
+	staged, err := w.repo.List("ls-files", "--stage", "-z")
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range staged {
+		mode, path, _ := strings.Cut(entry, "\t")
+		if strings.HasPrefix(mode, "160000") && exists(filepath.Join(r.Dir, path, ".git")) {
+			w.Submodules = append(w.Submodules, path)
+		}
+	}
 	entries, err := w.repo.List("--no-optional-locks", "status", "--porcelain=v2", "--branch", "--no-ahead-behind",
-		"--no-renames", "--untracked-files=all", "--ignored=matching", "--ignore-submodules=none", "-z")
+		"--no-renames", "--untracked-files=all", "--ignored=matching", "--ignore-submodules=dirty", "-z")
 	for _, entry := range entries {
 		kind, rest, _ := strings.Cut(entry, " ")
 		switch header, value, _ := strings.Cut(rest, " "); {
@@ -54,11 +66,8 @@ func Look(r gitcli.Repo) (*Worktree, error) {
 			w.Nested = append(w.Nested, rest)
 		default:
 			w.changed = true
+			w.conflicts = w.conflicts || kind == "u"
 			w.staged = w.staged || kind != "?" && rest[0] != '.'
-			// After the kind: the state, a submodule's state, three modes, two ids, the path.
-			if fields := strings.SplitN(rest, " ", 8); kind == "1" && strings.ContainsAny(fields[1], "MU") {
-				w.edited = append(w.edited, fields[7])
-			}
 		}
 	}
 	w.open = slices.DeleteFunc(slices.Clone(operationFiles), func(name string) bool {
@@ -88,8 +97,7 @@ func (w *Worktree) Save(next string) (s Snapshot, err error) {
 			return s, err
 		}
 	}
-	// A big file would go into a pack, which a sandbox may forbid.
-	r := w.repo.With("-c", "core.safecrlf=false", "-c", "core.splitIndex=false", "-c", "core.bigFileThreshold=1000g")
+	r := w.repo.With("-c", "core.safecrlf=false", "-c", "core.splitIndex=false")
 	r.Index = filepath.Join(w.GitDir, "swarmbox-index")
 	// git replaces an index and never writes into one, so a link serves as a copy.
 	// Without one, git reads every file again.
@@ -104,14 +112,16 @@ func (w *Worktree) Save(next string) (s Snapshot, err error) {
 		"rebase-apply/orig-head", "rebase-apply/autostash"} {
 		parents = append(parents, strings.Fields(string(s.State[name]))...)
 	}
-	if w.staged {
-		// It fails if there are conflicts, whose sides are in the other parents.
-		if staged, err := commitIndex(r, "Save staged work", parents); err == nil {
-			parents = append(parents, staged)
+	// No commit can hold conflicts, whose sides are in the other parents.
+	if w.staged && !w.conflicts {
+		staged, err := commitIndex(r, "Save staged work", parents)
+		if err != nil {
+			return s, err
 		}
+		parents = append(parents, staged)
 	}
 	add := []string{"add", "--all", "--", "."}
-	for _, nested := range w.Nested {
+	for _, nested := range slices.Concat(w.Nested, w.Submodules) {
 		add = append(add, ":(exclude,literal)"+nested)
 	}
 	if err := r.Do(add...); err != nil {
@@ -197,7 +207,7 @@ func (w *Worktree) Reset(branch, commit string, keep func(commit string) error) 
 	if err := keep(saved.Commit()); err != nil {
 		return err
 	}
-	for _, path := range w.edited {
+	for _, path := range w.Submodules {
 		if err := w.resetSubmodule(path); err != nil {
 			return err
 		}

@@ -5,11 +5,15 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"swarmbox/applets/e2e/rig"
+	"swarmbox/applets/e2e/upgrade"
 )
 
 // A sample is the runtime folders of a project that was left in the middle of its
@@ -176,4 +180,95 @@ func (s *swarm) copyFiles(from, to string, change *strings.Replacer) {
 			s.write(to+within, change.Replace(string(data)))
 		}
 	})
+}
+
+// A carryTrial has the landing project of format 2, to be carried over to format 3 again and again.
+type carryTrial struct {
+	*swarm
+	upgrade.Project
+}
+
+// carriedOver lists all that the next swarm goes by.
+const carriedOver = `git for-each-ref; git status --porcelain; git worktree list --porcelain
+	ls -A . .worktrees 2>/dev/null || true
+	find .swarmforge -type f ! -name '*.tmp' | sort | xargs cksum`
+
+// atCall breaks the nth system call that changes something in the project, and says which that was.
+func (tr carryTrial) atCall(n int, f fate) (hit string) {
+	tr.finish("", tr.start(operator("prepare"), func(s step) fate {
+		// A path that is not absolute is within a folder that is open.
+		if s.kind != changes || filepath.IsAbs(s.path) && !strings.HasPrefix(s.path, tr.root) {
+			return fate{}
+		}
+		if n--; n != 0 {
+			return fate{}
+		}
+		hit = s.String()
+		return f
+	}))
+	return hit
+}
+
+// atGit runs some commands in place of the nth git, and says which that was.
+func (tr carryTrial) atGit(n int, instead string) (hit string) {
+	git, err := exec.LookPath("git")
+	check(tr.t, err)
+	tr.Write("../bin/git", fmt.Sprintf(`#!/bin/sh
+		git=%s; echo >>~/calls
+		if [ $(wc -l <~/calls) = %d ]; then echo "$*" >~/hit; %s; fi
+		exec $git "$@"`, git, n, instead))
+	return tr.Run("PATH=~/bin:$PATH swarmbox prepare >/dev/null 2>&1 || true; touch ~/hit; cat ~/hit; rm ~/hit ~/calls")
+}
+
+// However `prepare` ends, the tasks read as before, and another leaves what an unbroken one does.
+func TestCarryOverBrokenAtEachStep(t *testing.T) {
+	ways := map[string]func(carryTrial, int) string{
+		"kill":           func(tr carryTrial, n int) string { return tr.atCall(n, fate{kill: true}) },
+		"full disk":      func(tr carryTrial, n int) string { return tr.atCall(n, fate{skip: true, errno: syscall.ENOSPC}) },
+		"kill after git": func(tr carryTrial, n int) string { return tr.atGit(n, `$git "$@"; kill -KILL $PPID; exit`) },
+		"git fails":      func(tr carryTrial, n int) string { return tr.atGit(n, "echo broken >&2; exit 128") },
+	}
+	for how, way := range ways {
+		stride := 199
+		if full {
+			stride = 1
+		} else if strings.Contains(how, "git") {
+			stride = 31
+		}
+		t.Run(how, func(t *testing.T) {
+			t.Parallel()
+			p := upgrade.Unpack(t, "format2-land")
+			// So that a backup has the same id each time.
+			p.Shell = p.With("GIT_AUTHOR_DATE=@1800000000 +0000", "GIT_COMMITTER_DATE=@1800000000 +0000")
+			tr := carryTrial{&swarm{t: t, root: p.Dir, env: p.Env, ledger: newLedger()}, p}
+			const states = `swarmbox tasks --json | grep -E '"(task|state|commit|cause|hold)"'`
+			before := p.Run("cp -a . ~/saved; " + states)
+			want := strings.Split(p.Run("swarmbox prepare >/dev/null; "+carriedOver), "\n")
+			broken := 0
+			for n := stride; ; n += stride {
+				p.Run(`cd; rm -rf project .local; cp -a saved project`)
+				hit := way(tr, n)
+				if hit == "" {
+					break
+				}
+				broken++
+				if now := p.Run(states); now != before {
+					t.Fatalf("after step %d, %s, the tasks are\n%s\nand were\n%s", n, hit, now, before)
+				}
+				got := strings.Split(p.Run("swarmbox prepare >/dev/null; "+carriedOver), "\n")
+				for _, line := range slices.Concat(want, got) {
+					// A step that fails may leave a backup too many, or some of a worktree that is spare.
+					isLitter := !strings.HasPrefix(how, "kill") && !slices.Contains(want, line) &&
+						!strings.Contains(line, ".swarmforge/") && !strings.Contains(line, "/tasks/")
+					if slices.Contains(want, line) != slices.Contains(got, line) && !isLitter {
+						t.Fatalf("after step %d, %s, this differs: %s", n, hit, line)
+					}
+				}
+			}
+			t.Logf("%d steps were broken", broken)
+			if broken == 0 {
+				t.Error("no step was broken")
+			}
+		})
+	}
 }
