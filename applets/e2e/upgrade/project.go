@@ -10,6 +10,7 @@ import (
 
 	"swarmbox/applets/e2e/rig"
 	"swarmbox/applets/e2e/shell"
+	"swarmbox/protocol"
 )
 
 // A sample is a whole project, as text. To store one for a new format, with SWARMBOX_BINARY if not by this build:
@@ -18,7 +19,8 @@ import (
 //
 // Never make a stored one anew: users have projects like it. It has these parts:
 //
-//	project/   the files, with "_git" for ".git" in their names, and each of git's indexes as a listing
+//	project/   the files, with "_git" for ".git" in their names, and each of git's indexes as a listing.
+//	           Its .clones/ stands for the tasks' folders, but only those with uncommitted work
 //	folders    the empty folders
 //	objects    git's objects, as a stream for `git fast-import`
 //	left/      for each task, what its agent last saw
@@ -67,10 +69,22 @@ func (p Project) hostInJSON() string {
 	return `"` + host + `"`
 }
 
+// storeDir is where the project has its tasks' folders.
+func (p Project) storeDir() string {
+	return p.home + "/.local/state/swarmbox/projects/project-" + protocol.Digest(p.Dir)[:10]
+}
+
 // store takes out the project's path and the machine's name.
 func (p Project) store(sample string) {
 	check(p.T, os.Mkdir(sample, 0o777))
 	check(p.T, os.CopyFS(sample+"/left", os.DirFS(p.home+"/left")))
+	p.Run(`store=` + p.storeDir() + `; test -d $store/folders || exit 0
+		mv $store/folders .clones; cp -R $store/history-sha1/objects .git
+		for clone in .clones/*/project; do
+			cp -R $clone/.git/objects/?? .git/objects 2>/dev/null || true
+			test -n "$(git -C $clone status --porcelain 2>/dev/null)" || rm -rf ${clone%/*}
+			rm -rf $clone/.git/objects/?? $clone/.git/logs
+		done`)
 	// Only an index, or a copy of one, leads to some of the blobs.
 	p.write(sample+"/objects", p.Run(`git cat-file --batch-all-objects --batch-check | while read id type size; do
 			case $type in
@@ -80,7 +94,7 @@ func (p Project) store(sample string) {
 		done
 		git fast-export $(git for-each-ref --format='%(refname)' refs/sample)
 		rm -r .git/refs/sample .git/objects/?? .git/logs .git/worktrees/*/logs 2>/dev/null || true`))
-	anywhere := strings.NewReplacer(p.home, "/HOME", p.hostInJSON(), `"HOST"`)
+	anywhere := strings.NewReplacer(p.storeDir(), "/STORE", p.home, "/HOME", p.hostInJSON(), `"HOST"`)
 	p.write(sample+"/folders", p.Run("find . -type d -empty | sort"))
 	p.walk(p.Dir, func(file string) {
 		text := p.read(p.Dir + file)
@@ -95,16 +109,17 @@ func (p Project) store(sample string) {
 func Unpack(t *testing.T, name string) Project {
 	p, sample := newProject(t), samplePath(name)
 	check(t, os.CopyFS(p.home+"/left", os.DirFS(sample+"/left")))
-	here := strings.NewReplacer("/HOME", p.home, `"HOST"`, p.hostInJSON())
+	here := strings.NewReplacer("/STORE", p.storeDir(), "/HOME", p.home, `"HOST"`, p.hostInJSON())
 	p.walk(sample+"/project", func(file string) {
 		p.write(p.Dir+strings.ReplaceAll(file, "/_git", "/.git"), here.Replace(p.read(sample+"/project"+file)))
 	})
-	p.With("sample=" + sample).Run(`xargs mkdir -p <"$sample/folders"
+	p.With("sample="+sample, "store="+p.storeDir()).Run(`xargs mkdir -p <"$sample/folders"
 		git init --quiet --bare ~/imported; git -C ~/imported fast-import --quiet <"$sample/objects"
-		cp -R ~/imported/objects .git; rm -rf ~/imported
-		for index in $(find "$PWD/.git" -name index); do
+		for git in .git $(find . -path './.clones/*/.git' -prune); do cp -R ~/imported/objects $git; done
+		for index in $(find "$PWD" -name index); do
 			mv $index ~/listing; GIT_INDEX_FILE=$index git update-index --index-info <~/listing
 		done
+		test ! -d .clones || { mkdir -p "$store"; mv .clones "$store/folders"; }
 		git fsck --no-dangling; git update-index --refresh`)
 	return p
 }

@@ -84,7 +84,7 @@ func (p Project) finish() {
 }
 
 func TestStoredSamples(t *testing.T) {
-	for _, name := range []string{"format2-land"} {
+	for _, name := range []string{"format2-land", "format3-land"} {
 		t.Run(name, func(t *testing.T) {
 			p := Unpack(t, name)
 			p.expectTasks(asLeft)
@@ -139,10 +139,13 @@ func TestWorktreeStaysForWhatNoBackupHolds(t *testing.T) {
 		git init --quiet coder/library
 		echo key >coder@2/.env
 		mkdir -p coder@3/.swarmforge/shelf/1a2b3c4d-1; echo >coder@3/.swarmforge/shelf/1a2b3c4d-1/data
-		mkdir ../.git/worktrees/coder@4/modules
+		git init --quiet coder@4/vendor; cd coder@4/vendor
+		echo '* filter=own' >.gitattributes; git add .; git commit --quiet --message Own; git -C .. add vendor
+		git config filter.own.clean 'touch ~/obeyed; cat'; touch -t 200001010000 .gitattributes; cd ../..
 		mkdir reviewer/cache; echo >reviewer/cache/built`)
 	p.Run("swarmbox prepare", `coder stays.* library/`, `coder@2 stays.* \.env`, `coder@3 stays.*/data`,
-		`coder@4 stays.* submodules`, "!reviewer stays")
+		`coder@4 stays.* vendor`, "!reviewer stays")
+	p.Run("test ! -e ~/obeyed") // an agent could write the settings of a submodule
 	p.Run("ls .worktrees | xargs; cat .worktrees/coder@2/.env; find .worktrees -name '*.handoff'",
 		`\Acoder coder@2 coder@3 coder@4\nkey\n\z`)
 	p.finish()
