@@ -42,7 +42,8 @@ func TestHeadless(t *testing.T) {
 	for _, c := range subjects() {
 		for name, status := range map[string]int{"done": 0, "refused": 400, "login": 401, "limit": 429, "overload": 529} {
 			t.Run(c.name+"/"+name, func(t *testing.T) {
-				s := prepare(t, c.impatient(), layout{folder: "project", worktree: "coder", trusted: true})
+				s := prepare(t, c.impatient(), layout{folder: "project", worktree: "coder", trusted: true,
+					settings: "confine off\n"})
 				s.run(s.root, "", "swarmbox", "prepare")
 				s.setModel(func(t turn) reply {
 					if len(t.results) == 0 {
@@ -63,7 +64,7 @@ func TestHeadless(t *testing.T) {
 				if (code != 0) != (status != 0) || report.Outage != want {
 					t.Errorf("it ended with %d: %+v", code, report)
 				}
-				if status == 429 && client.Sandboxes(nil) && !report.Reset.Equal(limitEnds) {
+				if status == 429 && client.LastTurn != nil && !report.Reset.Equal(limitEnds) {
 					t.Errorf("the limit ends at %v, not %v", limitEnds, report.Reset)
 				}
 				s.wantPrompts(s.heard("Do the work."))
@@ -98,14 +99,14 @@ func (s *swarm) headless(work string) (output []byte, exitCode int) {
 	if err != nil {
 		s.Fatal(err)
 	}
-	args, variables, err := plan.HeadlessCommand(plan.Roles[0])
+	command, err := plan.HeadlessCommand(plan.Roles[0], nil)
 	if err != nil {
 		s.Fatal(err)
 	}
 	// The helpers' links lead to this test's binary.
 	helpers := s.dir + "/helpers"
 	s.run(s.dir, "", "swarmbox", "install", helpers)
-	variables = append(variables, "PATH="+helpers+":"+os.Getenv("PATH"))
+	args, variables := command.Args, append(command.Variables, "PATH="+helpers+":"+os.Getenv("PATH"))
 
 	ctx, cancel := context.WithTimeout(s.Context(), 150*time.Second)
 	defer cancel()

@@ -154,3 +154,23 @@ func find(pattern, text string) string {
 	}
 	return ""
 }
+
+// TestCompaction fills the context, so that the client compacts it by itself.
+func TestCompaction(t *testing.T) {
+	for _, name := range []string{"claude", "codex"} {
+		t.Run(name, func(t *testing.T) {
+			s := prepare(t, subjectNamed(name), layout{folder: "project", worktree: "coder", trusted: true})
+			s.up()
+			s.heard("constitution.prompt")
+			s.prompt("say it", reply{text: "Marzipan."})
+			s.prompt("fill up", reply{tokens: 990_000})
+			s.prompt("go on", reply{})
+			s.prompt("once more", reply{})
+			after := s.heard("once more")
+			s.wantPrompts(after)
+			if strings.Contains(after.request, "Marzipan") {
+				t.Error("nothing was compacted")
+			}
+		})
+	}
+}

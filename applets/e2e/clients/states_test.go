@@ -106,9 +106,9 @@ func TestCustomised(t *testing.T) {
 	}
 }
 
-// TestJobControl suspends and ends Claude Code where a bubblewrap is its parent.
+// TestJobControl suspends and ends Claude Code.
 func TestJobControl(t *testing.T) {
-	s := prepare(t, subjectNamed("claude"), layout{folder: "project", worktree: "coder", trusted: true, settings: landing})
+	s := prepare(t, subjectNamed("claude"), layout{folder: "project", worktree: "coder", trusted: true})
 	s.up()
 	s.heard("constitution.prompt")
 	s.untilSettled()

@@ -58,7 +58,7 @@ type layout struct {
 
 // prepare sets a swarm up for s.up.
 func prepare(t *testing.T, c subject, l layout) *swarm {
-	// Codex keeps no home under /tmp, and its sandbox may write all of /tmp.
+	// Codex keeps no home under /tmp.
 	dir, err := os.MkdirTemp("/var/tmp", "proof")
 	if err != nil {
 		t.Fatal(err)
