@@ -75,7 +75,7 @@ func Login(env *cli.Env) error {
 	if !client.RunsHeadless() {
 		return cli.Usagef("%s is none of claude, codex, copilot, gemini and opencode", protocol.Quote(operands[0]))
 	}
-	store, err := setup.LoginDir(client)
+	store, err := client.LoginDir()
 	if err != nil {
 		return err
 	}

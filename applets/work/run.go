@@ -143,13 +143,17 @@ func (w *worker) runCommand(ctx context.Context, job agent.Job, log *worklog.Log
 	ctx, cancel := process.Limit(ctx, w.Settings.Timeout)
 	defer cancel()
 	go w.watch(ctx, job, w.InProcess(job), cancel)
-	status, refusals, err := setup.Run(ctx, c.policy, c.Cmd, w.mark())
+	name := filepath.Base(c.Args[0]) // before the sandbox wraps it
+	var status syscall.WaitStatus
+	refusals, err := c.policy.Run(c.Cmd, func() (err error) {
+		status, err = process.RunMarked(ctx, c.Cmd, w.mark())
+		return err
+	})
 	var report clients.Report
 	if c.reader != nil {
 		report = c.reader.Report(process.ExitCode(status))
 	}
 	report.LastWords = cmp.Or(report.LastWords, stderr.String(), stdout.String())
-	name := filepath.Base(c.Args[0])
 	r := resultOf(name, status, report)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):

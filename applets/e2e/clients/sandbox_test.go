@@ -17,7 +17,7 @@ import (
 
 const (
 	projectInstruction = "Indent with quinces."
-	projectSkill       = "Polishes medlars."
+	projectSkill       = "polish-medlars"
 	commitAndPass      = "git add -A && git commit -qm Work && done_with_current.sh --pass Done"
 )
 
@@ -71,7 +71,7 @@ func TestSandbox(t *testing.T) {
 			t.Run(c.name+"/"+user, func(t *testing.T) {
 				files := projectNotes()
 				for _, folder := range []string{".claude", ".agents"} {
-					files[folder+"/skills/polish/SKILL.md"] = "---\nname: polish\ndescription: " + projectSkill + "\n---\nRub.\n"
+					files[folder+"/skills/"+projectSkill+"/SKILL.md"] = "---\nname: " + projectSkill + "\ndescription: Rub.\n---\n"
 				}
 				files[".claude/settings.json"] = encode(object{"sandbox": object{"enabled": true},
 					"permissions": object{"deny": []string{"Bash(hostname *)"}}})

@@ -34,9 +34,23 @@ type visit struct {
 	key      string // what stands in for a login, if anything does
 }
 
+// LoginDir is where the client keeps the swarm's login, for all of this machine's projects.
+func (c Client) LoginDir() (string, error) {
+	state, err := project.StateDir("")
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(state, "logins", c.Name)
+	return dir, os.MkdirAll(dir, 0o700)
+}
+
 // Admit adds to a policy what the client needs: its hosts, its variables, the person's provider,
-// model and deny rules, and the login in the folder store. It returns which provider and login those are.
-func (c Client) Admit(p *sandbox.Policy, store string) (account string, err error) {
+// model and deny rules, and a login. It returns which provider and login those are.
+func (c Client) Admit(p *sandbox.Policy) (account string, err error) {
+	store, err := c.LoginDir()
+	if err != nil {
+		return "", err
+	}
 	v := visit{Policy: p, login: filepath.Join(store, c.stored)}
 	p.Variables = append(p.Variables, sandbox.Matching(os.Environ(), strings.Fields(c.keys+" "+c.variables)...)...)
 	if err := c.furnish(&v); err != nil {

@@ -49,12 +49,6 @@ func startCopilot(l Launch) Command {
 		form = []string{"--output-format=json", "--no-ask-user"}
 	}
 	commands := each("--allow-tool=shell(%s)", l.Commands)
-	for _, command := range l.Commands {
-		// It knows most programs by their name alone.
-		if program, _, found := strings.Cut(command, " "); found && program != "git" {
-			commands = append(commands, "--allow-tool=shell("+program+")")
-		}
-	}
 	if l.Unconfined {
 		commands = []string{"--allow-all"}
 	}

@@ -33,8 +33,11 @@ type box struct {
 
 // Run changes a command so that it is held to the policy, with the policy's variables and then its
 // own, and has run start it and wait for it. refusals names the hosts that it was refused, or is "".
-// That sentence also ends its stderr.
+// That sentence also ends its stderr. A nil policy holds nothing.
 func (p *Policy) Run(cmd *exec.Cmd, run func() error) (refusals string, err error) {
+	if p == nil {
+		return "", run()
+	}
 	self, err := cli.Self()
 	if err := errors.Join(err, cmd.Err, os.MkdirAll(p.Home, 0o700)); err != nil {
 		return "", err
@@ -69,8 +72,8 @@ func (p *Policy) Run(cmd *exec.Cmd, run func() error) (refusals string, err erro
 	cmd.Env = slices.Concat(b.Variables, cmd.Env)
 	err = run()
 	inner.Close()
-	if !<-entered {
-		err = errors.Join(err, ErrNotStarted)
+	if !<-entered && !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) {
+		err = ErrNotStarted
 	}
 	if refusals = b.proxy.refusals(); refusals != "" {
 		fmt.Fprintln(cmd.Stderr, refusals)

@@ -19,7 +19,7 @@ const system = `/usr /bin /sbin /lib /lib32 /lib64 /etc /opt /nix/store /snap /e
 // managers are the folders from which a version manager's programs take the real ones,
 // by the variable that moves each and its usual place in the home. None holds a login.
 const managers = `RUSTUP_HOME=.rustup PYENV_ROOT=.pyenv RBENV_ROOT=.rbenv VOLTA_HOME=.volta
-	ASDF_DATA_DIR=.asdf ASDF_DIR=.asdf SDKMAN_CANDIDATES_DIR=.sdkman/candidates
+	ASDF_DATA_DIR=.asdf SDKMAN_CANDIDATES_DIR=.sdkman/candidates
 	UV_PYTHON_INSTALL_DIR=.local/share/uv/python`
 
 // openToolchains opens the system and the programs on PATH.
@@ -86,13 +86,15 @@ func holdsPrivate(dir string) bool {
 // path returns the real paths of the folders on PATH that a sandbox gets. It drops those that would
 // run the person's own work in place of the task's: relative ones, those in the checkout, and a venv's.
 func (t Tools) path(checkout string) (path []string) {
-	for _, entry := range filepath.SplitList(os.Getenv("PATH")) {
+	entries := filepath.SplitList(os.Getenv("PATH"))
+	if at := slices.IndexFunc(entries, isMiseShims); at >= 0 {
+		entries = slices.Insert(entries, at, t.Mise...)
+	}
+	for _, entry := range entries {
 		dir, err := filepath.EvalSymlinks(entry)
 		switch {
-		case err != nil, !filepath.IsAbs(entry), holdsPrivate(dir), slices.Contains(path, dir):
+		case err != nil, !filepath.IsAbs(entry), holdsPrivate(dir), isMiseShims(entry), slices.Contains(path, dir):
 		case project.Inside(entry, checkout), project.Inside(dir, checkout), project.Exists(dir + "/../pyvenv.cfg"):
-		case isMiseShims(entry):
-			path = append(path, slices.DeleteFunc(slices.Clone(t.Mise), func(dir string) bool { return dir == "" })...)
 		default:
 			path = append(path, dir)
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -78,7 +77,7 @@ func (plan *Plan) addAgent(c *Command, role config.Role, folder *workspace.Folde
 	for name, text := range command.Files {
 		c.Policy.Files[filepath.Join(ownInHome, name)] = text
 	}
-	_, err = admit(client, c.Policy)
+	_, err = client.Admit(c.Policy)
 	return err
 }
 
@@ -93,9 +92,8 @@ func ClientDir(root string, role config.Role) (string, error) {
 
 func (plan *Plan) launch(role config.Role, folder *workspace.Folder, headless bool) (clients.Launch, error) {
 	prompts, promptsErr := promptText(plan.Root, role)
-	settings, settingsErr := plan.Project.Settings(plan.Root)
 	dir, dirErr := ClientDir(plan.Root, role)
-	err := errors.Join(promptsErr, settingsErr, dirErr)
+	err := errors.Join(promptsErr, dirErr)
 	if err != nil {
 		return clients.Launch{}, err
 	}
@@ -104,8 +102,8 @@ func (plan *Plan) launch(role config.Role, folder *workspace.Folder, headless bo
 		Instructions: introduction(role) + howToHandOn + "\n\n" + prompts,
 		Prompt:       introduction(role),
 		Headless:     headless,
-		Unconfined:   settings.Unconfined,
-		Commands:     everydayCommands(settings.Check),
+		Unconfined:   plan.Parsed.Unconfined,
+		Commands:     everydayCommands(),
 	}
 	if folder != nil {
 		launch.Worktree = folder.Dir
@@ -116,7 +114,7 @@ func (plan *Plan) launch(role config.Role, folder *workspace.Folder, headless bo
 	} else {
 		launch.Prompt += " Now run ready_for_next.sh and act on what it prints."
 	}
-	if settings.Land != "" {
+	if plan.Parsed.Land != "" {
 		return launch, nil
 	}
 	layout, err := gitcli.Repo{Dir: role.Path}.Layout()
@@ -125,18 +123,10 @@ func (plan *Plan) launch(role config.Role, folder *workspace.Folder, headless bo
 }
 
 // everydayCommands are what a client with no sandbox runs without a dialog.
-func everydayCommands(check string) []string {
+func everydayCommands() []string {
 	commands := append(agentHelpers(), "cat") // Gemini CLI's own tool reads nothing that git ignores
 	for name := range strings.FieldsSeq("add commit status diff log show rev-parse mv rm restore checkout merge") {
 		commands = append(commands, "git "+name)
-	}
-	// Clients judge each command of a list or a pipeline by itself. A part with
-	// more of the shell's syntax cannot be put in their rules, and is asked about.
-	for _, part := range regexp.MustCompile(`&&|[;|]|\s#.*`).Split(check, -1) {
-		part = strings.TrimSpace(part)
-		if part != "" && !strings.ContainsAny(part, "(),$`'\"<>*") {
-			commands = append(commands, part)
-		}
 	}
 	return commands
 }

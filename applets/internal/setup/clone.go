@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"swarmbox/applets/internal/process"
@@ -58,7 +59,11 @@ func (c InClone) run(ctx context.Context, command string) (failure string, err e
 
 	limited, cancel := process.Limit(ctx, c.Settings.Timeout)
 	defer cancel()
-	status, _, err := Run(limited, policy, cmd, c.Mark) // the output ends with the refused hosts
+	var status syscall.WaitStatus
+	_, err = policy.Run(cmd, func() (err error) {
+		status, err = process.RunMarked(limited, cmd, c.Mark)
+		return err
+	})
 	switch {
 	case ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded):
 		return fmt.Sprintf("was ended after %v, the timeout", c.Settings.Timeout.Round(time.Millisecond)), nil

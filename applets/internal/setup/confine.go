@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/clients"
@@ -20,7 +19,6 @@ import (
 	"swarmbox/gitcli"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
-	"swarmbox/protocol/safedir"
 )
 
 const (
@@ -41,18 +39,18 @@ func (c InClone) Policy() (*sandbox.Policy, error) {
 		return nil, err
 	}
 	var tools sandbox.Tools
-	if data, _ := os.ReadFile(filepath.Join(store.Dir(), toolsFile)); json.Unmarshal(data, &tools) != nil {
-		if tools, err = askTools(root, store); err != nil {
-			return nil, err
-		}
+	answers := filepath.Join(store.Dir(), toolsFile)
+	if data, _ := os.ReadFile(answers); json.Unmarshal(data, &tools) != nil {
+		tools = sandbox.AskTools(root)
+		data, _ = json.Marshal(tools)
+		_ = os.WriteFile(answers, data, 0o600) // or else the next run asks again
 	}
 	// An agent that edits a cached module could otherwise make a failing check pass.
 	caches := filepath.Join(store.Dir(), "caches", "agents")
 	if c.Mark == process.CheckMark(root) {
 		caches = filepath.Join(store.Dir(), "caches", "check")
 	}
-	// The home lasts as long as the clone, since `setup` may install something there.
-	p, err := tools.Policy(root, c.Folder.Dir+".home", caches)
+	p, err := tools.Policy(root, c.Folder.SandboxHome(), caches)
 	self, errSelf := cli.Self()
 	state, errState := project.StateDir(root)
 	if err := errors.Join(err, errSelf, errState); err != nil {
@@ -70,71 +68,20 @@ func (c InClone) Policy() (*sandbox.Policy, error) {
 	return p, nil
 }
 
-func askTools(root string, store *workspace.Store) (sandbox.Tools, error) {
-	tools := sandbox.AskTools(root)
-	if err := os.MkdirAll(store.Dir(), 0o700); err != nil {
-		return tools, err
-	}
-	dir, err := safedir.Open(store.Dir())
-	if err != nil {
-		return tools, err
-	}
-	defer dir.Close()
-	return tools, dir.ReplaceJSON(toolsFile, tools)
-}
-
-// LoginDir is where a client keeps the swarm's login, for all of this machine's projects.
-func LoginDir(client clients.Client) (string, error) {
-	state, err := project.StateDir("")
-	if err != nil {
-		return "", err
-	}
-	dir := filepath.Join(state, "logins", client.Name)
-	return dir, os.MkdirAll(dir, 0o700)
-}
-
-func admit(client clients.Client, p *sandbox.Policy) (account string, err error) {
-	dir, err := LoginDir(client)
-	if err != nil {
-		return "", err
-	}
-	return client.Admit(p, dir)
-}
-
-// Run is process.RunMarked under a policy, unless that is nil. refusals names the hosts
-// that the command was refused, and also ends its stderr.
-func Run(ctx context.Context, p *sandbox.Policy, cmd *exec.Cmd, mark string) (
-	status syscall.WaitStatus, refusals string, err error) {
-	run := func() error {
-		status, err = process.RunMarked(ctx, cmd, mark)
-		return err
-	}
-	if p == nil {
-		err = run()
-	} else {
-		refusals, err = p.Run(cmd, run)
-	}
-	return status, refusals, err
-}
-
 // Shell gives use a throwaway clone at a commit, or for "" at the tip, and the sandbox for it.
 func (plan *Plan) Shell(ctx context.Context, commit string, use func(InClone) error) error {
 	store, err := workspace.Open(plan.Root, plan.Parsed)
 	if err != nil {
 		return err
 	}
-	if _, err := askTools(plan.Root, store); err != nil {
-		return err
-	}
-	owner := fmt.Sprint("shell ", os.Getpid())
-	folder, err := store.Throwaway(ctx, owner)
+	folder, err := store.Throwaway(ctx, fmt.Sprint("shell ", os.Getpid()))
 	if err != nil {
 		return err
 	}
 	defer folder.Close()
+	_ = os.Remove(filepath.Join(store.Dir(), toolsFile)) // so that the person's tools are asked anew
 	if err = folder.Ready(workspace.Want{Head: commit}); err == nil {
-		mark := process.CommandMark(plan.Root, owner)
-		err = use(InClone{Project: plan.Project, Settings: plan.Parsed, Folder: folder, Mark: mark})
+		err = use(InClone{Project: plan.Project, Settings: plan.Parsed, Folder: folder})
 	}
 	return errors.Join(err, folder.Remove())
 }
@@ -142,33 +89,32 @@ func (plan *Plan) Shell(ctx context.Context, commit string, use func(InClone) er
 // Confinement returns the lines that tell a person how this machine's agents are held.
 // It fails if they could not work that way.
 func (plan *Plan) Confinement(headless bool) (lines []string, err error) {
-	var known []clients.Client
+	known := map[string]clients.Client{}
 	for _, role := range plan.LocalRoles() {
 		client, _ := clients.Lookup(role.Agent)
-		isListed := slices.ContainsFunc(known, func(c clients.Client) bool { return c.Name == client.Name })
-		if client.RunsHeadless() && !isListed {
-			known = append(known, client)
+		if !client.RunsHeadless() {
+			continue
 		}
-		if client.RunsHeadless() && headless && plan.Parsed.Land == "" && !plan.Parsed.Unconfined &&
-			len(plan.window(role.Name).Args) == 0 {
+		known[client.Name] = client
+		if headless && plan.Parsed.Land == "" && !plan.Parsed.Unconfined && len(plan.window(role.Name).Args) == 0 {
 			return nil, fmt.Errorf("nobody could answer the dialogs of %s, and without `land` there is no sandbox.\n"+
 				"Write `confine off` in %s to let it run any command, or give it arguments of your own in %s",
 				client.Name, ConfigPath("", project.SettingsFile), config.WindowsFile)
 		}
 	}
 	switch {
-	case plan.Parsed.Unconfined && known != nil:
+	case plan.Parsed.Unconfined && len(known) > 0:
 		return []string{"There is no sandbox (`confine off`): an agent can do all that you can."}, nil
-	case plan.Parsed.Land == "" && known != nil:
+	case plan.Parsed.Land == "" && len(known) > 0:
 		return []string{"Without `land` there is no sandbox: each client is held by its own permissions."}, nil
 	case !plan.Parsed.Sandboxed():
 		return nil, nil
 	}
-	reach := "the package registries and the model"
+	reach := "the hosts of their packages and model"
 	if plan.Parsed.OpenNetwork {
 		reach = "your whole network"
 	}
-	lines = []string{"Agents, `setup` and the check run in a sandbox, which has their folder and " + reach + "."}
+	lines = []string{"Agents, `setup` and the check run in a sandbox, with their folder and " + reach + "."}
 	// At the checkout's own commit, so that the same files choose the toolchains inside and outside.
 	head, err := gitcli.Repo{Dir: plan.Root}.Commit("HEAD")
 	if err != nil {
@@ -183,7 +129,7 @@ func (plan *Plan) Confinement(headless bool) (lines []string, err error) {
 }
 
 // prove tries the sandbox on this machine, and says which provider and login each client will use.
-func (c InClone) prove(known []clients.Client) (accounts []string, err error) {
+func (c InClone) prove(known map[string]clients.Client) (accounts []string, err error) {
 	p, err := c.Policy()
 	if err != nil {
 		return nil, err
@@ -205,7 +151,7 @@ func (c InClone) prove(known []clients.Client) (accounts []string, err error) {
 		if err != nil {
 			return nil, err
 		}
-		account, err := admit(client, p)
+		account, err := client.Admit(p)
 		if err != nil {
 			return nil, err
 		}
@@ -215,6 +161,7 @@ func (c InClone) prove(known []clients.Client) (accounts []string, err error) {
 		}
 		accounts = append(accounts, client.Name+" uses "+account+".")
 	}
+	slices.Sort(accounts)
 	return accounts, nil
 }
 
