@@ -74,6 +74,7 @@ func (t Transfer) receive(pack *bufio.Reader) error {
 	if t.Distrust {
 		args = append(args, "--strict", fmt.Sprint("--max-input-size=", MaxPack))
 	}
-	_, err = t.To.Feed(pack, args...)
+	// A power cut could leave an object that has its name empty, and git never writes that again.
+	_, err = t.To.With("-c", "core.fsync=objects").Feed(pack, args...)
 	return err
 }
