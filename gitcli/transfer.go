@@ -3,12 +3,14 @@ package gitcli
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 // A Transfer copies objects from one repository to another. It moves no ref, and links no
@@ -53,11 +55,14 @@ func (t Transfer) Run() error {
 	refused := t.receive(bufio.NewReader(pack))
 	pack.Close() // a sender whose pack was refused halfway ends by SIGPIPE
 	err = sender.Wait()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == exitFatal {
-		return fmt.Errorf("%w: %s", ErrUnpackable, strings.TrimSpace(complaint.String()))
+	exit, failed := errors.AsType[*exec.ExitError](err)
+	if !failed || exit.Sys().(syscall.WaitStatus).Signal() == syscall.SIGPIPE {
+		return cmp.Or(refused, err)
 	}
-	if refused != nil {
-		return refused
+	// The receiver has then only found that the pack ends too soon.
+	err = &Error{args[0], exit.ExitCode(), strings.TrimSpace(complaint.String())}
+	if GaveUp(err) {
+		return fmt.Errorf("%w: %s", ErrUnpackable, strings.TrimSpace(complaint.String()))
 	}
 	return err
 }
