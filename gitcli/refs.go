@@ -1,6 +1,8 @@
 package gitcli
 
 import (
+	"errors"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -80,6 +82,11 @@ func (r Repo) SetRefs(commits map[string]string) error {
 		updates += "update " + ref + " " + commit + "\n"
 	}
 	_, err := r.WithoutHooks().Run(updates, "-c", "core.fsync=reference", "update-ref", "--stdin")
+	// Only we write these refs, so a lock that stays is that of a git which was killed.
+	locked, ok := errors.AsType[*LockedError](err)
+	if ok && strings.Contains(locked.File, "/refs/swarmbox/") && os.Remove(locked.File) == nil {
+		return r.SetRefs(commits)
+	}
 	return err
 }
 
