@@ -32,4 +32,7 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
+      - name: Try the table of guards under Seatbelt
+        run: go test -count=1 -v ./applets/internal/sandbox ./applets/e2e/guards
       - run: make test
+        if: ${{ !cancelled() }}

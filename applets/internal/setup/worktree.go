@@ -11,7 +11,6 @@ import (
 	"swarmbox/applets/internal/process"
 	"swarmbox/applets/internal/workspace"
 	"swarmbox/gitcli"
-	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
 )
 
@@ -85,9 +84,4 @@ func copyIncluded(root string, worktree gitcli.Repo, output io.Writer) error {
 			"since its own .gitignore does not hide them.\n", worktree.Dir, len(files)-len(hidden))
 	}
 	return workspace.CopyIncluded(root, worktree.Dir, hidden)
-}
-
-// Worktree returns a role's checkout.
-func (plan *Plan) Worktree(role config.Role) (gitcli.Repo, error) {
-	return gitcli.Repo{Dir: role.Path}, nil
 }
