@@ -35,8 +35,7 @@ func (f *Folder) make(h history, next State, also string) (err error) {
 
 func (f *Folder) clone(h history, commit, base, also string) error {
 	s := f.store
-	// Not through s.root, whose options would show among the settings, and turn the clone's hooks off.
-	settings, err := gitcli.Repo{Dir: s.root.Dir}.Settings()
+	settings, shared, err := s.readSettings()
 	if err != nil {
 		return err
 	}
@@ -46,7 +45,7 @@ func (f *Folder) clone(h history, commit, base, also string) error {
 	if err != nil {
 		return err
 	}
-	if err := f.furnish(h, base, settings); err != nil {
+	if err := f.furnish(h, base, settings, shared); err != nil {
 		return err
 	}
 	// A commit that the person's repository lacks is for the agent's merge to report.
@@ -94,21 +93,21 @@ func SubmoduleFailure(err error, root string) error {
 }
 
 // furnish gives an empty repository its history and refs, and what it shares with the person's.
-func (f *Folder) furnish(h history, base string, settings map[string]string) error {
+func (f *Folder) furnish(h history, base string, settings map[string]string, shared string) error {
 	top, err := os.OpenRoot(f.Dir)
 	if err != nil {
 		return err
 	}
 	defer top.Close()
 	common := f.store.layout.Common
-	// A folder of hooks that the settings name from the top of the checkout works in the clone too.
-	hooks := cmp.Or(expandHome(settings["core.hookspath"]), filepath.Join(common, "hooks"))
-	if filepath.IsAbs(hooks) {
-		delete(settings, "core.hookspath")
-		err = copyTree(hooks, top, ".git/hooks")
+	// A folder of hooks that the settings name from the top of the checkout works in the clone too. Any
+	// other is copied beside .git/hooks: a global hook that calls the one there must not call itself.
+	if hooks := expandHome(settings["core.hookspath"]); filepath.IsAbs(hooks) {
+		shared += "[core]\nhooksPath = .git/global-hooks\n"
+		err = copyTree(hooks, top, ".git/global-hooks")
 	}
 	// git-crypt's filter looks for its keys in the repository.
-	for _, name := range []string{"info/attributes", "git-crypt"} {
+	for _, name := range []string{"hooks", "info/attributes", "git-crypt"} {
 		err = errors.Join(err, copyTree(filepath.Join(common, name), top, ".git/"+name))
 	}
 	ownIgnores := cmp.Or(settings["core.excludesfile"], cmp.Or(os.Getenv("XDG_CONFIG_HOME"), "~/.config")+"/git/ignore")
@@ -122,7 +121,7 @@ func (f *Folder) furnish(h history, base string, settings map[string]string) err
 		packedRefs:     base + " refs/heads/" + f.store.branch + "\n" + h.tags,
 		"shallow":      string(h.shallow),
 		"info/exclude": ignored,
-		"config":       configText(settings),
+		"config":       shared + ownSettings,
 	} {
 		err = errors.Join(err, appendTo(top, ".git/"+name, text))
 	}
@@ -155,9 +154,19 @@ func isShared(name string) bool {
 const ownSettings = "[commit]\ngpgSign = false\n[tag]\ngpgSign = false\n[merge]\nverifySignatures = false\n" +
 	"[core]\nfsmonitor = false\n[gc]\nauto = 0\n[maintenance]\nauto = false\n"
 
-func configText(settings map[string]string) (text string) {
+// readSettings returns the last value of each of the person's settings, and the text of those that a
+// clone shares. That has every value, in order: a hook may have several events, and hooks run in turn.
+func (s *Store) readSettings() (settings map[string]string, shared string, err error) {
+	// Not through s.root, whose options would show among the settings, and turn the clone's hooks off.
+	entries, err := gitcli.Repo{Dir: s.root.Dir}.List("config", "--list", "-z")
+	settings = map[string]string{}
 	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
-	for name, value := range settings {
+	for _, entry := range entries {
+		name, value, hasValue := strings.Cut(entry, "\n")
+		if !hasValue {
+			value = "true"
+		}
+		settings[name] = value
 		if !isShared(name) {
 			continue
 		}
@@ -166,9 +175,9 @@ func configText(settings map[string]string) (text string) {
 		if top, middle, found := strings.Cut(section, "."); found {
 			section = top + ` "` + quote(middle) + `"`
 		}
-		text += "[" + section + "]\n" + name[last+1:] + ` = "` + quote(value) + "\"\n"
+		shared += "[" + section + "]\n" + name[last+1:] + ` = "` + quote(value) + "\"\n"
 	}
-	return text + ownSettings
+	return settings, shared, err
 }
 
 func appendTo(top *os.Root, name, text string) error {

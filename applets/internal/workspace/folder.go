@@ -153,7 +153,9 @@ func (f *Folder) Ready(w Want) error {
 	case isNewBase && project.Exists(filepath.Join(f.Dir, ".gitmodules")):
 		// The submodules need the new base's commits, and only a git in the clone could get them.
 	case head == w.Head:
-		return f.handOver(h, head, cmp.Or(w.Base, f.Base))
+		if err := f.handOver(h, head, cmp.Or(w.Base, f.Base)); !safedir.IsDamage(err) {
+			return err
+		}
 	}
 	return f.make(h, next, w.Also)
 }
@@ -195,7 +197,7 @@ func (f *Folder) handOver(h history, head, base string) error {
 		return err
 	}
 	if err := git.Replace("refs/heads/"+f.store.branch, []byte(base+"\n")); err != nil {
-		return err
+		return f.Blame(err) // as when the agent has made a branch main/mine in place of main
 	}
 	f.Given, f.Taken, f.Base = head, head, base
 	return f.Save()

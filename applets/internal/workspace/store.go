@@ -169,8 +169,12 @@ func Sweep(p *project.Project, failedBefore time.Time) (again bool, err error) {
 		return at
 	}
 	slices.SortFunc(folders, func(a, b fs.DirEntry) int { return modified(b).Compare(modified(a)) })
-	room := len(p.Roles)
+	settings, err := p.Settings(p.Root)
+	room := len(slices.DeleteFunc(p.Roles.Names(), settings.IsRetired))
 	for _, entry := range folders {
+		if !entry.IsDir() {
+			continue // such as Finder's .DS_Store
+		}
 		f, failed := s.tryLock(entry.Name())
 		if errors.Is(failed, safedir.ErrHeld) {
 			again = true
