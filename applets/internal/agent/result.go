@@ -114,10 +114,14 @@ func (a *Agent) readResult(job Job) (r result, err error) {
 // It is safe to repeat after a crash. If the result is refused, the error is a *safedir.Damage
 // or a *protocol.Refusal.
 func (r *Receiver) Collect(job Job) (ended bool, err error) {
-	if r.folder.Work != stamp(job.Work) {
+	if !strings.HasPrefix(r.folder.Work, job.Items[0].Get(protocol.ID)+" ") {
 		return false, nil
 	}
 	left, unreadable := r.readResult(job)
+	// What an earlier try has handed on is still due, as when a full disk had the work put behind.
+	if r.folder.Work != stamp(job.Work) {
+		left.ended, left.blocked = nil, ""
+	}
 	drafts := make([]*protocol.Draft, len(left.sent))
 	for i, item := range left.sent {
 		if drafts[i], err = r.redraft(item); err != nil {
