@@ -300,7 +300,8 @@ func (l *launch) removeSpare() error {
 		_ = gitcli.Repo{Dir: l.Root}.Do("worktree", "remove", dir) // git may have no record of it
 	}
 	worktrees := filepath.Join(l.Root, project.WorktreesDir)
-	if left, _ := os.ReadDir(worktrees); len(left) == 1 && left[0].Name() == ".gitignore" {
+	isMore := func(entry fs.DirEntry) bool { return entry.Name() != ".gitignore" }
+	if left, err := os.ReadDir(worktrees); err == nil && !slices.ContainsFunc(left, isMore) {
 		_ = os.RemoveAll(worktrees) // it does no harm
 	}
 	l.env.Sayf("The roles' work is carried over from their worktrees. Backups are under refs/swarmbox/backup/.")

@@ -97,7 +97,8 @@ func (w *Worktree) Save(next string) (s Snapshot, err error) {
 			return s, err
 		}
 	}
-	r := w.repo.With("-c", "core.safecrlf=false", "-c", "core.splitIndex=false")
+	// In a sparse checkout, git would refuse new files outside its folders, and 2.39 crashes after `git add -N`.
+	r := w.repo.With("-c", "core.safecrlf=false", "-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false")
 	r.Index = filepath.Join(w.GitDir, "swarmbox-index")
 	// git replaces an index and never writes into one, so a link serves as a copy.
 	// Without one, git reads every file again.

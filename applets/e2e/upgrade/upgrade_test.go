@@ -192,3 +192,14 @@ func TestRebaseGoesOn(t *testing.T) {
 		echo both >other.txt; git add other.txt; GIT_EDITOR=true git rebase --continue; git log -2 --format=%s`,
 		"^UU other.txt", `^Work on resolving\nMove the tip\n\z`)
 }
+
+// A task's clone has every file, also where its worktree had only some.
+func TestSparseWorktree(t *testing.T) {
+	p := Unpack(t, "format2-land")
+	p.Run(`cd .worktrees/coder@2; git sparse-checkout set --cone --sparse-index inside
+		mkdir inside outside; echo new | tee inside/announced inside/staged >outside/untracked
+		git add inside/staged; git add --intent-to-add inside/announced`)
+	p.Run(`swarmbox prepare; export SWARMFORGE_ROLE=coder SWARMFORGE_WORKER=2
+		cd "$(ready_for_next.sh | sed -n 's/^FOLDER: //p')"; test -f swarmforge/handoff.conf; git status --porcelain`,
+		`^AM inside/announced\nA  inside/staged\n\?\? outside/\n\z`)
+}
