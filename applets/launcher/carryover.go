@@ -48,6 +48,7 @@ type putDown struct {
 	at    time.Time
 }
 
+// spareFile is there from the start of a carrier until the spare folders, which it lists, are gone.
 const spareFile = workspace.CarriedDir + "/spare.json"
 
 func (l *launch) leavesWorktrees(earlier *project.Project) bool {
@@ -66,11 +67,16 @@ func (l *launch) carryOver() error {
 	if err != nil || !l.leavesWorktrees(earlier) {
 		return nil
 	}
-	// An earlier try may have copied mail that has been cancelled since.
-	if earlier.Lands() {
+	root, err := queue.Create(earlier, l.Root)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	// A try that was killed may have copied mail that has been cancelled since.
+	if earlier.Lands() && project.Exists(root.Dir.Path(spareFile)) {
 		err = os.RemoveAll(filepath.Join(l.Root, project.RolesDir))
 	}
-	if err := errors.Join(err, os.RemoveAll(queue.Path(l.Root, workspace.CarriedDir))); err != nil {
+	if err := errors.Join(err, root.Dir.Touch(spareFile)); err != nil {
 		return err
 	}
 	c := &carrier{launch: l, root: gitcli.Repo{Dir: l.Root}, found: map[string]putDown{}, passed: map[string]string{}}
@@ -84,7 +90,7 @@ func (l *launch) carryOver() error {
 			return fmt.Errorf("cannot carry the work of %s over from %s: %w", worker.Name, worker.Path, err)
 		}
 	}
-	if err := c.leaveForClones(earlier); err != nil {
+	if err := c.leaveForClones(earlier, root); err != nil {
 		return err
 	}
 	syscall.Sync() // once, in place of a sync for each copied file and each of git's objects
@@ -239,17 +245,14 @@ func joinLogs(file string, more []byte) []byte {
 	return joined
 }
 
-// leaveForClones points each open task's refs at its last commit, and stores what its clone is to get beyond that.
-func (c *carrier) leaveForClones(earlier *project.Project) error {
+// leaveForClones points each open task's refs at its last commit, and stores what its clone is to
+// get beyond that, in place of what an earlier try stored.
+func (c *carrier) leaveForClones(earlier *project.Project, q *queue.Queue) error {
 	board, err := task.Read(earlier, 0)
 	if err != nil {
 		return err
 	}
-	q, err := queue.Create(earlier, c.Root)
-	if err != nil {
-		return err
-	}
-	defer q.Close()
+	q.Dir.Sweep(workspace.CarriedDir, func(name string) bool { return name != path.Base(spareFile) })
 	for _, t := range board.Tasks {
 		given := t.Last()
 		work := c.found[protocol.Digest(t.Name, t.Run, given.Commit, given.Base)]

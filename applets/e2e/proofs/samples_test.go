@@ -222,9 +222,10 @@ func (tr carryTrial) atGit(n int, instead string) (hit string) {
 
 // However `prepare` ends, the tasks read as before, and another leaves what an unbroken one does.
 func TestCarryOverBrokenAtEachStep(t *testing.T) {
+	noRoom := fate{skip: true, errno: syscall.ENOSPC}
 	ways := map[string]func(carryTrial, int) string{
 		"kill":           func(tr carryTrial, n int) string { return tr.atCall(n, fate{kill: true}) },
-		"full disk":      func(tr carryTrial, n int) string { return tr.atCall(n, fate{skip: true, errno: syscall.ENOSPC}) },
+		"full disk":      func(tr carryTrial, n int) string { return tr.atCall(n, noRoom) },
 		"kill after git": func(tr carryTrial, n int) string { return tr.atGit(n, `$git "$@"; kill -KILL $PPID; exit`) },
 		"git fails":      func(tr carryTrial, n int) string { return tr.atGit(n, "echo broken >&2; exit 128") },
 	}

@@ -203,3 +203,11 @@ func TestSparseWorktree(t *testing.T) {
 		cd "$(ready_for_next.sh | sed -n 's/^FOLDER: //p')"; test -f swarmforge/handoff.conf; git status --porcelain`,
 		`^AM inside/announced\nA  inside/staged\n\?\? outside/\n\z`)
 }
+
+func TestWhatAFailedTryCopiedDoesNotComeBack(t *testing.T) {
+	p := Unpack(t, "format2-land")
+	p.Run("mv .worktrees/reviewer/.git ~/link")
+	p.Exits(1, "swarmbox prepare", "doctor --fix")
+	p.Run(`mv ~/link .worktrees/reviewer/.git; swarmbox cancel waiting
+		swarmbox prepare; ls .swarmforge/roles/coder/.swarmforge/handoffs/inbox/new | wc -l`, `^ *1\n\z`)
+}
