@@ -45,7 +45,7 @@ func TestLandingOnTwoHosts(t *testing.T) {
 	s.alpha.Run("test ! -e .worktrees; git fsck --no-dangling")
 
 	// Beta's worker outlasts a cut link.
-	s.outage(func() {})
+	s.outage(func() { s.alpha.Until("swarmbox status || true", "no handoffd serves builder") })
 	s.alpha.Until("swarmbox status", `handoffd-builder .* on beta`)
 	s.alpha.Run("swarmbox send --task four --message hello; swarmbox wait four --timeout 2m")
 
