@@ -101,7 +101,7 @@ func (q *Queue) rejected() (all []Rejected, err error) {
 // givenUp returns the completed work that an agent gave up, and that nobody has
 // retried or cancelled since.
 func (q *Queue) givenUp() (all []*Work, err error) {
-	names, err := q.Dir.List(gaveUpDir)
+	names, err := q.Dir.List(GaveUpDir)
 	if err != nil {
 		return nil, err
 	}
@@ -224,7 +224,7 @@ func (in *Inbox) tidy(was string) {
 	}
 	w, err := in.LoadWork(CompletedDir, path.Base(was), IgnoreDamage)
 	if err == nil && !slices.ContainsFunc(w.Items, (*Item).GivenUp) {
-		_ = in.Dir.Remove(path.Join(gaveUpDir, path.Base(was))) // a leftover at worst
+		_ = in.Dir.Remove(path.Join(GaveUpDir, path.Base(was))) // a leftover at worst
 	}
 }
 

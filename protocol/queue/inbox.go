@@ -352,10 +352,10 @@ func (in *Inbox) Complete(w *Work, outcome Outcome) error {
 	}
 	// The record lets status find work that was given up without reading history.
 	// It counts only once the work is there, with its reason.
-	record := path.Join(gaveUpDir, path.Base(to))
+	record := path.Join(GaveUpDir, path.Base(to))
 	if outcome.Failure == "" {
 		_ = in.Dir.Remove(record) // left by an interrupted --fail, and harmless
-	} else if err := cmp.Or(in.Dir.Touch(record), in.Dir.Sync(gaveUpDir)); err != nil {
+	} else if err := cmp.Or(in.Dir.Touch(record), in.Dir.Sync(GaveUpDir)); err != nil {
 		return err
 	}
 	counts := in.Counts()

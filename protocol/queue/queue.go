@@ -49,7 +49,7 @@ const (
 const (
 	outboxTmpDir = "outbox/tmp"
 	inboxTmpDir  = "inbox/tmp"
-	gaveUpDir    = "inbox/gave_up"
+	GaveUpDir    = "inbox/gave_up"
 	rolesDir     = "roles"
 
 	sequenceFile  = "sequence"

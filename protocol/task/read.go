@@ -242,5 +242,6 @@ func MailInUse(p *project.Project) (ids []string, err error) {
 
 // Watch watches every folder that a task's state depends on.
 func Watch(p *project.Project) *safedir.Watch {
-	return queue.Watch(p.Worktrees(), queue.OutboxDir, queue.NewDir, queue.InProcessDir, queue.FailedDir, openDir)
+	return queue.Watch(p.Worktrees(), queue.OutboxDir, queue.NewDir, queue.InProcessDir, queue.FailedDir,
+		queue.GaveUpDir, openDir)
 }
