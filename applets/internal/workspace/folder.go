@@ -196,17 +196,12 @@ func (f *Folder) handOver(h history, head, base string) error {
 	if err := git.Replace("HEAD", []byte(head+"\n")); err != nil {
 		return err
 	}
-<<<<<<< ours
-	if err := git.Replace("refs/heads/"+f.store.branch, []byte(base+"\n")); err != nil {
-		return f.Blame(err) // as when the agent has made a branch main/mine in place of main
-=======
 	// Not written in place, where git would take what a crash leaves for a broken ref.
 	if err := git.Write("branch.tmp", []byte(base+"\n"), 0); err != nil {
 		return err
 	}
 	if err := git.Rename("branch.tmp", "refs/heads/"+f.store.branch); err != nil {
-		return err
->>>>>>> theirs
+		return f.Blame(err) // as when the agent has made a branch main/mine in place of main
 	}
 	f.Given, f.Taken, f.Base = head, head, base
 	return f.Save()
