@@ -29,13 +29,14 @@ this is. With the setting land, FOLDER: says where to do the work.
 
   --wait[=DURATION]  block until there is work, or print NO_TASK when time is up
   --json             print one JSON object instead`
-	doneArgs    = "[ID] [--pass NOTE | --back REASON [--to ROLE] | --ask QUESTION | --fail REASON] " + readyArgs
+	doneArgs    = "[ID] [--pass NOTE [--title TEXT] | --back REASON [--to ROLE] | --ask QUESTION | --fail REASON] " + readyArgs
 	doneDetails = `Prints COMPLETED: and then what ready_for_next.sh prints. Work that was never
 printed is not completed, but printed. After --pass, --back or --ask, under land
 and inside work, no next work is accepted: it ends with MAIL_WAITING or NO_TASK.
 
   ID                 only that work, also by its path or task; harmless to repeat
   --pass NOTE        first hand HEAD to the next role of the chain
+  --title TEXT       with land, the subject of the task's commit; the latest wins
   --back REASON      first hand it to the role before, or the one after --to
   --ask QUESTION     first hold the task for the person
   --fail REASON      give the work up; status and wait tell a person why
@@ -92,7 +93,7 @@ the next start.`},
 	}}, {"See and steer it", 10, []cli.Applet{
 		{Name: "send", Run: operator.Send, Summary: "Give the swarm a task, a note or a commit",
 			Args: "(FILE... | [--task NAME] (--message TEXT | --file PATH | --commit REV)) " +
-				"[--to ROLES] [--after TASKS] [--priority PP] [--json]",
+				"[--to ROLES] [--after TASKS] [--mend] [--priority PP] [--json]",
 			Details: `Prints each handoff's id.
 
   FILE...         a task for each, named after it; a first line "after: A, B"
@@ -103,6 +104,7 @@ the next start.`},
   --message TEXT  one line of at most 80 characters; for a task, any text
   --file PATH     a whole description; - for stdin
   --commit REV    any revision, for the role to merge
+  --mend          start it although the branch fails its check, to mend that
   --priority PP   00 goes first; by default 50`},
 		{Name: "tasks", Run: inspect.Tasks, Args: "[TASK] [--all] [--json | --markdown]",
 			Summary: "List the tasks, with what needs you first, or tell one's story",

@@ -103,14 +103,6 @@ func (r Repo) differing(kinds, from, to string, pathspecs []string) ([]string, e
 	return r.List(slices.Concat(args, []string{from, to, "--"}, pathspecs)...)
 }
 
-// Subjects returns those of the commits that were made on the way from base to
-// head, the oldest first, and not of those that were merged in.
-func (r Repo) Subjects(base, head string) ([]string, error) {
-	out, err := r.Run("", "rev-list", "--first-parent", "--no-merges", "--reverse", "--no-commit-header",
-		"--encoding=UTF-8", "--format=%s", head, "^"+base, "--")
-	return strings.FieldsFunc(out, func(r rune) bool { return r == '\n' }), err
-}
-
 // FindLines returns the newest commit after since, if that is given, and up to tip
 // whose message has these lines in a row. It returns "" if there is none.
 func (r Repo) FindLines(since, tip string, lines ...string) (string, error) {

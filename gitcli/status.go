@@ -116,12 +116,21 @@ func (r Repo) Matching(patternFile string) ([]string, error) {
 }
 
 // Ignored returns those of the files that git ignores. They need not exist.
-func (r Repo) Ignored(files []string) ([]string, error) {
+func (r Repo) Ignored(files []string) ([]string, error) { return r.checkIgnore(files) }
+
+// IgnoredByRules is Ignored, whatever the index holds.
+func (r Repo) IgnoredByRules(files []string) ([]string, error) {
+	return r.checkIgnore(files, "--no-index")
+}
+
+func (r Repo) checkIgnore(files []string, options ...string) ([]string, error) {
 	if len(files) == 0 {
 		return nil, nil
 	}
-	out, err := r.Run(JoinNUL(files), "check-ignore", "--stdin", "-z")
-	return splitNUL(out), unlessNo(err)
+	// git would take a name that starts with a colon for a pattern.
+	input := "./" + strings.Join(files, "\x00./") + "\x00"
+	out, err := r.Run(input, append([]string{"check-ignore", "--stdin", "-z"}, options...)...)
+	return splitNUL(strings.ReplaceAll("\x00"+out, "\x00./", "\x00")), unlessNo(err)
 }
 
 // NameSome lists the first few of some files, for a message.

@@ -25,6 +25,9 @@ type Draft struct {
 	// Only swarmbox sets these, for a task's mail. Each is the header of its name.
 	Action     Action
 	Note       string
+	Title      string
+	Left       []string
+	Mend       bool
 	Follows    []string
 	After      []string
 	Head, Base string
@@ -110,6 +113,9 @@ func (d *Draft) Set(name Header, value string, roles []string) (problems []strin
 	if name == Task || name == Message || name == TaskID {
 		limit = MaxText
 	}
+	if name == Title {
+		limit = MaxTitle
+	}
 	if name == To {
 		value = strings.ReplaceAll(value, "\t", " ")
 	}
@@ -133,6 +139,8 @@ func (d *Draft) Set(name Header, value string, roles []string) (problems []strin
 		d.Task = value
 	case TaskID:
 		d.TaskID = value
+	case Title:
+		d.Title = value
 	case Commit:
 		d.Commit = value
 	case Message:
@@ -244,6 +252,9 @@ func (d *Draft) Compose(sender string, now time.Time, seq Sequence) (name string
 	h.Set(ActionHeader, string(d.Action))
 	h.Set(Follows, joinList(d.Follows))
 	h.Set(After, joinList(d.After))
+	h.Set(Title, d.Title)
+	h.Set(Left, joinList(d.Left))
+	h.Set(Mend, Flag(d.Mend))
 	h.Set(Head, d.Head)
 	h.Set(Base, d.Base)
 	if d.Note != "" {

@@ -38,6 +38,9 @@ const (
 	ActionHeader  Header = "action"
 	Follows       Header = "follows" // the ids of the work that the sender was doing
 	NoteHeader    Header = "note"    // quoted, since it may have several lines
+	Title         Header = "title"   // the subject for the task's commit
+	Left          Header = "left"    // the files that the sender left uncommitted
+	Mend          Header = "mend"    // "true": the task is to mend a branch that fails its check
 	After         Header = "after"   // a new task's prerequisites
 	Head          Header = "head"    // the commit's full id
 	Base          Header = "base"    // the commit that the task's change starts from
@@ -83,6 +86,7 @@ const (
 	MaxRoleName = 64
 	MaxRoles    = 256  // roles
 	MaxText     = 80   // code points in a message or a task's name
+	MaxTitle    = 200  // code points in a commit's subject
 	MaxNote     = 4000 // code points in a note, a question or an answer
 	MaxReason   = 500  // code points in the reason for giving up
 )
@@ -148,6 +152,14 @@ func (h *Handoff) Set(name Header, value string) {
 		}
 	}
 	h.lines = slices.Insert(h.lines, at, string(name)+": "+value+"\n")
+}
+
+// Flag is the value of a header that is either "true" or absent.
+func Flag(on bool) string {
+	if on {
+		return "true"
+	}
+	return ""
 }
 
 // Stamp sets a header to a time.

@@ -86,6 +86,7 @@ func parseEnding(flags cli.Flags) (end agent.Ending, err error) {
 		texts[name] = flags.String(name, "", "")
 	}
 	flags.StringVar(&end.To, "to", "", "")
+	flags.StringVar(&end.Title, "title", "", "")
 	if end.Ref, err = flags.Optional(); err != nil {
 		return end, err
 	}
@@ -95,6 +96,14 @@ func parseEnding(flags cli.Flags) (end agent.Ending, err error) {
 	}
 	if flags.Given("to") && !flags.Given("back") {
 		return end, cli.Usagef("--to goes only with --back; --pass always goes to the next role")
+	}
+	if end.Title = protocol.OneLine(end.Title); flags.Given("title") {
+		if err := protocol.CheckLine(end.Title, protocol.MaxTitle); err != nil {
+			return end, cli.Usagef("the text after --title %v", err)
+		}
+		if !flags.Given("pass") {
+			return end, cli.Usagef("--title goes only with --pass")
+		}
 	}
 	for name, text := range texts {
 		if name == "fail" {

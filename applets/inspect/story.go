@@ -11,6 +11,7 @@ import (
 	"swarmbox/applets/internal/health"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
+	"swarmbox/protocol/desk"
 	"swarmbox/protocol/history"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
@@ -55,6 +56,7 @@ func (st *story) details(now time.Time) []detail {
 	if check := st.Check; check != nil {
 		all = append(all,
 			detail{label: "Check", text: check.Command + ": " + cmp.Or(check.Failure, "passed")},
+			detail{label: "With", text: strings.Join(check.With, ", ")},
 			detail{label: "Check log", text: check.Log, local: true})
 	}
 	for _, log := range st.Logs {
@@ -77,7 +79,11 @@ func showTask(env *cli.Env, proj *project.Project, name string, asJSON, markdown
 	if s == nil {
 		return cli.Failf("There is no task %s.%s", protocol.Quote(name), cli.NearestTask(proj, name))
 	}
-	st, err := readStory(env, proj, *s)
+	found := []task.Status{*s}
+	if err := desk.Follow(proj, found); err != nil {
+		return err
+	}
+	st, err := readStory(env, proj, found[0])
 	switch {
 	case err != nil:
 		return err
@@ -99,6 +105,9 @@ func readStory(env *cli.Env, proj *project.Project, s task.Status) (*story, erro
 		fact := stepFact{Step: step, TookMS: max(0, step.At.Sub(before.At).Milliseconds())}
 		if step.From != protocol.Operator && step.Commit != "" {
 			from := cmp.Or(head, step.Base)
+			if before.Action == protocol.Conflict {
+				from = step.Base // the merge has brought other tasks' files
+			}
 			if from == "" {
 				from = startOfWork(proj, before, step.Commit)
 			}
@@ -183,6 +192,9 @@ func (st *story) page(now time.Time, room int, painter cli.Painter) []string {
 	for _, step := range st.Steps {
 		at := painter.Paint(cli.Dim, step.At.Local().Format("Jan 2 15:04:05"))
 		lines = append(append(lines, at+"  "+protocol.Printable(step.heading())), indented("    ", step.Note)...)
+		if step.Left != nil {
+			lines = append(lines, cli.Paragraph("  left uncommitted: ", strings.Join(step.Left, ", "), room)...)
+		}
 		if len(step.Files) > 0 {
 			lines = append(lines, cli.Paragraph("  changed: ", step.files(protocol.Printable), room)...)
 		}

@@ -10,6 +10,7 @@ import (
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/health"
 	"swarmbox/protocol"
+	"swarmbox/protocol/desk"
 	"swarmbox/protocol/history"
 	"swarmbox/protocol/task"
 )
@@ -27,6 +28,7 @@ type taskFact struct {
 	Cause   string      `json:"cause"`
 	Hold    task.Reason `json:"hold,omitempty"`
 	After   []string    `json:"after,omitempty"`
+	Marks   []task.Mark `json:"marks,omitempty"`
 	Run     string      `json:"run"`
 	Returns int         `json:"returns"`
 	Sent    time.Time   `json:"sent_at"`
@@ -36,7 +38,7 @@ type taskFact struct {
 func describeTask(s task.Status) taskFact {
 	f := taskFact{
 		Task: s.Name, State: s.State, Role: s.Role, Worker: s.Worker, Commit: s.Commit, Cause: s.Cause,
-		After: s.After, Run: s.Run, Returns: s.Returns(), Sent: s.Began(), Since: s.Since,
+		After: s.After, Marks: s.AllMarks(), Run: s.Run, Returns: s.Returns(), Sent: s.Began(), Since: s.Since,
 	}
 	if s.State == task.Held {
 		f.Hold = s.Last().Parked
@@ -69,6 +71,9 @@ func Tasks(env *cli.Env) error {
 		ended = task.All
 	}
 	board, err := task.Read(proj, ended)
+	if err == nil {
+		err = desk.Follow(proj, board.Tasks)
+	}
 	if err != nil {
 		return err
 	}
@@ -161,6 +166,8 @@ func stateCell(s task.Status) cli.Cell {
 // whereOrWhy is one line.
 func whereOrWhy(s task.Status) string {
 	switch {
+	case s.AllMarks() != nil:
+		return strings.Trim(fmt.Sprint(s.AllMarks()), "[]")
 	case s.Cause != "" || s.State.Ended():
 		return protocol.OneLine(s.Cause)
 	case s.State == task.Blocked:

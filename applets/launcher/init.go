@@ -35,8 +35,8 @@ type pack struct {
 	returnAll bool
 }
 
-// A landing is what init has chosen for tasks to land by. The shared shape has none.
-type landing struct{ branch, check, setup string }
+// A destination is what init has chosen for tasks to land by. The shared shape has none.
+type destination struct{ branch, check, setup string }
 
 // DemoPack is the pack of scripted agents.
 const DemoPack = "demo"
@@ -106,7 +106,7 @@ func Init(env *cli.Env) error {
 	if *agent, err = chooseAgent(name, *agent); err != nil {
 		return err
 	}
-	var land *landing
+	var land *destination
 	if !*shared {
 		land = chooseLanding(root, *check)
 	}
@@ -151,13 +151,13 @@ func adviseIgnoring(env *cli.Env, root string, shared bool) {
 	}
 }
 
-func chooseLanding(root, check string) *landing {
+func chooseLanding(root, check string) *destination {
 	branch, _ := gitcli.Repo{Dir: root}.Branch() // there may be no repository yet
 	suggested, setup := suggestCheck(root)
-	return &landing{cmp.Or(branch, "main"), cmp.Or(strings.TrimSpace(check), suggested), setup}
+	return &destination{cmp.Or(branch, "main"), cmp.Or(strings.TrimSpace(check), suggested), setup}
 }
 
-func (land *landing) announce(env *cli.Env) {
+func (land *destination) announce(env *cli.Env) {
 	env.Sayf("%s", landingSummary(land.branch, land.check))
 	if land.setup != "" {
 		env.Sayf("Each new clone is set up with: %s", land.setup)
@@ -165,7 +165,7 @@ func (land *landing) announce(env *cli.Env) {
 }
 
 // lines returns its part of handoff.conf.
-func (land *landing) lines() string {
+func (land *destination) lines() string {
 	text := "land " + config.ShellWord(land.branch) + "\ncheck " + land.check
 	if land.check == "" {
 		text = "land " + config.ShellWord(land.branch) + "\n# check COMMAND"
@@ -194,7 +194,7 @@ func chooseAgent(pack, asked string) (string, error) {
 }
 
 // files returns a pack's files by their names within swarmforge/.
-func (p pack) files(agent string, land *landing) map[string]string {
+func (p pack) files(agent string, land *destination) map[string]string {
 	embedded := func(name string) string {
 		data, err := packFiles.ReadFile("packs/" + name)
 		if err != nil {

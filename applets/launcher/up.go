@@ -70,6 +70,10 @@ func Up(env *cli.Env) error {
 			return err
 		}
 	}
+	redTip, err := l.tryTip()
+	if err != nil {
+		return err
+	}
 	start := l.upInPanes
 	if *headless {
 		start = l.upHeadless
@@ -79,6 +83,9 @@ func Up(env *cli.Env) error {
 	}
 	if len(confinement) > 0 {
 		env.Sayf("\n%s", strings.Join(confinement, "\n"))
+	}
+	if redTip != nil {
+		return redTip
 	}
 	l.announce(*headless)
 	return nil

@@ -29,6 +29,7 @@ func Send(env *cli.Env) error {
 		flags.String(name, "", "")
 	}
 	flags.String("priority", protocol.DefaultPriority, "")
+	flags.Bool("mend", false, "")
 	asJSON := flags.Bool("json", false, "")
 	files, err := flags.Operands(0, math.MaxInt)
 	if err != nil {
@@ -74,7 +75,10 @@ func (s *sender) drafts(files []string) (drafts []*protocol.Draft, err error) {
 			return nil, err
 		}
 	}
-	common := protocol.Draft{Type: protocol.Note, After: taskList(s.option("after"))}
+	common := protocol.Draft{Type: protocol.Note, After: taskList(s.option("after")), Mend: s.option("mend") == "true"}
+	if common.Mend && (!s.proj.Lands() || len(files) == 0 && !s.flags.Given("task")) {
+		s.problems = append(s.problems, "--mend is for a task, and needs the setting `land`.")
+	}
 	s.set(&common, protocol.To, to)
 	s.set(&common, protocol.Priority, s.option("priority"))
 	if s.flags.Given("task") {

@@ -97,7 +97,8 @@ func (w *worker) run(ctx context.Context, job agent.Job) (r result, err error) {
 		return r, err
 	}
 	defer q.Close()
-	log, err := worklog.Open(q, job.Work)
+	secrets := setup.Secrets(w.Settings)
+	log, err := worklog.Open(q, job.Work, secrets)
 	if err != nil {
 		return r, err
 	}
@@ -106,6 +107,7 @@ func (w *worker) run(ctx context.Context, job agent.Job) (r result, err error) {
 	} else {
 		r, err = w.runCommand(ctx, job, log)
 	}
+	r.LastWords = secrets.Blank(r.LastWords)
 	if err := log.Close(r.Usage); err != nil {
 		w.Env.Warnf("the log of %s is not whole: %v", job.Work.Name(), err)
 	}

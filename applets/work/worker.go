@@ -44,7 +44,7 @@ func (w *worker) serve(ctx context.Context) error {
 		return err
 	}
 	defer lock.Close()
-	if w.listener, err = q.Listen(w.Role.Name); err != nil {
+	if w.listener, err = w.Listen(q); err != nil {
 		return err
 	}
 	defer w.listener.Close()
@@ -100,11 +100,18 @@ func (w *worker) persist(ctx context.Context, try func() error) error {
 func (w *worker) awaitJob(ctx context.Context, job *agent.Job) error {
 	for {
 		var pause time.Duration
+		// From the root where that can be reached, since an agent can edit its own copy.
+		settings, err := w.Project.Settings(cmp.Or(w.Project.Root, w.Role.Path))
+		if err != nil {
+			return err
+		}
+		w.Settings = settings
 		found, err := w.Locked(func(in *queue.Inbox) (found bool, err error) {
 			if pause, err = w.pause(in); pause > 0 || err != nil {
 				return false, err
 			}
-			return w.take(in, job)
+			*job, err = w.Take(in)
+			return job.Work != nil && err == nil, err
 		})
 		if found || err != nil {
 			return err
@@ -143,16 +150,6 @@ func (w *worker) pause(in *queue.Inbox) (time.Duration, error) {
 		return 0, err // the clock was set back
 	}
 	return at.Add(retryAfter).Sub(now), err
-}
-
-func (w *worker) take(in *queue.Inbox, job *agent.Job) (found bool, err error) {
-	// From the root where that can be reached, since an agent can edit its own copy.
-	w.Settings, err = w.Project.Settings(cmp.Or(w.Project.Root, w.Role.Path))
-	if err != nil {
-		return false, err
-	}
-	*job, err = w.Take(in)
-	return job.Work != nil && err == nil, err
 }
 
 // settle deals with a job after a run. The program may have ended it by itself, or

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"path"
 	"path/filepath"
 	"slices"
@@ -24,12 +25,14 @@ type Settings struct {
 	Chain      protocol.Chain
 	Approve    []string // the roles whose pass waits for a person
 
-	Land    string        // the branch that finished tasks are put on, or ""
-	Check   string        // the shell command that must pass before that
-	Protect []string      // pathspecs that a task may not change unapproved
-	Timeout time.Duration // the limit for a check, and for a piece of work
-	Setup   string        // the shell command that readies a new worktree or clone
-	Keep    []string      // ignored folders that stay between checks, and seed each task
+	Land         string        // the branch that finished tasks are put on, or ""
+	Check        string        // the shell command that must pass before that
+	Protect      []string      // pathspecs that a task may not change unapproved
+	Trust        []string      // pathspecs for which a task is held only if Protect names them
+	Timeout      time.Duration // the limit for a piece of work
+	CheckTimeout time.Duration // the limit for `setup`, and for the check; 0 to go by earlier checks
+	Setup        string        // the shell command that readies a new worktree or clone
+	Keep         []string      // ignored folders that stay between checks, and seed each task
 
 	Unconfined  bool // `confine off`: no sandbox, and known clients run any command
 	OpenNetwork bool // `confine writes`: the sandbox has the machine's whole network
@@ -46,6 +49,11 @@ type Allow struct{ Read, Write, Env, Hosts []string }
 
 // Sandboxed reports whether agents, `setup` and the check run in the sandbox.
 func (s Settings) Sandboxed() bool { return s.Land != "" && !s.Unconfined }
+
+// CheckDigest differs between settings under which the same tree may get another verdict.
+func (s Settings) CheckDigest() string {
+	return protocol.Digest(s.Land, s.Setup, s.Check, fmt.Sprint(s.Keep, s.Unconfined, s.OpenNetwork, s.Allow))
+}
 
 // Wake returns how a role is woken.
 func (s Settings) Wake(role string) protocol.WakeMode {
@@ -111,9 +119,9 @@ func settingWords(line string) ([]string, error) {
 // settingKey tells the lines apart that may stand only once in the file.
 func settingKey(words []string) string {
 	switch name := words[0]; {
-	case (name == "wake" || name == "workers") && len(words) == 3:
+	case (name == "wake" || name == "workers" || name == "timeout") && len(words) == 3:
 		return name + " " + words[1]
-	case name == "approve", name == "protect", name == "allow", name == "keep":
+	case name == "approve", name == "protect", name == "keep", name == "trust", name == "allow":
 		return strings.Join(words, " ")
 	}
 	return words[0]
@@ -127,12 +135,14 @@ func (s Settings) checkTogether(lines map[string]int, faults *protocol.Faults) {
 	if s.Land == "" && len(s.Chain.Roles) == 1 {
 		faults.Add(lines["chain"], "`chain` takes at least 2 roles, unless there is a `land` line")
 	}
-	if s.Land == "" && (s.Check != "" || s.Protect != nil || s.Keep != nil) {
-		faults.Add(lines["check"], "`check`, `protect` and `keep` apply only with a `land BRANCH` line")
+	for key, line := range lines {
+		for _, name := range []string{"check", "protect", "trust", "keep", "allow", "timeout check"} {
+			if s.Land == "" && strings.HasPrefix(key+" ", name+" ") {
+				faults.Add(line, "`%s` applies only with a `land BRANCH` line", name)
+			}
+		}
 	}
-	if s.Land == "" && len(slices.Concat(s.Allow.Read, s.Allow.Write, s.Allow.Env, s.Allow.Hosts)) > 0 {
-		faults.Add(0, "`allow` opens a part of the sandbox, which there is only with a `land BRANCH` line")
-	}
+	slices.SortStableFunc(*faults, func(a, b protocol.Fault) int { return a.Line - b.Line })
 	for _, role := range slices.Sorted(maps.Keys(s.workers)) {
 		if s.Land == "" && s.workers[role] > 1 {
 			faults.Add(lines["workers "+role], "`workers` needs a `land BRANCH` line, which keeps their tasks apart")
@@ -164,7 +174,7 @@ func (s *Settings) set(name string, values, roles []string) (err error) {
 	case "chain":
 		s.Chain.Roles = values
 		err = checkChain(values, roles)
-	case "approve", "protect", "keep":
+	case "approve", "protect", "keep", "trust":
 		err = s.addTo(name, values)
 	case "workers":
 		err = s.setWorkers(values, roles)
@@ -178,7 +188,11 @@ func (s *Settings) set(name string, values, roles []string) (err error) {
 	case "setup":
 		s.Setup, err = shellCommand(name, values[0])
 	case "timeout":
-		s.Timeout, err = period(name, values)
+		if len(values) != 2 || values[0] != "check" {
+			s.Timeout, err = period(name, values)
+		} else if s.CheckTimeout, err = period("timeout check", values[1:]); s.CheckTimeout == 0 {
+			s.CheckTimeout = math.MaxInt64 // off
+		}
 	case "allow":
 		err = s.Allow.add(values)
 	case "confine":
@@ -187,7 +201,8 @@ func (s *Settings) set(name string, values, roles []string) (err error) {
 		s.Unconfined, s.OpenNetwork = how == "off", how == "writes"
 	default:
 		names := []string{"audit", "done", "batch", "stale", "wake", "remind", "chain", "return",
-			"approve", "rounds", "land", "check", "protect", "timeout", "setup", "confine", "allow", "workers", "keep"}
+			"approve", "rounds", "land", "check", "protect", "timeout", "setup", "confine", "workers",
+			"keep", "trust", "allow"}
 		err = fmt.Errorf("unknown setting %s; %s", protocol.Quote(name), protocol.Suggest(name, names))
 	}
 	return err
@@ -202,6 +217,8 @@ func (s *Settings) addTo(name string, values []string) error {
 		s.Approve = append(s.Approve, values...)
 	case "protect":
 		s.Protect = append(s.Protect, values...)
+	case "trust":
+		s.Trust = append(s.Trust, values...)
 	case "keep":
 		for _, value := range values {
 			dir := path.Clean(value)

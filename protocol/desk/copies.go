@@ -58,9 +58,11 @@ func (d *Desk) compose(original *protocol.Handoff, moves []move) *protocol.Hando
 	h.Set(protocol.MeaningHeader, string(step.Meaning))
 	h.Set(protocol.ReturnsLeft, strconv.Itoa(task.ReturnsLeft(steps, d.Settings.Rounds())))
 	h.Set(protocol.NoteHeader, "")
+	h.Set(protocol.Left, "")
 	h.Set(protocol.Follows, "")
 	h.Set(protocol.Forwarded, "")
 	h.Set(protocol.Worker, "")
+	h.Set(protocol.Mend, protocol.Flag(first.Mend))
 
 	var names []string
 	body := d.orders(steps)

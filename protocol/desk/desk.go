@@ -187,6 +187,9 @@ func (d *Desk) settle(s task.Status, m *task.Mail) error {
 	case len(r.Steps) == 0 && !r.IsOver(), m.Unrouted(r) != nil:
 		return nil
 	case s.State == task.Blocked && s.Cause == "":
+		if held, err := d.holdIfGone(r); held || err != nil {
+			return err
+		}
 		return d.moveOn(r, protocol.Draft{Action: protocol.Release})
 	case !s.IsStored():
 		if err := d.clearHeld(r.Name); err != nil {

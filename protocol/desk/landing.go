@@ -1,6 +1,7 @@
 package desk
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -25,6 +26,12 @@ func (d *Desk) Conclude(outcomes []task.Outcome, move func() error) error {
 		}
 		if !r.WaitsToLand() || r.Change() != outcome.Change {
 			return task.ErrWithdrawn
+		}
+		if move != nil {
+			// The person may have reverted a prerequisite while this task was being worked on.
+			if held, err := d.holdIfGone(r); held || err != nil {
+				return cmp.Or(err, task.ErrWithdrawn)
+			}
 		}
 		records[i] = r
 	}
@@ -56,15 +63,23 @@ func (d *Desk) conclude(r *task.Record, o task.Outcome) error {
 		if err := d.save(r); err != nil {
 			return err
 		}
-		note := fmt.Sprintf("With this work on %s, `%.500s` %s. Its output ends:\n%s",
-			d.Settings.Land, o.Check.Command, o.Check.Failure, o.Check.Tail)
+		note := fmt.Sprintf("In a fresh clone of %s with this work, `%.500s` %s.", d.Settings.Land, o.Check.Command,
+			o.Check.Failure)
+		if o.Check.Tail != "" {
+			note += " Its output ends:\n" + o.Check.Tail
+		}
 		note = fmt.Sprintf("%.*s", protocol.MaxNote, note)
 		return d.moveOn(r, protocol.Draft{Action: protocol.CheckFailed, Note: note})
-	case task.TouchesProtect:
-		return d.hold(r, task.Protected, "it changes protected files:\n"+listFiles(o.Files))
+	case task.NeedsReview:
+		var causes []string
+		for _, cause := range o.Causes {
+			causes = append(causes, "it "+cause.Why+":\n"+listFiles(cause.Files))
+		}
+		return d.hold(r, task.Step{Parked: task.Protected, Note: strings.Join(causes, "\n"), Reviewed: o.Reviewed})
 	case task.ChangesNothing:
-		return d.hold(r, task.Unchanged, "it changes nothing on "+d.Settings.Land)
+		return d.hold(r, task.Step{Parked: task.Unchanged, Note: "it changes nothing on " + d.Settings.Land})
 	}
+	r.Marks = o.Marks
 	if o.Check.Command == "" {
 		r.Check = nil // an earlier one says nothing of what landed
 	}
@@ -72,12 +87,12 @@ func (d *Desk) conclude(r *task.Record, o task.Outcome) error {
 	return d.save(r)
 }
 
-func (d *Desk) hold(r *task.Record, reason task.Reason, note string) error {
+// hold adds a step that has only its reason so far, and leaves the task where it is.
+func (d *Desk) hold(r *task.Record, step task.Step) error {
 	last := r.Last()
-	return d.save(r.WithStep(task.Step{
-		At: d.now(), From: protocol.Operator, Action: protocol.Hold, Parked: reason, Note: note,
-		To: last.To, Meaning: last.Meaning, Commit: last.Commit, Base: last.Base,
-	}))
+	step.At, step.From, step.Action = d.now(), protocol.Operator, protocol.Hold
+	step.To, step.Meaning, step.Commit, step.Base = last.To, last.Meaning, last.Commit, last.Base
+	return d.save(r.WithStep(step))
 }
 
 func listFiles(files []string) string {

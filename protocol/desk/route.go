@@ -98,6 +98,8 @@ func (d *Desk) decide(name string, h *protocol.Handoff) (m move, err error) {
 		From:   h.Get(protocol.From),
 		Action: protocol.Action(h.Get(protocol.ActionHeader)),
 		Note:   h.Note(),
+		Title:  h.Get(protocol.Title),
+		Left:   h.List(protocol.Left),
 	}
 	if step.From == protocol.Operator {
 		r, err = d.fromOperator(r, name, step, h)

@@ -224,7 +224,8 @@ func (d *Desk) fromOperator(r *task.Record, name string, step task.Step, h *prot
 	last := r.Last()
 	step.To, step.Meaning = last.To, last.Meaning
 	step.Commit, step.Base = last.Commit, cmp.Or(h.Get(protocol.Base), last.Base)
-	isRework := step.Action == protocol.Answer && last.Parked != task.Question && last.Parked != task.Rounds
+	isRework := step.Action == protocol.Answer && last.Parked != task.Question && last.Parked != task.Rounds &&
+		r.Holder() != ""
 	if isRework {
 		step.Action = protocol.Back
 	}

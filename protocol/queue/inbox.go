@@ -19,6 +19,8 @@ type Inbox struct {
 	*Queue
 	// SetAside are the damaged files that were moved to failed/ on the way.
 	SetAside []*safedir.Damage
+	// PassOver, if set, names the waiting mail that is not to be accepted for now.
+	PassOver func(*Item) bool
 	lock     *safedir.Lock
 }
 
@@ -283,7 +285,8 @@ func (in *Inbox) choose(role string, take Take, taken []*Item) (items []*Item, e
 		if err != nil {
 			return nil, err
 		}
-		if protocol.RoleOf(in.Owner(item.Handoff)) != protocol.RoleOf(role) || !mayTake(item, held) {
+		if protocol.RoleOf(in.Owner(item.Handoff)) != protocol.RoleOf(role) || !mayTake(item, held) ||
+			in.PassOver != nil && in.PassOver(item) {
 			continue
 		}
 		priority = cmp.Or(priority, item.Priority())

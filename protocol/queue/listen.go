@@ -24,14 +24,15 @@ type Listener struct {
 	worktree string
 }
 
-// Listen starts listening. Look at the inbox after this, and no mail is missed.
-func (q *Queue) Listen(role string) (*Listener, error) {
+// Listen starts listening. Look at the inbox after this, and no mail is missed. A change to
+// another file, given by its path, is worth a look too.
+func (q *Queue) Listen(role, also string) (*Listener, error) {
 	lock, err := q.Dir.LockShared(RoleFile(role, listeningFile))
 	if err != nil {
 		return nil, err
 	}
 	l := &Listener{lock: lock, rung: make(chan struct{}, 1), worktree: q.Worktree}
-	l.inbox = Watch([]string{q.Worktree}, NewDir, InProcessDir, RoleFile(role, ""))
+	l.inbox = safedir.NewWatch(q.Dir.Path(NewDir), q.Dir.Path(InProcessDir), q.Dir.Path(RoleFile(role, "")), also)
 	l.bell, _ = q.Dir.Listen(RoleFile(role, roleBellFile), l.rung)
 	return l, nil
 }

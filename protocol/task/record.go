@@ -19,8 +19,10 @@ type Record struct {
 	Priority string   `json:"priority"`
 	Request  string   `json:"request,omitempty"` // the person's own words
 	After    []string `json:"after,omitempty"`   // its prerequisites
+	Mend     bool     `json:"mend,omitempty"`    // it may start on a branch that fails its check
 	Steps    []Step   `json:"steps"`
 	Check    *Check   `json:"check,omitempty"` // the latest that came to a verdict on it
+	Marks    []Mark   `json:"marks,omitempty"` // what it landed with
 	End      *End     `json:"end,omitempty"`
 }
 
@@ -36,7 +38,19 @@ type Step struct {
 	Commit  string           `json:"commit,omitempty"` // all the task's work so far
 	Base    string           `json:"base,omitempty"`   // under `land`, where that work starts
 	Note    string           `json:"note,omitempty"`
+	Title   string           `json:"title,omitempty"` // the subject that its sender gave the task's commit
+	Left    []string         `json:"left,omitempty"`  // the first of the files that its sender left uncommitted
+	// Reviewed has, for a hold, the id of each file that the person is asked about.
+	Reviewed map[string]string `json:"reviewed,omitempty"`
 }
+
+// A Mark is something that a person should know of a finished task.
+type Mark string
+
+const (
+	Flaky        Mark = "flaky"         // its check failed, and then passed
+	RewroteTests Mark = "rewrote-tests" // it changed lines of tests that existed
+)
 
 // A Reason says why a step is parked.
 type Reason string
@@ -46,7 +60,8 @@ const (
 	Question  Reason = "question"
 	Approval  Reason = "approval"
 	Rounds    Reason = "rounds"
-	Protected Reason = "protected"
+	Protected Reason = "protected" // for any cause that package review finds
+	Gone      Reason = "gone"      // a prerequisite has left the branch
 	Unchanged Reason = "unchanged"
 
 	Prerequisites Reason = "prerequisites"
@@ -55,7 +70,7 @@ const (
 
 // IsHold reports whether only the person can move the task on.
 func (r Reason) IsHold() bool {
-	return slices.Contains([]Reason{Question, Approval, Rounds, Protected, Unchanged}, r)
+	return slices.Contains([]Reason{Question, Approval, Rounds, Protected, Gone, Unchanged}, r)
 }
 
 // An End is how a task ended. A failure is the only one that can be undone.
@@ -117,6 +132,11 @@ func (r *Record) EndedAs(state State) bool { return r != nil && r.End != nil && 
 // IsOver reports whether nothing can happen to this run any more.
 func (r *Record) IsOver() bool { return r.EndedAs(Finished) || r.EndedAs(Cancelled) }
 
+// HasLanded reports whether the run has put a commit on the branch.
+func (r *Record) HasLanded() bool {
+	return r.EndedAs(Finished) && r.Last().Parked == Landing && r.End.Commit != ""
+}
+
 // WithStep returns a copy of the record with one more step, and no end.
 func (r Record) WithStep(step Step) *Record {
 	r.Steps = append(slices.Clip(r.Steps), step)
@@ -137,7 +157,7 @@ func (r *Record) BaseRef() string { return r.Ref() + "-base" }
 func NewRecord(name string, h *protocol.Handoff) *Record {
 	r := &Record{Name: name, Run: h.Get(protocol.ID), Priority: h.Priority()}
 	if h.Get(protocol.From) == protocol.Operator {
-		r.After = h.List(protocol.After)
+		r.After, r.Mend = h.List(protocol.After), h.Get(protocol.Mend) != ""
 		if h.Get(protocol.Type) == protocol.Note {
 			r.Request = strings.TrimSuffix(strings.TrimPrefix(string(h.Body), protocol.Preamble), "\n")
 		}

@@ -45,6 +45,9 @@ type Status struct {
 	// Behind names the task, if any, that it is stuck behind.
 	Behind string
 
+	// Gone means that it has finished, and its commit has left the branch since. Only git can tell.
+	Gone bool
+
 	// doubtful means that it seems to have failed because a file was not found. That file
 	// may only have been on the move.
 	doubtful bool
@@ -142,6 +145,14 @@ func (s *Status) judgeMail(m *Mail) {
 	default:
 		s.State, s.Role = Finished, ""
 	}
+}
+
+// AllMarks returns those that the task landed with, and `gone` if it is.
+func (s Status) AllMarks() []Mark {
+	if s.Gone {
+		return append(slices.Clip(s.Marks), Mark(Gone))
+	}
+	return s.Marks
 }
 
 // holdText says what a held task needs from the person.

@@ -66,15 +66,17 @@ type Log struct {
 	name string
 	id   string
 
-	mutex sync.Mutex
-	file  *os.File
-	size  int64
-	err   error
+	mutex   sync.Mutex
+	blanker protocol.Blanker
+	file    *os.File
+	size    int64
+	err     error
 }
 
 // Open goes on with the log of some work, or starts it.
-func Open(q *queue.Queue, w *queue.Work) (*Log, error) {
+func Open(q *queue.Queue, w *queue.Work, secrets protocol.Secrets) (*Log, error) {
 	l := &Log{q: q, id: w.Items[0].Get(protocol.ID)}
+	l.blanker = protocol.Blanker{Secrets: secrets, To: (*rotating)(l)}
 	l.name = logFile(l.id, ".log")
 	for _, item := range w.Items {
 		if err := l.charge(item.Get(protocol.ID), Usage{}); err != nil {
@@ -105,8 +107,15 @@ func (l *Log) open() (err error) {
 func (l *Log) Write(data []byte) (int, error) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
+	return l.blanker.Write(data)
+}
+
+// A rotating is a Log as its blanker writes to it.
+type rotating Log
+
+func (l *rotating) Write(data []byte) (int, error) {
 	if l.err == nil && l.size+int64(len(data)) > maxLog {
-		l.err = errors.Join(l.file.Close(), l.q.Dir.Rename(l.name, l.name+".1"), l.open())
+		l.err = errors.Join(l.file.Close(), l.q.Dir.Rename(l.name, l.name+".1"), (*Log)(l).open())
 	}
 	if l.err == nil {
 		_, l.err = l.file.Write(data)
@@ -117,6 +126,7 @@ func (l *Log) Write(data []byte) (int, error) {
 
 // Close ends one try, and adds its cost to the receipt.
 func (l *Log) Close(usage Usage) error {
+	_ = l.blanker.Flush() // a failure is in l.err
 	err := cmp.Or(l.err, l.file.Close())
 	if usage == (Usage{}) {
 		return err

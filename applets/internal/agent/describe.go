@@ -82,7 +82,7 @@ func (job Job) directions() (text string) {
 		text = "FOLDER: " + protocol.Printable(job.Folder) + "\n"
 	}
 	if job.Trouble != "" {
-		text += "SETUP_FAILED: with this task's commits, the folder could not be set up. Mend that too.\n" +
+		text += "SETUP_FAILED: the folder could not be set up. Mend that too.\n" +
 			protocol.Indent("  ", protocol.PrintableLines(job.Trouble))
 	}
 	return text + job.endings

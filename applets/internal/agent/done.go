@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/setup"
 	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
 )
@@ -19,6 +20,7 @@ type Ending struct {
 	Ref     string          // only the work that has this id, path or task
 	Action  protocol.Action // Pass, Back or Ask, to hand it on first
 	Note    string          // the text that goes with that
+	Title   string          // the subject for the task's commit
 	To      string          // the role that it goes back to, if not the one before
 	Failure string          // the reason for giving it up
 }
@@ -95,7 +97,7 @@ func (a *Agent) Finish(in *queue.Inbox, work *queue.Work, failure string) error 
 			return err
 		}
 	}
-	return in.Complete(work, queue.Outcome{At: a.Env.Now(), Failure: failure})
+	return in.Complete(work, queue.Outcome{At: a.Env.Now(), Failure: setup.Secrets(a.Settings).Blank(failure)})
 }
 
 // repeat handles a call that names work which is no longer current. If that was completed, it
@@ -281,7 +283,7 @@ func (r *Receiver) amendment(q *queue.Queue, work *queue.Work, end Ending) ([]*p
 const question = "a question"
 
 func (r *Receiver) draftFor(task string, end Ending) (*protocol.Draft, error) {
-	d := &protocol.Draft{Type: protocol.GitHandoff, Task: task, Action: end.Action, Note: end.Note}
+	d := &protocol.Draft{Type: protocol.GitHandoff, Task: task, Action: end.Action, Note: end.Note, Title: end.Title}
 	switch before := r.Settings.Chain.Before(r.Role.Name); {
 	case end.Action == protocol.Ask:
 		d.Type, d.Message = protocol.Note, question

@@ -20,6 +20,7 @@ import (
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 	"swarmbox/protocol/safedir"
+	"swarmbox/protocol/task"
 )
 
 // A ticket, in a task's folder, tells the helpers that are called there whom they act for.
@@ -175,9 +176,11 @@ func (a *Agent) readyFolder(ctx context.Context, work *queue.Work, output io.Wri
 			trouble = fmt.Sprintf("`%s` %s:\n%s", command, failure, protocol.Uncoloured(string(tail.End)))
 		}
 	}
-	if trouble != "" && f.IsNew && f.Taken == f.Base {
+	trouble = setup.Secrets(a.Settings).Blank(trouble)
+	if trouble != "" && f.IsNew && f.Taken == f.Base && work.Items[0].Get(protocol.Mend) == "" {
 		// The next try starts from the tip of its time, which may be mended.
-		return "", errors.Join(fmt.Errorf("a clone of %s cannot be set up: %s", a.Settings.Land, trouble), f.Remove())
+		return "", errors.Join(fmt.Errorf("a clone of %s cannot be set up: %s", a.Settings.Land, trouble),
+			f.Remove(), task.AskForTrial(a.Project))
 	}
 	return trouble, nil
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"swarmbox/applets/internal/setup"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/config"
@@ -59,6 +60,8 @@ func (h *handover) send() (queued bool, err error) {
 		return false, err
 	}
 	h.setBase()
+	secrets := setup.Secrets(h.Settings)
+	d.Note, d.Title, d.Message = secrets.Blank(d.Note), secrets.Blank(d.Title), secrets.Blank(d.Message)
 	err = h.outbox.Send(h.Role.Name, d, handsOn, h.Env.Now())
 	return err == nil, err
 }
@@ -277,8 +280,10 @@ func (a *Agent) checkContains(commit, given, sender string) error {
 
 // ListFiles names some files, a line each.
 func ListFiles(files []string) string {
-	return "    " + strings.Join(protocol.Abridge(files, 20, protocol.Printable), "\n    ")
+	return "    " + strings.Join(nameSome(files), "\n    ")
 }
+
+func nameSome(files []string) []string { return protocol.Abridge(files, 20, protocol.Printable) }
 
 // review has the agent look once at what it leaves uncommitted and, under `audit
 // on`, at the whole commit. The same call again passes.
@@ -286,6 +291,9 @@ func (h *handover) review() (passed bool, err error) {
 	role, q := h.Role.Name, h.outbox.Queue
 	files := h.uncommitted()
 	left := strings.Join(files, "\x00")
+	if h.draft.Action != "" && !h.inRoot() {
+		h.draft.Left = nameSome(files)
+	}
 	if h.audited() {
 		// With HEAD, since an old draft must not pass for a fix that the review led to.
 		head, _ := h.head()

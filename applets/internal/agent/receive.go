@@ -9,6 +9,7 @@ import (
 	"swarmbox/protocol"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/queue"
+	"swarmbox/protocol/task"
 )
 
 // An Output shows an agent what the helpers have done for it.
@@ -70,6 +71,9 @@ func (r *Receiver) Locked(do step) (bool, error) {
 	if err != nil {
 		return false, err
 	}
+	if r.Settings.Land != "" && !r.apart && task.LastTrial(r.Project, r.Settings).IsRed() {
+		in.PassOver = startsTask
+	}
 	found, err := do(in)
 	in.Unlock()
 	for _, damage := range in.SetAside {
@@ -84,6 +88,17 @@ func (r *Receiver) Locked(do step) (bool, error) {
 		return r.Locked(r.offer)
 	}
 	return found, err
+}
+
+// startsTask reports whether mail would start a task that has to wait while the tip fails its check.
+func startsTask(item *queue.Item) bool {
+	action := protocol.Action(item.Get(protocol.ActionHeader))
+	return (action == protocol.Start || action == protocol.Release) && item.Get(protocol.Mend) == ""
+}
+
+// Listen starts listening for the role's mail, and for the verdict that some of it may wait for.
+func (a *Agent) Listen(q *queue.Queue) (*queue.Listener, error) {
+	return q.Listen(a.Role.Name, task.TrialPath(a.Project))
 }
 
 // offer accepts or resumes work, and prints it.
@@ -192,9 +207,7 @@ func (r *Receiver) idle(wait time.Duration, look step) error {
 	r.ReleaseFolder()
 	ctx, cancel := context.WithTimeout(context.Background(), wait)
 	defer cancel()
-	listener, err := queue.Ask(r.Project, r.Role.Path, func(q *queue.Queue) (*queue.Listener, error) {
-		return q.Listen(r.Role.Name)
-	})
+	listener, err := queue.Ask(r.Project, r.Role.Path, r.Listen)
 	if err != nil {
 		return err
 	}

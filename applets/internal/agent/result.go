@@ -159,7 +159,7 @@ func (r *Receiver) Collect(job Job) (ended bool, err error) {
 
 // redraft takes from a handoff in the folder only what an agent may choose, and takes its commit in.
 func (r *Receiver) redraft(item *queue.Item) (d *protocol.Draft, err error) {
-	d = &protocol.Draft{Action: protocol.Action(item.Get(protocol.ActionHeader))}
+	d = &protocol.Draft{Action: protocol.Action(item.Get(protocol.ActionHeader)), Left: nameSome(item.List(protocol.Left))}
 	headers := []protocol.Header{protocol.Type, protocol.To, protocol.Priority, protocol.Message}
 	var problems []string
 	switch {
@@ -177,6 +177,9 @@ func (r *Receiver) redraft(item *queue.Item) (d *protocol.Draft, err error) {
 		}
 	default:
 		d.Action = ""
+	}
+	if item.Get(protocol.Title) != "" {
+		headers = append(headers, protocol.Title)
 	}
 	for _, name := range headers {
 		problems = append(problems, d.Set(name, item.Get(name), r.Project.Roles.Addresses())...)

@@ -79,6 +79,10 @@ func (o *Snapshot) HoldsUp(f Finding, at Place) bool {
 	switch {
 	case f.Kind.IsFailure(), f.Kind.IsOfTask():
 		return false
+	case f.Kind == CannotLand && at.Stage == history.Waiting:
+		// Mail that a free worker does not take is a new task, which waits for the tip to pass.
+		isFree := func(r *Role) bool { return protocol.RoleOf(r.Role) == protocol.RoleOf(at.Role) && r.Current == nil }
+		return slices.ContainsFunc(o.Roles, isFree) && task.LastTrial(o.proj, o.settings).IsRed()
 	case f.Kind == CannotLand:
 		return at.Stage == "" && slices.Contains(f.Tasks, at.Task)
 	case at.Stage == "":

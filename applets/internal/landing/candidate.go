@@ -2,13 +2,9 @@ package landing
 
 import (
 	"errors"
-	"fmt"
-	"slices"
 	"strings"
 
 	"swarmbox/gitcli"
-	"swarmbox/protocol"
-	"swarmbox/protocol/project"
 	"swarmbox/protocol/task"
 )
 
@@ -29,8 +25,9 @@ func (c *candidate) tasks() (tasks []task.Change) {
 // An applied is a change that applies, with the tree that results.
 type applied struct {
 	task.Change
-	tree     string
-	subjects []string
+	tree    string
+	message string // up to our own trailers
+	marks   []task.Mark
 }
 
 // build makes a candidate of the tasks that can go together. Of the others, it records
@@ -56,11 +53,11 @@ func (r *round) build(tip gitcli.Tip, tasks []task.Change) *candidate {
 		}
 	}
 	for i, change := range changes {
-		checked := ""
-		if i == len(changes)-1 {
-			checked = r.Check
+		trailers := change.Trailers()
+		if i == len(changes)-1 && r.Check != "" {
+			trailers = append(trailers, checkedTrailer(r.Check))
 		}
-		commit, err := r.repo.CommitTree(change.tree, change.message(checked), c.commit)
+		commit, err := r.repo.CommitTree(change.tree, change.message+strings.Join(trailers, "\n"), c.commit)
 		if err != nil {
 			for _, change := range changes {
 				r.stall(tip, []task.Change{change.Change}, err)
@@ -68,7 +65,8 @@ func (r *round) build(tip gitcli.Tip, tasks []task.Change) *candidate {
 			return &candidate{}
 		}
 		c.commit, c.tree = commit, change.tree
-		c.outcomes = append(c.outcomes, task.Outcome{Change: change.Change, Verdict: task.Landed, Commit: commit})
+		c.outcomes = append(c.outcomes,
+			task.Outcome{Change: change.Change, Verdict: task.Landed, Commit: commit, Marks: change.marks})
 	}
 	return c
 }
@@ -104,48 +102,14 @@ func (l *Lander) apply(change task.Change, tip gitcli.Tip, onto string) (applied
 	case next.tree == onto:
 		return next, &task.Outcome{Change: change, Verdict: task.ChangesNothing}, nil
 	}
-	files, err := l.protected(onto, next.tree)
-	if err != nil {
-		return next, nil, err
+	hold, rewritesTests, err := l.review(change, onto, next.tree)
+	if hold != nil || err != nil {
+		return next, hold, err
 	}
-	if len(files) > 0 && !change.MayTouchProtected {
-		return next, &task.Outcome{Change: change, Verdict: task.TouchesProtect, Files: files}, nil
+	if rewritesTests {
+		next.marks = []task.Mark{task.RewroteTests}
 	}
-	next.subjects, err = l.repo.Subjects(own.Base, own.Head)
+	commits, err := l.repo.Log(own.Base, own.Head)
+	next.message = l.checker.secrets.Blank(message(change, commits))
 	return next, nil, err
-}
-
-func (l *Lander) protected(from, to string) ([]string, error) {
-	// Apart from the person's patterns, which may exclude; and in any case, as on a Mac.
-	const own = ":(top,icase)"
-	files, err := l.repo.Touched(from, to, own+project.ConfigDir, own+project.RuntimeDir, own+project.WorktreesDir)
-	if err != nil || len(l.Protect) == 0 {
-		return files, err
-	}
-	altered, err := l.repo.Altered(from, to, l.Protect...)
-	return slices.Compact(slices.Sorted(slices.Values(append(files, altered...)))), err
-}
-
-func (c applied) message(checked string) string {
-	const mostSubjects, longest = 50, 200
-	subjects := c.subjects[:min(len(c.subjects), mostSubjects)]
-	if len(subjects) == 0 {
-		subjects = []string{c.Name}
-	}
-	var lines []string
-	for i, subject := range subjects {
-		subject = fmt.Sprintf("%.*s", longest, protocol.Printable(subject))
-		if i > 0 {
-			subject = "- " + subject
-		}
-		lines = append(lines, subject)
-		if i == 0 || i == len(subjects)-1 {
-			lines = append(lines, "")
-		}
-	}
-	lines = append(lines, c.Trailers()...)
-	if checked != "" {
-		lines = append(lines, "Checked: "+checked)
-	}
-	return strings.Join(lines, "\n")
 }

@@ -40,7 +40,7 @@ func TestAFloodCostsABoundedLog(t *testing.T) {
 	r.task("cave", "put c 1")
 	check := r.ends("cave", task.FailsCheck).Check
 	log, err := os.ReadFile(check.Log)
-	if err != nil || len(log) > logStart+logEnd+100 || !strings.HasPrefix(string(log), "first\n") ||
+	if err != nil || len(log) > logStart+logEnd+100 || !strings.Contains(string(log[:200]), "\nfirst\n") ||
 		!strings.Contains(string(log), "bytes are left out") || !strings.Contains(string(log), "last") {
 		t.Fatalf("%v; %d bytes", err, len(log))
 	}
@@ -62,7 +62,7 @@ func TestACheckThatHangsIsEndedWithWhatLeftItsGroup(t *testing.T) {
 		echo $! >$ROOT/.git/child; wait; }`})
 	r.task("first", "put d 1")
 	r.ends("first", task.Landed)
-	r.checker.Timeout = 2 * time.Second
+	r.checker.CheckTimeout = 2 * time.Second
 	r.task("cave", "put c 1")
 	if check := r.ends("cave", task.FailsCheck).Check; !strings.Contains(check.Failure, "timeout") {
 		t.Fatal(check.Failure)

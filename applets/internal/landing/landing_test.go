@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"swarmbox/protocol"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/task"
 )
@@ -75,12 +77,12 @@ func TestAConflictIsMendedByOneMerge(t *testing.T) {
 
 func TestWhatIsHeld(t *testing.T) {
 	for script, verdict := range map[string]task.Verdict{
-		"put x_test.go 2":                            task.TouchesProtect,
-		"git mv x_test.go x; git commit -qm x":       task.TouchesProtect,
-		"chmod +x ci/run; git commit -qam x":         task.TouchesProtect,
-		"put swarmforge/new 1":                       task.TouchesProtect,
-		"put SwarmForge/new 1":                       task.TouchesProtect,
-		"put .swarmforge/handoffs/outbox/x 1":        task.TouchesProtect,
+		"put x_test.go 2":                            task.NeedsReview,
+		"git mv x_test.go x; git commit -qm x":       task.NeedsReview,
+		"chmod +x ci/run; git commit -qam x":         task.NeedsReview,
+		"put swarmforge/new 1":                       task.NeedsReview,
+		"put SwarmForge/new 1":                       task.NeedsReview,
+		"put .swarmforge/handoffs/outbox/x 1":        task.NeedsReview,
 		"put new_test.go 1; put ci/new 1":            task.Landed,
 		"put ci/notes.md 2; put swarmforge.md 1":     task.Landed,
 		"put x_test.go 2; put x_test.go 1; put c 1":  task.Landed,
@@ -90,11 +92,9 @@ func TestWhatIsHeld(t *testing.T) {
 			r := newRig(t, config.Settings{Protect: []string{"*_test.go", "ci/", ":!*.md", ":!*new"}})
 			r.sh("put x_test.go 1; put ci/run 1; put ci/notes.md 1")
 			r.task("cave", script)
-			change := r.ends("cave", verdict).Change
+			outcome := r.ends("cave", verdict)
 			if verdict != task.Landed {
-				change.MayTouchProtected = verdict == task.TouchesProtect
-				change.MayBeEmpty = verdict == task.ChangesNothing
-				r.waiting = []task.Change{change}
+				r.waiting = []task.Change{approved(outcome)}
 				if commit := r.ends("cave", task.Landed).Commit; (commit == "") != (verdict == task.ChangesNothing) {
 					t.Fatalf("approved, it landed as %q", commit)
 				}
@@ -115,7 +115,7 @@ func TestARedGroupIsHalved(t *testing.T) {
 	}
 	r.ends("twin", task.Conflicts)
 	r.want("echo $(git log --reverse --format='%(trailers:key=Task,valueonly)')", "t0 t1 t2 t3 t4 t6 t7")
-	r.checksRun(6) // 0-7, 0-3, 4-5, 4, 5 and 6-7
+	r.checksRun(6) // 0-7, 0-3, 4-5, 4, 5 and 6-7; the tree of 4-5 has then failed twice
 	r.want("git log -g --format=%T --grep-reflog=land main", r.sh("sed '1!G;h;$!d' .git/passed"))
 	r.want("git log --format=%T --grep=^Checked: main", r.sh("sed '1!G;h;$!d' .git/passed"))
 }
@@ -135,8 +135,10 @@ func TestACheckThatFailsOnTheTipBlamesNobody(t *testing.T) {
 	r.sh("touch .git/outage") // after the tip has passed
 	r.task("cave", "put c 1")
 	r.stallsOn("fails on main itself")
+	r.checksRun(4) // the trial, the task twice, and the tip
+	r.stalls[0].retryAt = time.Now()
 	r.stallsOn("fails on main itself")
-	r.checksRun(3) // the trial, the task, and the tip
+	r.checksRun(5) // only the tip
 	r.sh("rm .git/outage; put e 1")
 	r.ends("cave", task.Landed)
 }
@@ -188,7 +190,7 @@ func TestWhatIsInTheWayStallsUntilItIsClear(t *testing.T) {
 			if strings.Contains(c.block, "HEAD.lock") && usesReftable() {
 				t.Skip("no such lock")
 			}
-			r := newRig(t, config.Settings{Check: green})
+			r := newRig(t, config.Settings{Check: green, Trust: []string{"*.secret"}})
 			r.task("cave", "put b 1; put c 1; put d.secret 1")
 			r.sh(c.block)
 			before := r.sh(checkoutState)
@@ -272,4 +274,16 @@ func TestARootThatIsReachedByALinkIsUnlocked(t *testing.T) {
 	r.task("cave", "put c 1")
 	r.ends("cave", task.Landed)
 	r.sh("put d 1")
+}
+
+// approved returns the change of a held task, once the person has approved it.
+func approved(o task.Outcome) task.Change {
+	step := task.Step{Commit: o.Head, Base: o.Base}
+	hold, approval := step, step
+	hold.Parked, hold.Reviewed = task.Protected, o.Reviewed
+	if o.Verdict == task.ChangesNothing {
+		hold.Parked = task.Unchanged
+	}
+	approval.Action = protocol.Approve
+	return (&task.Record{Name: o.Name, Run: o.Run, Steps: []task.Step{step, hold, approval}}).Change()
 }

@@ -19,7 +19,7 @@ type stall struct {
 	err     error
 	tip     gitcli.Tip
 	ready   *candidate // it has passed, and only the move is left
-	retryAt time.Time  // zero for never, while the tip stays
+	retryAt time.Time  // zero for one that clears by itself
 }
 
 var errNoBranch = errors.New("the branch is gone")
@@ -59,7 +59,7 @@ func (r *round) stall(tip gitcli.Tip, tasks []task.Change, err error) *stall {
 		}
 	}
 	// The pause doubles, since a try may cost a check, or ask for the key to sign with.
-	if !s.isRedTip() && !clearsByItself(err) {
+	if !clearsByItself(err) {
 		s.retryAt = now.Add(min(now.Sub(s.since), 5*time.Minute))
 	}
 	r.stalls = append(r.stalls, s)
@@ -68,15 +68,19 @@ func (r *round) stall(tip gitcli.Tip, tasks []task.Change, err error) *stall {
 
 // stands reports whether nothing has happened that could end a stall.
 func (s *stall) stands(tip gitcli.Tip, waiting []task.Change) bool {
-	gone := func(change task.Change) bool { return !slices.Contains(waiting, change) }
-	if slices.ContainsFunc(s.changes, gone) || !s.retryAt.IsZero() && time.Now().After(s.retryAt) {
+	return s.isAbout(tip, waiting) && (s.retryAt.IsZero() || time.Now().Before(s.retryAt))
+}
+
+// isAbout reports whether the tip and the stall's tasks are still as they were.
+func (s *stall) isAbout(tip gitcli.Tip, waiting []task.Change) bool {
+	if slices.ContainsFunc(s.changes, func(change task.Change) bool { return !slices.Contains(waiting, change) }) {
 		return false
 	}
 	// Which branch the person has out matters only to a move.
 	return s.tip == tip || s.ready == nil && s.tip.Commit == tip.Commit
 }
 
-func (r *round) review(s *stall) {
+func (r *round) resume(s *stall) {
 	if s.ready != nil {
 		r.move(s.ready)
 	} else {
@@ -88,10 +92,15 @@ func (r *round) review(s *stall) {
 // moment, or a failure that the next try may not meet, is not yet one.
 func (l *Lander) report() {
 	var stalls []task.Stall
-	for _, s := range l.stalls {
+	all := l.stalls
+	if trial := l.checker.trial; trial.IsRed() && !slices.ContainsFunc(all, (*stall).isRedTip) {
+		trial.Check.Tail = trial.Tail // no task starts while the tip is being checked again
+		all = append(slices.Clip(all), &stall{err: &redTipError{trial.Check}})
+	}
+	for _, s := range all {
 		age := time.Since(s.since)
 		passing := isLock(s.err) && age < 5*time.Second || !s.retryAt.IsZero() && age < time.Second
-		if passing {
+		if passing && !s.isRedTip() {
 			continue
 		}
 		report := task.Stall{Since: s.since}
@@ -105,17 +114,16 @@ func (l *Lander) report() {
 }
 
 // Stalled reports whether Work should be called from time to time, for a stall's sake.
-func (l *Lander) Stalled() bool { return len(l.stalls) > 0 }
+func (l *Lander) Stalled() bool { return len(l.stalls) > 0 || l.checker.trial.IsRed() }
 
 func (l *Lander) explain(tip gitcli.Tip, err error) (cause, remedy string) {
 	const byItself = "; the task then lands by itself"
 	cause = fmt.Sprintf("cannot land on %s: %v", l.Land, err)
 	if red, ok := errors.AsType[*redTipError](err); ok {
 		lastLine := red.Tail[strings.LastIndex(red.Tail, "\n")+1:]
-		cause = fmt.Sprintf("the check fails on %s itself: `%s` %s: %.200s", l.Land, red.Command, red.Failure,
-			lastLine)
-		return strings.TrimSuffix(cause, ": "),
-			"read " + red.Log + "; mend the branch or the setting, or else `swarmbox retry --all`"
+		cause = fmt.Sprintf("the check fails on %s itself, so no task starts: `%s` %s: %.200s (see %s)",
+			l.Land, red.Command, red.Failure, lastLine, red.Log)
+		return cause, "mend the branch or the setting, or `swarmbox send --mend FILE`; it is tried again by itself"
 	}
 	if _, ok := errors.AsType[*checkout.InTheWayError](err); ok {
 		return cause, "commit, stash or move them in " + tip.Checkout + byItself

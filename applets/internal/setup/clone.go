@@ -13,8 +13,10 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/process"
+	"swarmbox/applets/internal/sandbox"
 	"swarmbox/applets/internal/workspace"
 	"swarmbox/gitcli"
+	"swarmbox/protocol"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/project"
 )
@@ -80,6 +82,17 @@ func (c InClone) run(ctx context.Context, command string) (failure string, err e
 // tether runs its arguments, and kills its process group if the pipe on descriptor 3
 // closes. A command that outlived its killed caller would write into the next one's files.
 const tether = `{ read -r _ <&3; kill -KILL 0; } & "$@" 3<&-; status=$?; exec 2>&-; kill $!; wait $!; exit $status`
+
+// Secrets returns the keys in our environment, and the values that `allow env` names.
+func Secrets(settings config.Settings) (secrets protocol.Secrets) {
+	names := append([]string{"*_API_KEY", "*_TOKEN", "*_TOKEN_BEDROCK"}, settings.Allow.Env...)
+	for _, variable := range sandbox.Matching(os.Environ(), names...) {
+		if _, value, _ := strings.Cut(variable, "="); len(value) >= protocol.ShortestSecret && settings.Land != "" {
+			secrets = append(secrets, value)
+		}
+	}
+	return secrets
+}
 
 // Unmarked drops a worker's mark from the variables of its command. `down` then ends the worker
 // first, which does not take the end of its command for a failure.

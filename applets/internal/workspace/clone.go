@@ -60,7 +60,8 @@ func (f *Folder) clone(h history, commit, base, also string) error {
 	if err := f.seed(); err != nil {
 		return err
 	}
-	clone := gitcli.Repo{Dir: f.Dir}.WithoutHooks().With("-c", "checkout.workers=0")
+	f.filtersOff = otherFiltersOff(settings)
+	clone := gitcli.Repo{Dir: f.Dir}.WithoutHooks().With(f.filtersOff...).With("-c", "checkout.workers=0")
 	// Submodules and large files may have to be fetched. The addresses stay out of the clone.
 	for name, value := range settings {
 		if name == "remote.origin.url" || name == "lfs.url" || strings.HasPrefix(name, "submodule.") {
@@ -79,7 +80,38 @@ func (f *Folder) clone(h history, commit, base, also string) error {
 		f.Trouble = SubmoduleFailure(clone.CloneSubmodules(s.layout.Common), s.root.Dir)
 	}
 	f.Trouble = errors.Join(f.Trouble, f.checkKept(clone))
+	// git replaces an index and never writes into one, so this stays the index of our own checkout.
+	if err := f.home.Remove(ownIndex); err != nil {
+		return err
+	}
+	if err := os.Link(filepath.Join(f.Dir, ".git", "index"), f.home.Path(ownIndex)); err != nil {
+		return err
+	}
 	return f.include()
+}
+
+// otherFiltersOff returns the options that keep git from running any filter but those of LFS and
+// git-crypt. Another may be a script in the checkout, which a task could have rewritten, and our
+// git has no sandbox. The files are then as in any fresh clone.
+func otherFiltersOff(settings map[string]string) (options []string) {
+	for name := range settings {
+		filter, isFilter := strings.CutPrefix(name, "filter.")
+		if isFilter && !strings.HasPrefix(filter, "lfs.") && !strings.HasPrefix(filter, "git-crypt") {
+			options = append(options, "-c", name+"=")
+		}
+	}
+	return options
+}
+
+const ownIndex = ".index"
+
+// Changed returns the tracked files that differ from how Ready has just checked them out. It asks
+// the person's repository, since the clone's is not to be trusted once anything has run there.
+func (f *Folder) Changed() ([]string, error) {
+	root := f.store.root.With(f.filtersOff...).With("--work-tree="+f.Dir, "-c", "core.sparseCheckout=false",
+		"-c", "core.splitIndex=false", "-c", "diff.autoRefreshIndex=true")
+	root.Index, root.Env = f.home.Path(ownIndex), []string{"GIT_ATTR_SOURCE=" + f.Taken}
+	return root.List("diff", "--name-only", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=all", "-z")
 }
 
 // SubmoduleFailure adds the remedy to any error in getting a new checkout's submodules.
@@ -152,7 +184,7 @@ func isShared(name string) bool {
 // ownSettings overrule the person's global ones. Nobody is there to unlock a key, and a git
 // that went on in the background would outlive the agent's run.
 const ownSettings = "[commit]\ngpgSign = false\n[tag]\ngpgSign = false\n[merge]\nverifySignatures = false\n" +
-	"[core]\nfsmonitor = false\n[gc]\nauto = 0\n[maintenance]\nauto = false\n"
+	"[core]\nfsmonitor = false\nsplitIndex = false\n[gc]\nauto = 0\n[maintenance]\nauto = false\n"
 
 // readSettings returns the last value of each of the person's settings, and the text of those that a
 // clone shares. That has every value, in order: a hook may have several events, and hooks run in turn.

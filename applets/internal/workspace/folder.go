@@ -27,6 +27,8 @@ type Folder struct {
 	store *Store
 	home  safedir.Dir // the folder around Dir
 	lock  *safedir.Lock
+
+	filtersOff []string // git's options for that, once the clone has been made
 }
 
 // A State is what is known of a clone. It is written once the clone is whole, so it is
