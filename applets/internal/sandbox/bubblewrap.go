@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// emptyFile, in the home, covers a closed file. npm would warn of /dev/null in the place of its settings.
+const emptyFile = ".empty"
+
 // bubblewrap returns the options that hold a command to the policy on Linux.
 func (p *Policy) bubblewrap() []string {
 	args := strings.Fields("--unshare-all --die-with-parent --cap-drop ALL --tmpfs /tmp --tmpfs /var/tmp")
@@ -23,7 +26,7 @@ func (p *Policy) bubblewrap() []string {
 		case err == nil && info.IsDir():
 			args = append(args, "--tmpfs", rule.Path)
 		default:
-			args = append(args, "--ro-bind", os.DevNull, rule.Path)
+			args = append(args, "--ro-bind", filepath.Join(p.Home, emptyFile), rule.Path)
 		}
 	}
 	// Only real paths are mounted, so the links that lead to them are made again:

@@ -119,7 +119,7 @@ func withoutLogins(list string) string {
 // the registries, and caches in that folder. The checkout and the person's home are closed.
 func (t Tools) Policy(checkout, home, caches string) (*Policy, error) {
 	p := &Policy{Home: home, Path: t.path(checkout)}
-	p.Files = map[string]string{".gitconfig": t.Git, ".npmrc": strings.Join(t.Npm, "\n") + "\n"}
+	p.Files = map[string]string{".gitconfig": t.Git, ".npmrc": strings.Join(t.Npm, "\n") + "\n", emptyFile: ""}
 	p.openToolchains(checkout)
 	p.Set(Closed, os.Getenv("HOME"), checkout)
 	p.pass(checkout, strings.Fields(plainVariables+" "+certificateVariables)...)
