@@ -6,11 +6,13 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"time"
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/clients"
 	"swarmbox/applets/internal/sandbox"
 	"swarmbox/applets/internal/setup"
+	"swarmbox/applets/internal/workspace"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
 	"swarmbox/protocol/task"
@@ -42,6 +44,7 @@ func Shell(env *cli.Env) error {
 	}
 	ctx, stop := cli.UntilStopped() // so that Ctrl-C leaves us the time to delete the clone
 	defer stop()
+	defer workspace.Sweep(l.Project, time.Time{}) // there may be no daemon to empty the trash
 	return l.Shell(ctx, commit, func(c setup.InClone) error {
 		p, err := c.Policy()
 		if err != nil {
@@ -96,7 +99,6 @@ func Login(env *cli.Env) error {
 func runAtTerminal(env *cli.Env, p *sandbox.Policy, dir string, args []string) error {
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = dir, env.Stdin, env.Stdout, env.Stderr
-	p.Terminal = true
 	_, err := p.Run(cmd, cmd.Run)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && !errors.Is(err, sandbox.ErrNotStarted) {
 		return &cli.Failure{Code: max(exit.ExitCode(), 1)}

@@ -92,11 +92,8 @@ func (b *box) onLinux() (wrapper, ports []string, err error) {
 	}
 	b.pointAt("/tmp", proxyPort)
 	// If bubblewrap obeyed TERM, the command would be killed with no time to finish a write.
-	wrapper = append([]string{"/bin/sh", "-c", `trap "" TERM; exec "$@"`, "sh", bwrap}, b.bubblewrap()...)
-	if b.Terminal && canTypeIntoTerminal() {
-		wrapper = append(wrapper, "--new-session")
-	}
-	return append(wrapper, "--"), ports, nil
+	shell := []string{"/bin/sh", "-c", `trap "" TERM; exec "$@" 9<"$0"`, b.Home + "/" + filterFile}
+	return slices.Concat(shell, []string{bwrap, "--seccomp", "9"}, b.bubblewrap(), []string{"--"}), ports, nil
 }
 
 // onMac is onLinux for a system where the sandbox shares the machine's loopback and /tmp.
@@ -112,6 +109,9 @@ func (b *box) onMac() (wrapper, ports []string, err error) {
 	}
 	b.proxy.serve(listener, proxyPort)
 	b.Set(Write, temp)
+	// Without these, Codex asks the Keychain for certificates, and Claude Code and zsh write to /tmp itself.
+	defaults := []string{"SSL_CERT_FILE=/etc/ssl/cert.pem", "CLAUDE_CODE_TMPDIR=" + temp, "TMPPREFIX=" + temp + "/zsh"}
+	b.Variables = append(defaults, b.Variables...)
 	b.pointAt(temp, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
 	return []string{"/usr/bin/sandbox-exec", "-p", b.seatbelt()}, nil, nil
 }

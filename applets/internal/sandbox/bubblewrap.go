@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"encoding/binary"
 	"os"
 	"path/filepath"
 	"strings"
@@ -8,6 +9,9 @@ import (
 
 // emptyFile, in the home, covers a closed file. npm would warn of /dev/null in the place of its settings.
 const emptyFile = ".empty"
+
+// filterFile, in the home, holds noTyping. It is written anew just before bubblewrap reads it.
+const filterFile = ".seccomp"
 
 // bubblewrap returns the options that hold a command to the policy on Linux.
 func (p *Policy) bubblewrap() []string {
@@ -72,9 +76,19 @@ func resolve(path string) string {
 	return path
 }
 
-// canTypeIntoTerminal reports whether this Linux lets a program put keys into its terminal,
-// where the person's shell would run them once the sandbox has ended.
-func canTypeIntoTerminal() bool {
-	setting, _ := os.ReadFile("/proc/sys/dev/tty/legacy_tiocsti") // before Linux 6.2 it always can
-	return string(setting) != "0\n"
+// noTyping is a seccomp filter that refuses TIOCSTI, with which a command could put keys into the
+// person's terminal, for their shell to run later. A new session would too, but also end job control.
+func noTyping() string {
+	const load, equals, verdict = 0x20, 0x15, 0x06
+	filter, _ := binary.Append(nil, binary.NativeEndian, []struct {
+		Code      uint16
+		Then, Not uint8 // how many steps to skip
+		Value     uint32
+	}{
+		// The call's number: ioctl on amd64, arm64, their 32-bit forms, and x32.
+		{load, 0, 0, 0}, {equals, 3, 0, 16}, {equals, 2, 0, 29}, {equals, 1, 0, 54}, {equals, 0, 3, 0x40000202},
+		{load, 0, 0, 24}, {equals, 0, 1, 0x5412}, // its second argument
+		{verdict, 0, 0, 0x50001}, {verdict, 0, 0, 0x7fff0000}, // EPERM, or else go on
+	})
+	return string(filter)
 }

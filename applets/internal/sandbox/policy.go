@@ -25,9 +25,8 @@ type Policy struct {
 	Links map[string]string // links in that home, to their targets
 	Rules []Rule
 
-	Hosts    []Host
-	Direct   bool // the machine's whole network, with no proxy
-	Terminal bool // the command gets the person's terminal
+	Hosts  []Host
+	Direct bool // the machine's whole network, with no proxy
 
 	Path      []string
 	Variables []string // as NAME=VALUE; the last of a name wins
@@ -124,17 +123,20 @@ func accessTo(path string, realRules []Rule) Access {
 
 // clear deletes from the home each folder that holds one of the Files: a client's
 // login, its memory, and whatever an earlier command has put in the way.
-func (p *Policy) clear() {
+func (p *Policy) clear() (err error) {
 	for name := range p.Files {
 		top, _, _ := strings.Cut(name, "/")
-		_ = os.RemoveAll(filepath.Join(p.Home, top)) // or else the file cannot be written, which says why
+		err = errors.Join(err, os.RemoveAll(filepath.Join(p.Home, top)))
 	}
+	return err
 }
 
 // furnish fills the home. It goes through an os.Root, so that nothing is ever
 // written through a link, into the person's own home.
 func (p *Policy) furnish() error {
-	p.clear()
+	if err := p.clear(); err != nil {
+		return err
+	}
 	home, err := os.OpenRoot(p.Home)
 	if err != nil {
 		return err

@@ -182,6 +182,17 @@ func TestACommandHasTimeToEnd(t *testing.T) {
 	}
 }
 
+func TestACommandCannotTypeIntoItsTerminal(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("the numbers are Linux's")
+	}
+	// On a file that is no terminal, only the filter answers EPERM.
+	const try = `perl -e 'for (0x5412, 0x5413) { ioctl(STDIN, $_, $key = "x"); print $!{EPERM} ? "refused " : "tried " }'`
+	if got := newMachine(t, "~/bin").run(try, nil); got != "refused tried" {
+		t.Errorf("it printed %q", got)
+	}
+}
+
 func TestASandboxThatFailsIsNotTheCommandsFault(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only bubblewrap is looked for on PATH")

@@ -119,7 +119,8 @@ func withoutLogins(list string) string {
 // the registries, and caches in that folder. The checkout and the person's home are closed.
 func (t Tools) Policy(checkout, home, caches string) (*Policy, error) {
 	p := &Policy{Home: home, Path: t.path(checkout)}
-	p.Files = map[string]string{".gitconfig": t.Git, ".npmrc": strings.Join(t.Npm, "\n") + "\n", emptyFile: ""}
+	p.Files = map[string]string{".gitconfig": t.Git, ".npmrc": strings.Join(t.Npm, "\n") + "\n",
+		emptyFile: "", filterFile: noTyping()}
 	p.openToolchains(checkout)
 	p.Set(Closed, os.Getenv("HOME"), checkout)
 	p.pass(checkout, strings.Fields(plainVariables+" "+certificateVariables)...)
