@@ -170,9 +170,10 @@ func Exited(err error, code int) bool {
 // exitFatal is the status of a git that has given up by itself.
 const exitFatal = 128
 
-// GaveUp reports whether a git refused its input, as opposed to being killed or finding no room.
+// GaveUp reports whether a git refused its input, as opposed to being killed or let down by the disk.
 func GaveUp(err error) bool {
-	return Exited(err, exitFatal) && !strings.Contains(err.Error(), "No space left")
+	says := func(words string) bool { return strings.Contains(err.Error(), words) }
+	return Exited(err, exitFatal) && !says("No space left") && !says("quota exceeded") && !says("Input/output error")
 }
 
 // unlessNo drops the error of a command that says "no" or "none" by exiting 1.
