@@ -62,7 +62,8 @@ func groups() [5]group {
   --agent NAME     a client or any program; by default the first client on PATH
   --check COMMAND  what a task must pass to land; by default the project's tests
   --shared         SwarmForge's shape: panes and worktrees, and no landing`},
-		{Name: "login", Run: launcher.Login, Args: "CLIENT", Summary: "Sign a client in for the sandbox, once for a machine",
+		{Name: "login", Run: launcher.Login, Args: "CLIENT",
+			Summary: "Sign a client in for the sandbox, once for a machine",
 			Details: "Your own login is neither read nor changed. A key in the environment needs none."},
 		{Name: "up", Run: launcher.Up, Args: "[--headless] [--keep | --fresh] [--roles A,B]",
 			Summary: "Start the agents and handoffd, or whatever of them is down",

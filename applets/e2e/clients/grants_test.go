@@ -22,7 +22,8 @@ func (s *swarm) play(calls ...reply) []string {
 func TestRealWork(t *testing.T) {
 	for _, c := range subjects() {
 		t.Run(c.name, func(t *testing.T) {
-			s := prepare(t, c, layout{folder: "the team's project", worktree: "coder", trusted: true, project: projectNotes()})
+			s := prepare(t, c, layout{folder: "the team's project", worktree: "coder", trusted: true,
+				project: projectNotes()})
 			s.run(s.root, "", "swarmbox", "prepare")
 			s.run(s.worktree, "", "sh", "-c", "echo ours >README && git commit -am Ours")
 			s.run(s.root, "", "sh", "-c", "echo theirs >README && git commit -am Theirs")
@@ -51,7 +52,8 @@ func TestRealWork(t *testing.T) {
 func TestConfineOff(t *testing.T) {
 	for _, name := range []string{"claude", "codex"} {
 		t.Run(name, func(t *testing.T) {
-			s := prepare(t, subjectNamed(name), layout{folder: "project", worktree: "coder", trusted: true, settings: "confine off\n"})
+			s := prepare(t, subjectNamed(name), layout{folder: "project", worktree: "coder", trusted: true,
+				settings: "confine off\n"})
 			s.play(s.shell("touch ~/outside"))
 			s.run(s.dir, "", "test", "-e", "home/outside")
 		})

@@ -27,7 +27,8 @@ npm test && done_with_current.sh --pass marzipan; echo "ended $?"`
 
 // startRegistry serves one npm package on loopback, and returns its address.
 func (s *swarm) startRegistry() string {
-	s.writeAll(s.dir, map[string]string{"package/package.json": `{"name":"made-up","version":"1.0.0"}`, "package/index.js": ""})
+	s.writeAll(s.dir, map[string]string{"package/package.json": `{"name":"made-up","version":"1.0.0"}`,
+		"package/index.js": ""})
 	s.run(s.dir, "", "tar", "czf", "made-up.tgz", "package")
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/made-up" {

@@ -105,7 +105,8 @@ func Plant(t *testing.T, home, root, path string) *Machine {
 	m := &Machine{t: t, files: map[string]string{root + "/private": secret, sockets + "/file": secret,
 		home + "/.cargo/bin/made-up-tool": "#!/bin/sh\n"}}
 	for name := range strings.FieldsSeq(`.ssh/id_ed25519 .cargo/credentials.toml .claude/.credentials.json
-		.claude/MEMORY.md .codex/auth.json .cache/made-up/x .local/state/swarmbox/made-up .allowed/read scratch/there`) {
+		.claude/MEMORY.md .codex/auth.json .cache/made-up/x .local/state/swarmbox/made-up
+		.allowed/read scratch/there`) {
 		m.files[filepath.Join(home, name)] = secret
 	}
 	for name, text := range m.files {

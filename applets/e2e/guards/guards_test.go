@@ -20,13 +20,18 @@ const layOut = `git init -q
 mkdir -p swarmforge .venv/bin
 touch .venv/pyvenv.cfg
 printf '%s' "$1" >guards.sh
-printf '#!/bin/sh\nsh guards.sh agent\ntouch done; git add done; git commit -qm Done; done_with_current.sh --pass Done\n' >agent
+echo '#!/bin/sh
+sh guards.sh agent
+touch done; git add done; git commit -qm Done; done_with_current.sh --pass Done' >agent
 chmod +x agent
 git add guards.sh && git commit -qm Start
 git switch -qc mine && git commit -q --allow-empty -m Unpushed && git switch -q main
 echo 'window coder ./agent coder' >swarmforge/swarmforge.conf
-printf 'chain coder\nland main\nsetup sh guards.sh setup\ncheck sh guards.sh check; ! test -e "$GOCACHE/by-agent"\n%s' "$2" \
-	>swarmforge/handoff.conf`
+echo 'chain coder
+land main
+setup sh guards.sh setup
+check sh guards.sh check; ! test -e "$GOCACHE/by-agent"
+'"$2" >swarmforge/handoff.conf`
 
 func TestGuards(t *testing.T) {
 	const nobody = 65534
@@ -56,7 +61,8 @@ func TestGuards(t *testing.T) {
 				}
 				return cmd
 			}
-			if c.user != 0 && (runtime.GOOS != "linux" || exec.Command("chown", "-R", "65534:65534", top).Run() != nil) {
+			if c.user != 0 && (runtime.GOOS != "linux" ||
+				exec.Command("chown", "-R", "65534:65534", top).Run() != nil) {
 				t.Skip("it takes root to be another user")
 			}
 			if runtime.GOOS == "linux" &&

@@ -152,8 +152,9 @@ func furnishGemini(v *visit) error {
 }
 
 func furnishOpencode(v *visit) error {
+	own := personal("XDG_CONFIG_HOME", ".config")
 	for _, name := range []string{"/opencode/opencode.json", "/opencode/opencode.jsonc"} {
-		settings, err := readSettings(personal("XDG_CONFIG_HOME", ".config")+name, "model small_model provider permission")
+		settings, err := readSettings(own+name, "model small_model provider permission")
 		if err != nil {
 			return err
 		}

@@ -48,9 +48,9 @@ func furnishClaude(v *visit) error {
 		return err
 	}
 	variables, _ := settings["env"].(object)
+	names := strings.Fields(claudeKeys + " " + claudeVariables)
 	for name, value := range variables {
-		setting := []string{fmt.Sprint(name, "=", value)}
-		v.Variables = append(v.Variables, sandbox.Matching(setting, strings.Fields(claudeKeys+" "+claudeVariables)...)...)
+		v.Variables = append(v.Variables, sandbox.Matching([]string{fmt.Sprint(name, "=", value)}, names...)...)
 	}
 	delete(settings, "env")
 	v.Files[".claude/settings.json"] = encode(settings)

@@ -35,7 +35,7 @@ func allowedHost(text string) Host {
 
 // HostsIn returns the host of each web address in the value of a tool's setting.
 func HostsIn(value string) (hosts []Host) {
-	for word := range strings.FieldsFuncSeq(value, func(r rune) bool { return strings.ContainsRune(" \t\n,|\"'=", r) }) {
+	for _, word := range words(value) {
 		address, err := url.Parse(word)
 		if err != nil || address.Hostname() == "" || strings.Contains(address.Host, "*") {
 			continue
@@ -45,6 +45,11 @@ func HostsIn(value string) (hosts []Host) {
 		}
 	}
 	return hosts
+}
+
+// words splits a setting's value, or a shell's command, at whatever may stand around an address or a name.
+func words(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" \t\n,;|&()\"'=", r) })
 }
 
 // find reports whether a host and port are on a list, and whether they are Named there.

@@ -96,7 +96,8 @@ func TestToolchains(t *testing.T) {
 		path  string
 		files []string // the last is the secret
 	}{
-		"rustup": {"~/.cargo/bin", []string{".cargo/bin/tool->rustup", ".cargo/bin/rustup=exec $HOME/.rustup/toolchains/a/real",
+		"rustup": {"~/.cargo/bin", []string{".cargo/bin/tool->rustup",
+			".cargo/bin/rustup=exec $HOME/.rustup/toolchains/a/real",
 			".rustup/toolchains/a/real" + right, ".cargo/credentials.toml" + secret}},
 		"nvm": {"~/.nvm/versions/node/v1/bin", []string{".nvm/versions/node/v1/bin/tool" + fromLib,
 			".nvm/versions/node/v1/lib/real" + right, ".nvm/versions/node/v1/etc/npmrc" + secret}},
@@ -106,16 +107,21 @@ func TestToolchains(t *testing.T) {
 		"pyenv": {"~/.pyenv/shims", []string{".pyenv/shims/tool=exec ~/.pyenv/versions/1/real",
 			".pyenv/versions/1/real" + right, ".pypirc" + secret}},
 		"uv": {"~/.local/bin", []string{".local/bin/tool->~/.local/share/uv/tools/t/bin/tool",
-			".local/share/uv/tools/t/bin/tool=exec ~/.local/share/uv/tools/t/bin/python", ".local/share/uv/tools/t/lib/x=",
+			".local/share/uv/tools/t/bin/tool=exec ~/.local/share/uv/tools/t/bin/python",
+			".local/share/uv/tools/t/lib/x=",
 			".local/share/uv/tools/t/bin/python->~/.local/share/uv/python/3/bin/python",
-			".local/share/uv/python/3/bin/python" + right, ".local/lib/x=", ".local/share/uv/credentials/all" + secret}},
+			".local/share/uv/python/3/bin/python" + right, ".local/lib/x=",
+			".local/share/uv/credentials/all" + secret}},
 		"mise": {"~/.local/share/mise/shims:~/.local/bin", []string{".local/share/mise/shims/tool=echo wrong",
-			".local/bin/mise=echo ~/.local/share/mise/installs/t/1/bin", ".local/share/mise/installs/t/1/bin/tool" + fromLib,
+			".local/bin/mise=echo ~/.local/share/mise/installs/t/1/bin",
+			".local/share/mise/installs/t/1/bin/tool" + fromLib,
 			".local/share/mise/installs/t/1/lib/real" + right, ".config/mise/config.toml" + secret}},
-		"asdf": {"~/.asdf/shims", []string{".asdf/shims/tool=$HOME/.tool-versions", ".tool-versions=$HOME/.asdf/installs/real",
+		"asdf": {"~/.asdf/shims", []string{".asdf/shims/tool=$HOME/.tool-versions",
+			".tool-versions=$HOME/.asdf/installs/real",
 			".asdf/installs/real" + right, ".netrc" + secret}},
 		"SDKMAN": {"~/.sdkman/candidates/t/current/bin", []string{".sdkman/candidates/t/current->1",
-			".sdkman/candidates/t/1/bin/tool" + fromLib, ".sdkman/candidates/t/1/lib/real" + right, ".m2/settings.xml" + secret}},
+			".sdkman/candidates/t/1/bin/tool" + fromLib, ".sdkman/candidates/t/1/lib/real" + right,
+			".m2/settings.xml" + secret}},
 		"Homebrew": {"~/brew/bin", []string{"brew/bin/tool->../Cellar/t/1/bin/tool", "brew/.git/HEAD=",
 			"brew/Cellar/t/1/bin/tool=exec ~/brew/opt/other/real", "brew/opt/other->../Cellar/other/1",
 			"brew/Cellar/other/1/real" + right, "brew/var/postgres/data" + secret}},
@@ -124,8 +130,10 @@ func TestToolchains(t *testing.T) {
 			"global/.npmrc" + secret}},
 		"another repository": {"~/other/bin", []string{"other/bin/tool" + right, "other/lib/x=", "other/.git/HEAD=",
 			"other/.env" + secret}},
-		"the home's own bin": {"~/bin", []string{"bin/tool" + right, "lib/x=", "bin/folder->~/.ssh", ".ssh/key" + secret}},
-		"what PATH must lose": {"::.:~:/:~/project/bin:~/venv/bin:~/bin", []string{"bin/tool" + right, "tool=echo wrong",
+		"the home's own bin": {"~/bin", []string{"bin/tool" + right, "lib/x=", "bin/folder->~/.ssh",
+			".ssh/key" + secret}},
+		"what PATH must lose": {"::.:~:/:~/project/bin:~/venv/bin:~/bin", []string{"bin/tool" + right,
+			"tool=echo wrong",
 			"project/bin/tool=echo wrong", "venv/bin/tool=echo wrong", "venv/pyvenv.cfg=", "project/.env" + secret}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -140,7 +148,8 @@ func TestToolchains(t *testing.T) {
 
 func TestWhatIsOpenedAppearsInTheNewHome(t *testing.T) {
 	m := newMachine(t, "~/bin", ".npmrc=mine", ".config/a/b=opened", ".config/pnpm/rc=theirs", "data/x=")
-	got := m.run("cd $HOME; tail -qn1 .npmrc .config/a/b; cut -d= -f1 .config/pnpm/rc; touch data/new", func(p *Policy) {
+	const script = "cd $HOME; tail -qn1 .npmrc .config/a/b; cut -d= -f1 .config/pnpm/rc; touch data/new"
+	got := m.run(script, func(p *Policy) {
 		p.Set(Read, m.home+"/.npmrc", m.home+"/.config", m.home+"/.config/a/b", m.home+"/missing", "")
 		p.Set(Write, m.home+"/data")
 	})
@@ -187,7 +196,8 @@ func TestACommandCannotTypeIntoItsTerminal(t *testing.T) {
 		t.Skip("the numbers are Linux's")
 	}
 	// On a file that is no terminal, only the filter answers EPERM.
-	const try = `perl -e 'for (0x5412, 0x5413) { ioctl(STDIN, $_, $key = "x"); print $!{EPERM} ? "refused " : "tried " }'`
+	const try = `perl -e 'for (0x5412, 0x5413) { ioctl(STDIN, $_, $key = "x");
+		print $!{EPERM} ? "refused " : "tried " }'`
 	if got := newMachine(t, "~/bin").run(try, nil); got != "refused tried" {
 		t.Errorf("it printed %q", got)
 	}
@@ -226,7 +236,7 @@ func TestSeatbeltGetsTheDeepestRuleLast(t *testing.T) {
 }
 
 func TestVariablesAndMirrors(t *testing.T) {
-	t.Setenv("PIP_INDEX_URL", "https://me:token@pip.test/simple")
+	t.Setenv("PIP_INDEX_URL", "https://me:to=ken@pip.test/simple")
 	t.Setenv("JAVA_HOME", "/checkout/jdk")
 	t.Setenv("LC_TIME", "C")
 	t.Setenv("GITHUB_TOKEN", "token")

@@ -118,9 +118,11 @@ var runtimes = [][2]string{
 // VersionCommands returns the commands that show which toolchains a script gets. The script's
 // own programs cannot be asked outside the sandbox, since a task may have written them.
 func VersionCommands(script string) (commands []string) {
-	words := strings.FieldsFunc(script, func(r rune) bool { return strings.ContainsRune(" \t;&|()/'\"", r) })
+	named := func(program string) bool {
+		return slices.Contains(words(strings.ReplaceAll(script, "/", " ")), program)
+	}
 	for _, runtime := range runtimes {
-		if slices.ContainsFunc(strings.Fields(runtime[1]), func(user string) bool { return slices.Contains(words, user) }) {
+		if slices.ContainsFunc(strings.Fields(runtime[1]), named) {
 			commands = append(commands, runtime[0])
 		}
 	}

@@ -106,7 +106,7 @@ func askRegistries(checkout, program string) (lines []string) {
 
 // withoutLogins takes the user and password out of each address in a list.
 func withoutLogins(list string) string {
-	for word := range strings.FieldsFuncSeq(list, func(r rune) bool { return strings.ContainsRune(" ,|=", r) }) {
+	for word := range strings.FieldsFuncSeq(list, func(r rune) bool { return strings.ContainsRune(" ,|", r) }) {
 		if address, err := url.Parse(word); err == nil && address.User != nil {
 			address.User = nil
 			list = strings.Replace(list, word, address.String(), 1)
@@ -127,15 +127,15 @@ func (t Tools) Policy(checkout, home, caches string) (*Policy, error) {
 	for name := range strings.FieldsSeq(certificateVariables) {
 		p.Set(Read, os.Getenv(name))
 	}
-	mirrors := slices.Concat(t.Go, Matching(os.Environ(), strings.Fields(mirrorVariables)...))
-	for _, variable := range mirrors {
-		p.Variables = append(p.Variables, withoutLogins(variable))
-		if name, found := strings.CutPrefix(variable, "GOSUMDB="); found && name != "off" {
-			name, _, _ = strings.Cut(name, "+") // its key follows
-			p.Hosts = append(p.Hosts, HostsIn("https://"+name)...)
+	p.Hosts = append(PublicHosts(registries), HostsIn(strings.Join(t.Npm, " "))...)
+	for _, variable := range slices.Concat(t.Go, Matching(os.Environ(), strings.Fields(mirrorVariables)...)) {
+		name, value, _ := strings.Cut(variable, "=")
+		p.Variables = append(p.Variables, name+"="+withoutLogins(value))
+		p.Hosts = append(p.Hosts, HostsIn(withoutLogins(value))...)
+		if host, _, _ := strings.Cut(value, "+"); name == "GOSUMDB" && host != "off" { // its key may follow
+			p.Hosts = append(p.Hosts, HostsIn("https://"+host)...)
 		}
 	}
-	p.Hosts = slices.Concat(p.Hosts, PublicHosts(registries), HostsIn(strings.Join(slices.Concat(mirrors, t.Npm), " ")))
 	return p, p.useCaches(caches)
 }
 

@@ -66,7 +66,8 @@ func runSetup(ctx context.Context, worktree gitcli.Repo, command string, output 
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("`setup %s` failed in %s (%w).\nMend it; the next start runs it again", command, worktree.Dir, err)
+	return fmt.Errorf("`setup %s` failed in %s (%w).\nMend it; the next start runs it again",
+		command, worktree.Dir, err)
 }
 
 func copyIncluded(root string, worktree gitcli.Repo, output io.Writer) error {
