@@ -20,7 +20,7 @@ import (
 const timeout = time.Minute
 
 func (d *demo) team(ctx context.Context) error {
-	d.env.Sayf("1. A team, as in SwarmForge. Three scripted agents live in tmux panes: planner -> builder -> reviewer.\n" +
+	d.env.Sayf("1. A team, as in SwarmForge. Scripted agents live in tmux panes: planner -> builder -> reviewer.\n" +
 		"Each is woken by its mail, merges the commit into its own git worktree, and hands its work on.\n")
 	_, err := d.play(ctx, [][]string{
 		{"init", launcher.DemoPack, "--shared"},

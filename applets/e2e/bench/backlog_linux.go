@@ -17,7 +17,7 @@ const scripted = `#!/bin/sh
 set -- $(grep -o 'Write [0-9]*.txt in [0-9.]* s')
 sleep "$4"
 echo "$2" >"$2"
-git add "$2" && git commit --quiet --no-verify -m "Write $2" || exit
+git add "$2" && git commit --quiet --no-verify --allow-empty -m "Write $2" || exit
 [ -z "$SWARMFORGE_ROLE" ] || exec done_with_current.sh --pass Written.
 echo '<promise>COMPLETE</promise>'
 `

@@ -57,7 +57,8 @@ func TestPanesOnTwoHosts(t *testing.T) {
 	s := upOnTwoHosts(t, "demo --shared")
 
 	// Real commits go from alpha to beta and back, and each host wakes its own.
-	s.alpha.Run("swarmbox send --task one --message hello; swarmbox wait one --timeout 2m; cat one.txt", `^planner\nbuilder\nreviewer$`)
+	s.alpha.Run("swarmbox send --task one --message hello; swarmbox wait one --timeout 2m; cat one.txt",
+		`^planner\nbuilder\nreviewer$`)
 	s.alpha.Run("cat .swarmforge/daemon/handoffd-builder.log", "woke builder", "!woke (planner|reviewer)",
 		"!from_planner")
 	s.beta.Run("cat .swarmforge/daemon/handoffd-planner_reviewer.log", "woke reviewer", "!woke builder",
