@@ -70,6 +70,7 @@ func Init(env *cli.Env) error {
 	flags := env.Flags()
 	agent := flags.String("agent", "", "")
 	check := flags.String("check", "", "")
+	setUp := flags.String("setup", "", "")
 	shared := flags.Bool("shared", false, "")
 	name, err := flags.Optional()
 	if err != nil {
@@ -82,21 +83,17 @@ func Init(env *cli.Env) error {
 	if at < 0 {
 		return cli.Usagef("unknown pack %s; %s", protocol.Quote(name), protocol.Suggest(name, PackNames()))
 	}
-	if err := protocol.CheckLine(*agent, 4096); flags.Given("agent") && err != nil {
-		return cli.Usagef("the agent %v", err)
+	for flag, value := range map[string]string{"agent": *agent, "check": *check, "setup": *setUp} {
+		if err := protocol.CheckLine(value, 4096); flags.Given(flag) && err != nil {
+			return cli.Usagef("the %s %v", flag, err)
+		}
 	}
 	p := packs()[at]
-	if name == DemoPack {
-		*check = cmp.Or(*check, demoCheck)
-	}
-	badCheck := protocol.CheckLine(*check, 4096)
 	switch {
 	case *shared && len(p.chain) == 1:
 		return cli.Usagef("%s has no shared shape; leave out --shared", name)
-	case *shared && flags.Given("check"):
-		return cli.Usagef("--check needs tasks to land, which they do not in the shared shape")
-	case flags.Given("check") && badCheck != nil:
-		return cli.Usagef("the check %v", badCheck)
+	case *shared && (flags.Given("check") || flags.Given("setup")):
+		return cli.Usagef("--check and --setup need tasks to land, which they do not in the shared shape")
 	}
 	root := env.Dir
 	layout, noRepository := gitcli.Repo{Dir: root}.Layout()
@@ -108,7 +105,7 @@ func Init(env *cli.Env) error {
 	}
 	var land *destination
 	if !*shared {
-		land = chooseLanding(root, *check)
+		land = chooseLanding(root, name, strings.TrimSpace(*setUp), strings.TrimSpace(*check))
 	}
 	if err := writePack(env, root, p.files(*agent, land)); err != nil {
 		return err
@@ -151,10 +148,13 @@ func adviseIgnoring(env *cli.Env, root string, shared bool) {
 	}
 }
 
-func chooseLanding(root, check string) *destination {
+func chooseLanding(root, pack, setup, check string) *destination {
 	branch, _ := gitcli.Repo{Dir: root}.Branch() // there may be no repository yet
-	suggested, setup := suggestCheck(root)
-	return &destination{cmp.Or(branch, "main"), cmp.Or(strings.TrimSpace(check), suggested), setup}
+	usualSetup, usualCheck := "", demoCheck
+	if pack != DemoPack {
+		usualSetup, usualCheck = suggest(root)
+	}
+	return &destination{cmp.Or(branch, "main"), cmp.Or(check, usualCheck), cmp.Or(setup, usualSetup)}
 }
 
 func (land *destination) announce(env *cli.Env) {
