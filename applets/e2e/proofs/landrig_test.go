@@ -13,24 +13,31 @@ import (
 	"swarmbox/applets/e2e/rig"
 )
 
-// A landSwarm has one role, whose tasks land on main. Its check fails if a file holds
-// the word "bad", and lists the trees that pass.
+// A landSwarm is one whose tasks land on main.
 type landSwarm struct {
 	*swarm
 	home  string
-	git   string   // the real one
+	git   string   // the real one, which scripts have as $GIT
 	plain []string // an environment in which that is the one on PATH
 }
 
+// newLandSwarm has one role. Its check fails if a file holds the word "bad", and lists the trees that pass.
 func newLandSwarm(t *testing.T) *landSwarm {
-	home := memoryDir(t)
+	return landSwarmIn(t, memoryDir(t), []string{coder},
+		"chain coder", "check ! grep -rs bad * && $GIT rev-parse HEAD^{tree} >>$HOME/passed")
+}
+
+func landSwarmIn(t *testing.T, home string, roles []string, settings ...string) *landSwarm {
 	git, err := exec.LookPath("git")
 	check(t, err)
-	s := &landSwarm{home: home, git: git, plain: rig.Environ(home)}
+	s := &landSwarm{home: home, git: git, plain: append(rig.Environ(home), "GIT="+git)}
 	s.swarm = &swarm{t: t, root: filepath.Join(home, "project"), env: s.plain, lands: true, ledger: newLedger()}
-	s.write("swarmforge/swarmforge.conf", "window coder cat coder\n")
-	s.write("swarmforge/handoff.conf", fmt.Sprintf("chain coder\nland main\nconfine off\n"+
-		"check ! grep -rs bad * && %s rev-parse HEAD^{tree} >>%s/passed\n", git, home))
+	var windows strings.Builder
+	for _, role := range roles {
+		fmt.Fprintf(&windows, "window %s cat %[1]s\n", role)
+	}
+	s.write("swarmforge/swarmforge.conf", windows.String())
+	s.write("swarmforge/handoff.conf", strings.Join(append(settings, "land main", "confine off\n"), "\n"))
 	s.sh(`git init -q --template=; for f in changed deleted swapped staged edited; do seq 3000 >$f; done
 		echo swarmforge >.gitignore; git add .; git commit -qm first; swarmbox prepare`)
 	return s
@@ -51,11 +58,13 @@ func (s *landSwarm) sh(script string) string {
 	return strings.TrimSpace(string(out))
 }
 
+// inFolder starts a script, in which a role waits for its next work and goes to the folder for that.
+const inFolder = `export SWARMFORGE_ROLE=%s; folder=$(ready_for_next.sh --wait | sed -n 's/^FOLDER: //p')
+	cd "${folder:?}"; `
+
 // pass plays the role for a task that has been delivered.
 func (s *landSwarm) pass(script string) {
-	s.sh(`export SWARMFORGE_ROLE=coder; folder=$(ready_for_next.sh --wait | sed -n 's/^FOLDER: //p')
-		cd "${folder:?}"; ` + script + `
-		git add -A; git commit -qm work; done_with_current.sh --pass Done.`)
+	s.sh(fmt.Sprintf(inFolder+"%s; git add -A; git commit -qm work; done_with_current.sh --pass Done.", coder, script))
 }
 
 // save keeps the project and its tasks' folders as they are, for reset.

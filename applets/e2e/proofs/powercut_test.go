@@ -23,8 +23,8 @@ type disk struct {
 
 func newDisk(t *testing.T) *disk {
 	d := &disk{t, filepath.Join(memoryDir(t), "image"), tempDir(t)}
-	d.run("mkfs.ext4", "-q", "-b", "4096", "-N", "600", "-O", "has_journal",
-		"-E", "lazy_itable_init=0,lazy_journal_init=0", d.image, "10M")
+	d.run("mkfs.ext4", "-q", "-b", "4096", "-N", "1500", "-O", "has_journal",
+		"-E", "lazy_itable_init=0,lazy_journal_init=0", d.image, "12M")
 	d.mount()
 	t.Cleanup(d.unmount)
 	return d
@@ -171,4 +171,52 @@ func TestPowerCutWithoutSyncs(t *testing.T) {
 			})
 		}
 	}
+}
+
+// The power fails before each step of taking a result in, and after the last. The agent's own
+// files have reached the disk by then, or else it would rightly have to work again.
+func TestPowerCutInTakingAResultIn(t *testing.T) {
+	var cuts atomic.Int64
+	pool := newPool(t, 6)
+	for _, when := range []outage{afterCommit, atOnce} {
+		eachLeg(pool, string(when), func(t *testing.T, l leg, outside bool) {
+			if l.steps == "" {
+				return // a note has no commits to take in
+			}
+			d := newDisk(t)
+			l.lastly = "sync --file-system ."
+			tr := newFolderTrial(t, d.dir, l, outside)
+			for n, broken := 1, true; broken; n++ {
+				broken = tr.cutAt(n, d, when)
+				cuts.Add(1)
+			}
+		})
+	}
+	pool.Wait()
+	t.Logf("%d power cuts", cuts.Load())
+}
+
+func (tr *folderTrial) cutAt(n int, d *disk, when outage) (broken bool) {
+	tr.begin(fmt.Sprint("a power cut at step ", n), n)
+	p := tr.run(func(s step) fate {
+		if s.kind == looks || !strings.HasPrefix(s.path, tr.home) || !exists(tr.home+"/commits") {
+			return fate{}
+		}
+		if n--; n != 0 {
+			return fate{}
+		}
+		tr.doing += ", " + s.String()
+		return fate{kill: true}
+	})
+	if when == afterCommit {
+		d.commit()
+	}
+	second := time.Now().Unix()
+	d.cut()
+	eventually(func() bool { return time.Now().Unix() > second }) // as no machine restarts within the second
+	if tr.outside && p.ok() && tr.has(tr.role) {
+		tr.fatalf("the power cut undid what the agent was told: %v", p)
+	}
+	tr.recover(p)
+	return n <= 0
 }

@@ -1,6 +1,7 @@
 package proofs
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -34,7 +35,8 @@ type swarm struct {
 	root   string
 	commit string
 	env    []string
-	lands  bool
+	lands  bool   // it has `land`, so its roles have no worktrees
+	folder string // the task's, if calls are made there
 	doing  string // for the message, if the test fails
 
 	mu sync.Mutex
@@ -126,13 +128,13 @@ func exists(path string) bool {
 }
 
 func (s *swarm) worktree(role string) string {
-	if role != coder && role != cleaner {
-		return s.root
-	}
-	if s.lands {
+	if s.lands && role != lead {
 		return filepath.Join(s.root, ".swarmforge/roles", role) // it holds only the role's queue
 	}
-	return filepath.Join(s.root, ".worktrees", role)
+	if role == coder || role == cleaner {
+		return filepath.Join(s.root, ".worktrees", role)
+	}
+	return s.root
 }
 
 // queueOwners has one role for each worktree.
@@ -183,7 +185,7 @@ func (s *swarm) start(c call, decide func(step) fate) *process {
 	cmd := exec.Command(filepath.Join(rig.Bin, c.args[0]), c.args[1:]...)
 	cmd.Dir, cmd.Env = s.worktree(c.role), append(slices.Clip(s.env), "SWARMFORGE_ROLE="+c.role)
 	if s.lands {
-		cmd.Dir = s.root
+		cmd.Dir = cmp.Or(s.folder, s.root)
 	}
 	p := newProcess(cmd)
 	if decide == nil {

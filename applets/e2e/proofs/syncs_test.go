@@ -25,6 +25,7 @@ var disposable = regexp.MustCompile(`/\.swarmforge/(` + strings.Join([]string{
 	`\.gitignore`, `[^/]+/\.git(/.*)?`, `handoffs/published(/.*)?`, // against git clean; they are made again
 	`daemon/.*`, `.*(/lock|\.lock|/doorbell)`, `handoffs/handoffd\.json`, // they end with their process
 	`handoffs/inbox/tally`, // it can be counted again
+	`handoffs/logs(/.*)?`,
 	`handoffs/outbox/tmp/.*\.receipt`,
 	`handoffs/roles/[^/]+/(unseen|forwarded\..*|cancelled\..*|audit|uncommitted|blocked|wake\.json)`,
 }, "|") + `)$`)
@@ -33,7 +34,8 @@ var disposable = regexp.MustCompile(`/\.swarmforge/(` + strings.Join([]string{
 var temporary = regexp.MustCompile(`\.tmp$|/handoffs/(in|out)box/tmp/`)
 
 func mustLast(path string) bool {
-	return strings.Contains(path, "/.swarmforge") && !disposable.MatchString(path)
+	// The queue in a task's folder is a copy, which a worker lays out again.
+	return strings.Contains(path, "/.swarmforge") && !strings.Contains(path, "/.git/swarmbox/") && !disposable.MatchString(path)
 }
 
 // A syncChecker follows the steps that succeed, and knows what a power cut could undo.
@@ -151,11 +153,11 @@ func (c *syncChecker) requireInheritedSynced(printing step) {
 	}
 }
 
-func (c *syncChecker) report(tr *trial) {
-	tr.t.Helper()
+func (c *syncChecker) report(s *swarm) {
+	s.t.Helper()
 	c.requireSynced("the end of the process", nil)
 	if len(c.faults) > 0 {
-		tr.fatalf("%s", strings.ReplaceAll(strings.Join(c.faults, "\n"), tr.root+"/", ""))
+		s.fatalf("%s", strings.ReplaceAll(strings.Join(c.faults, "\n"), s.root+"/", ""))
 	}
 }
 
@@ -169,7 +171,7 @@ func TestSyncOrder(t *testing.T) {
 			if p := tr.run(checker.watch); !p.ok() {
 				tr.fatalf("it failed: %v", p)
 			}
-			checker.report(tr)
+			checker.report(tr.swarm)
 			if checker.syncs == 0 && !sc.storesNothing {
 				t.Error("the tracer saw no sync")
 			}
@@ -192,7 +194,7 @@ func TestSyncOrderAfterAKill(t *testing.T) {
 				tr.doing = fmt.Sprint("repeated after a kill at sync ", n)
 				checker := syncChecker{inherited: unsynced}
 				tr.run(checker.watch)
-				checker.report(tr)
+				checker.report(tr.swarm)
 			}
 		})
 	}
