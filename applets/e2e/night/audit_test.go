@@ -28,6 +28,27 @@ func (n *night) audit() {
 	n.must("git", "fsck", "--connectivity-only")
 }
 
+// auditFolders wants the daemon to delete the folder of each task that is over.
+func (n *night) auditFolders() {
+	var left []string
+	if !eventually(func() bool {
+		left = nil
+		for _, j := range n.jobs {
+			if j.deserves == "finished" || j.deserves == "cancelled" {
+				found, _ := filepath.Glob(n.home + "/.local/state/swarmbox/projects/*/folders/" + j.task + "-*")
+				left = append(left, found...)
+			}
+		}
+		return left == nil
+	}) {
+		n.t.Errorf("these folders stay: %v", left)
+	}
+	all, _ := filepath.Glob(n.home + "/.local/state/swarmbox/projects/*/folders/[0-9]*")
+	if n.counts["folders left"] = len(all); len(all) == 0 {
+		n.t.Error("no folder is left, though some failed tasks have uncommitted work")
+	}
+}
+
 // auditReflog judges each tree that the branch has pointed at, without the project's check.
 func (n *night) auditReflog() {
 	values := strings.Fields(n.must("git", "reflog", "--format=%H", "main"))

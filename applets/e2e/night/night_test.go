@@ -70,6 +70,7 @@ func (n *night) run() {
 	if out, err := n.try("swarmbox", "wait", "--timeout", "1m"); fmt.Sprint(err) != "exit status 4" {
 		n.t.Errorf("wait must say that a person is needed: %v\n%s", err, out)
 	}
+	n.auditFolders()
 	n.must("swarmbox", "down")
 	n.audit()
 	n.t.Logf("seed %d, %d tasks in %v: %v", *seed, len(n.jobs), time.Since(began).Round(time.Second), n.counts)
