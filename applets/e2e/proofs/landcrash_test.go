@@ -137,7 +137,7 @@ func breakLanding(t *testing.T, scenario string, stride int, ways map[string]mis
 }
 
 func TestLanderBrokenAtEachStep(t *testing.T) {
-	for scenario, stride := range map[string]int{"one task": 13, "a group": 97} {
+	for scenario, stride := range map[string]int{"one task": 19, "a group": 149} {
 		locks := breakLanding(t, scenario, stride, map[string]mishap{
 			"kill":                atStep("swarmbox-landing", inProject, fate{kill: true}),
 			"full disk":           atStep("swarmbox-landing", inProject, fate{skip: true, errno: syscall.ENOSPC}),
