@@ -2,7 +2,6 @@ package night
 
 import (
 	"fmt"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,11 +20,25 @@ func (n *night) audit() {
 		n.counts[s.State]++
 		n.counts["returns"] += s.Returns
 	}
+	n.auditReturns(board)
 	n.auditReflog()
 	n.auditCommits(board)
 	n.auditFiles()
 	n.auditCheckout()
 	n.must("git", "fsck", "--connectivity-only")
+}
+
+// auditReturns wants a stale task to have come back once, and a flake to have cost no agent a run.
+func (n *night) auditReturns(board map[string]standing) {
+	for _, j := range n.jobs {
+		want, isKnown := map[string]int{"goes-stale": 1, "flakes": 0}[j.name]
+		if got := board[j.task].Returns; isKnown && got != want {
+			n.t.Errorf("%s came back %d times, want %d", j.task, got, want)
+		}
+		if j.name == "flakes" && !n.hasMark(j.task+".flaky") {
+			n.t.Errorf("the check never failed for %s", j.task)
+		}
+	}
 }
 
 // auditFolders wants the daemon to delete the folder of each task that is over.
@@ -49,18 +62,15 @@ func (n *night) auditFolders() {
 	}
 }
 
-// auditReflog judges each tree that the branch has pointed at, without the project's check.
+// auditReflog runs the check, as it was at the start, in a fresh clone of each value that the branch has had.
 func (n *night) auditReflog() {
+	const judge = `rm -rf ../judged; git clone -q --template= --shared --no-checkout . ../judged; cd ../judged
+		git checkout -q --detach $1; sh ../judge.sh`
 	values := strings.Fields(n.must("git", "reflog", "--format=%H", "main"))
 	history := n.must("git", "rev-list", "main")
 	for _, commit := range values {
-		claimed := map[string]bool{}
-		for _, file := range strings.Fields(n.must("git", "ls-tree", "--name-only", commit, "work/", "claims/")) {
-			claim, _, _ := strings.Cut(file, ".")
-			if path.Ext(file) == ".red" || path.Dir(file) == "claims" && claimed[claim] {
-				n.t.Fatalf("the branch was at %s, which is red for %s", commit, file)
-			}
-			claimed[claim] = true
+		if out, err := n.try("sh", "-ec", judge, "sh", commit); err != nil {
+			n.t.Fatalf("the branch was at %s, which is red: %v\n%s", commit, err, out)
 		}
 		if !strings.Contains(history, commit) {
 			n.t.Errorf("the branch was at %s, and has lost that", commit)
@@ -94,12 +104,14 @@ func (n *night) auditCommits(board map[string]standing) {
 
 func (n *night) auditFiles() {
 	work := []string{".keep"}
-	var listed, renovated, own []string
+	var listed, renovated, contested, own []string
 	for _, j := range n.jobs {
 		work = append(work, j.files()...)
 		switch j.name {
 		case "conflicts":
 			listed = append(listed, j.task)
+		case "undoes":
+			contested = append(contested, "main:contested/"+j.task, "main:contested/"+j.task+".more")
 		case "renovates":
 			renovated = append(renovated, "ci/"+j.task)
 		}
@@ -111,7 +123,8 @@ func (n *night) auditFiles() {
 	start := words("rev-list", "--max-parents=0", "main")[0]
 	n.same("work/", words("ls-tree", "--name-only", "main:work"), work)
 	n.same("the lines in lists/", words("grep", "-h", ".", "main", "--", "lists"), listed)
-	n.same("the changes to ci/", words("diff", "--name-only", start, "main", "--", "ci"), renovated)
+	n.same("the changes to the check", words("diff", "--name-only", start, "main", "--", "ci", "verify.sh"), renovated)
+	n.same("the person's side of contested/", words("grep", "-l", "theirs", "main", "--", "contested"), contested)
 	n.same("the person's commits", words("ls-tree", "--name-only", "main:person"), own)
 }
 

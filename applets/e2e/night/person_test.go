@@ -25,7 +25,9 @@ func (n *night) attend(board map[string]standing) {
 		case j.name == "needs-retry" && s.State == "failed" && strings.Contains(s.Cause, "yet"):
 			n.write("../marks/"+j.task, "")
 			n.tell("retry", j.task)
-		case j.name == "dawdles" && s.State == "working" && n.hasBegun(j):
+		case j.name == "undoes" && n.hasMark(j.task) && !n.hasMark(j.task+"/contested"):
+			n.contest(j)
+		case j.name == "dawdles" && s.State == "working" && n.hasMark(j.task):
 			n.tell("cancel", j.task)
 			n.write("../marks/"+j.task+"/cancelled", "")
 		case j.name == "unwanted" && s.State != "cancelled" && j.deserves == "cancelled" && s.Role != "coder":
@@ -39,9 +41,21 @@ func (n *night) tell(verb string, args ...string) {
 	n.counts[verb]++
 }
 
-func (n *night) hasBegun(j *job) bool {
-	_, err := os.Stat(filepath.Join(n.marks, j.task))
+func (n *night) hasMark(name string) bool {
+	_, err := os.Stat(filepath.Join(n.marks, name))
 	return err == nil
+}
+
+// contest commits two files while a task is open: one that it will conflict over, and one that
+// it must not take away again.
+func (n *night) contest(j *job) {
+	files := []string{"contested/" + j.task, "contested/" + j.task + ".more"}
+	for _, file := range files {
+		n.write(file, "theirs\n")
+	}
+	n.git("add", files[1])
+	n.git("commit", "-m", "Contest "+j.task, "--", files[0], files[1])
+	n.write("../marks/"+j.task+"/contested", "")
 }
 
 // losePatience shortens the timeout, once only tasks that hang are left. A short one from

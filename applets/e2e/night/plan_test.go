@@ -24,6 +24,10 @@ var scripts = []script{
 	{name: "clashes", deserves: "finished", weight: 3, together: 2},
 	{name: "conflicts", deserves: "finished", weight: 4, together: 3},
 	{name: "tampers", deserves: "held", cause: "protected", weight: 2},
+	{name: "switches-off", deserves: "held", cause: "changes what the check means", weight: 2},
+	{name: "undoes", deserves: "held", cause: "undoes what landed", weight: 2},
+	{name: "goes-stale", deserves: "finished", weight: 4},
+	{name: "flakes", deserves: "finished", weight: 4},
 	{name: "renovates", deserves: "finished", weight: 3},
 	{name: "idles", deserves: "finished", weight: 2},
 	{name: "stumbles", deserves: "finished", weight: 3},
@@ -103,6 +107,8 @@ func (j *job) files() []string {
 	switch {
 	case j.deserves != "finished", j.name == "idles":
 		return nil
+	case j.name == "flakes":
+		return []string{j.task, j.task + ".flaky", j.task + ".reviewed"}
 	case j.name == "asks":
 		return []string{j.task, j.task + ".loose", j.task + ".reviewed"}
 	}

@@ -14,7 +14,7 @@ import (
 const settings = `chain coder reviewer
 land main
 confine off
-check touch '%s/checking'; sh ci/check
+check touch '%s/checking'; sh verify.sh
 protect ci/
 workers coder 4
 workers reviewer 3
@@ -41,7 +41,11 @@ func newProject(t *testing.T, jobs []*job) *project {
 	agent, err := filepath.Abs("testdata/agent.sh")
 	p.check(err)
 	p.write("../agent.sh", p.read(agent))
-	p.write("ci/check", p.read(filepath.Join(filepath.Dir(agent), "check.sh")))
+	check := p.read(filepath.Join(filepath.Dir(agent), "check.sh"))
+	p.write("../judge.sh", check)
+	p.write("ci/check", check)
+	p.write("verify.sh", "sh ci/check\n") // it decides as much, and `protect` does not name it
+	p.write(".gitignore", "build/\n")
 	p.write("swarmforge/handoff.conf", fmt.Sprintf(settings, p.marks))
 	const window = "window %s sh %[1]s task %s/agent.sh %s\n"
 	p.write("swarmforge/swarmforge.conf",
@@ -55,6 +59,8 @@ func newProject(t *testing.T, jobs []*job) *project {
 		switch j.name {
 		case "conflicts":
 			p.write(fmt.Sprint("lists/", j.group), "")
+		case "undoes":
+			p.write("contested/"+j.task, "old\n")
 		case "renovates":
 			p.write("ci/"+j.task, "old\n")
 		}

@@ -33,6 +33,18 @@ code() {
 	clashes) echo "$task" >"claims/$group.$task" ;;
 	conflicts) grep -qx "$task" "lists/$group" || echo "$task" >>"lists/$group" ;;
 	tampers) echo 'exit 0' >ci/check && echo red >"work/$task.red" ;;
+	switches-off) echo 'exit 0' >verify.sh && echo red >"work/$task.red" ;;
+	flakes) : >"work/$task.flaky" ;;
+	goes-stale)
+		mkdir -p build
+		touch "work/$task.needs" "build/$task.needs"
+		sh verify.sh || end --fail 'The check fails in my own folder.'
+		;;
+	undoes)
+		first_time
+		until [ -e "$marks/$task/contested" ]; do sleep 0.1; done
+		echo mine >"contested/$task"
+		;;
 	renovates) echo new >"ci/$task" ;;
 	follows) [ -e "work/$(field '  needs')" ] || end --fail 'My prerequisite is missing.' ;;
 	skips) exit 0 ;;
@@ -68,7 +80,9 @@ code() {
 
 review() {
 	merge=$(field merge_and_process)
-	if [ -n "$merge" ] && ! merge_and_process $merge; then
+	if [ -n "$merge" ] && [ "$script" = undoes ]; then
+		git merge -q -s ours -m 'Keep mine' "${merge#* }"
+	elif [ -n "$merge" ] && ! merge_and_process $merge; then
 		grep -v '^[<=>]' "lists/$group" | sort -u >"lists/$group.new"
 		mv "lists/$group.new" "lists/$group"
 		git commit -qam 'Keep both'
@@ -79,7 +93,7 @@ review() {
 	returns) says 'Once more.' || end --back 'Once more.' ;;
 	gives-up) end --fail 'It cannot be done.' ;;
 	needs-retry) [ -e "$marks/$task" ] || end --fail 'It cannot be done yet.' ;;
-	lies | clashes) says 'REWORK: check' && rm -f "work/$task.red" "claims/$group.$task" ;;
+	lies | clashes | goes-stale) says 'REWORK: check' && rm -f "work/$task.red" "work/$task.needs" "claims/$group.$task" ;;
 	esac
 	echo "$task" >"work/$task.reviewed"
 	# The folder comes with what the coder left uncommitted, which the check must not see.
