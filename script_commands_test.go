@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 
+	"swarmbox/applets/e2e/rig"
+
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
@@ -30,7 +32,7 @@ func commands() map[string]command {
 	for name, do := range map[string]func(*testscript.TestScript, []string){
 		"project": project, "as": as, "daemon": daemon, "note": note, "commit": commit, "handoff": handoff,
 		"plant": plant, "signal": sendSignal, "keep": keep, "snapshot": snapshot, "expand": expand,
-		"work": work, "take": take, "leave": leave, "pass": pass, "send": sendTasks,
+		"work": work, "take": take, "leave": leave, "pass": pass, "send": sendTasks, "crash": crash,
 	} {
 		all[name] = func(ts *testscript.TestScript, _ bool, args []string) { do(ts, args) }
 	}
@@ -128,6 +130,9 @@ func sendSignal(ts *testscript.TestScript, args []string) {
 	}
 	ts.Check(syscall.Kill(pid, signals[args[0]]))
 }
+
+// crash kills every process that the story has started.
+func crash(ts *testscript.TestScript, _ []string) { ts.Check(rig.KillAll(ts.Getenv("HOME"))) }
 
 // keep NAME FILE [REGEXP] sets a variable to a file's text, or to the group that
 // a pattern finds in it. FILE may be stdout or stderr.

@@ -21,6 +21,8 @@ const (
 	Pass Action = "pass"
 	Back Action = "back"
 	Ask  Action = "ask"
+	// Spent is its worker's, in place of a run that the task's budget cannot pay for.
+	Spent Action = "spent"
 
 	// The person's.
 	Start   Action = "start"

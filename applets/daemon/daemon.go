@@ -63,7 +63,7 @@ func Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	ctx, stop := cli.UntilStopped()
+	ctx, stop := cli.UntilStopped(process.RenewSignal)
 	defer stop()
 	// Whoever reads our stderr may go away, and the mail must not stop for that.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)

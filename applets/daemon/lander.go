@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"swarmbox/applets/internal/health"
 	"swarmbox/applets/internal/landing"
 	"swarmbox/applets/internal/process"
 	"swarmbox/protocol/config"
@@ -31,6 +32,9 @@ type lander struct {
 	records  *safedir.Watch // only the daemon's loop touches it
 
 	reported string // the stalls that are on file; "" if that is not known
+
+	health   *health.Snapshot
+	healthAt time.Time
 
 	mu     sync.Mutex
 	inHand []task.Change // those of the running round that have no outcome yet
@@ -63,6 +67,7 @@ func (d *daemon) tendLander() {
 func (l *lander) run(ctx context.Context) {
 	defer l.Report(nil)
 	worker := landing.New(l.proj, l.settings, l)
+	worker.Mending = func() []task.Change { return task.Mending(l.proj, l.isStuck) }
 	for ctx.Err() == nil {
 		if task.TakeRetry(l.proj) {
 			worker.StartAfresh()
@@ -108,6 +113,14 @@ func (l *lander) round(ctx context.Context, worker *landing.Lander, waiting []ta
 			cancel()
 		}
 	}
+}
+
+// isStuck reports whether a task has stalled or is paused, so that no other should wait for it.
+func (l *lander) isStuck(name string) bool {
+	if time.Since(l.healthAt) > 2*time.Second {
+		l.health, l.healthAt = health.Take(l.proj, l.log.env.Now()), time.Now()
+	}
+	return l.health.IsStuck(name)
 }
 
 func (l *lander) Conclude(outcomes []task.Outcome, move func() error) error {

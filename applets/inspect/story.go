@@ -14,7 +14,6 @@ import (
 	"swarmbox/protocol/desk"
 	"swarmbox/protocol/history"
 	"swarmbox/protocol/project"
-	"swarmbox/protocol/queue"
 	"swarmbox/protocol/task"
 	"swarmbox/protocol/worklog"
 )
@@ -27,7 +26,7 @@ type story struct {
 	Check   *task.Check `json:"check,omitempty"`
 	Diff    string      `json:"diff,omitempty"` // a git command
 	Logs    []string    `json:"logs,omitempty"` // of headless work, the oldest first
-	worklog.Usage
+	protocol.Usage
 
 	status task.Status
 }
@@ -50,7 +49,8 @@ type detail struct {
 func (st *story) details(now time.Time) []detail {
 	all := []detail{
 		{label: "Commit", text: protocol.Short(st.Commit)},
-		{label: "Time", text: cli.Age(timeTaken(st.status, now)) + ", with " + cli.Count(st.Returns, "return")},
+		{label: "Time", text: cli.Age(timeTaken(st.status, now)) + ", with " + cli.Count(st.Returns, "return") +
+			" and " + cli.Count(st.Runs, "run")},
 		{label: "After", text: strings.Join(st.After, ", ")},
 	}
 	if check := st.Check; check != nil {
@@ -97,7 +97,9 @@ func showTask(env *cli.Env, proj *project.Project, name string, asJSON, markdown
 }
 
 func readStory(env *cli.Env, proj *project.Project, s task.Status) (*story, error) {
-	st := &story{taskFact: describeTask(s), Request: s.Request, Steps: []stepFact{}, Check: s.Check, status: s}
+	bill := worklog.BillsOf(proj, s.Steps)[0]
+	st := &story{taskFact: describeTask(s, bill), Request: s.Request, Steps: []stepFact{}, Check: s.Check, status: s,
+		Usage: bill.Usage, Logs: slices.DeleteFunc(bill.Logs, func(log string) bool { return !project.Exists(log) })}
 	repo := gitcli.Repo{Dir: proj.Root}
 	var base, head string
 	for i, step := range s.Steps {
@@ -120,7 +122,6 @@ func readStory(env *cli.Env, proj *project.Project, s task.Status) (*story, erro
 		head = cmp.Or(step.Commit, head)
 		st.Steps = append(st.Steps, fact)
 	}
-	st.readReceipts(proj)
 	switch landed := s.State == task.Finished && s.Last().Parked == task.Landing; {
 	case landed && s.Commit != "":
 		st.Diff = "git show " + protocol.Short(s.Commit)
@@ -128,19 +129,6 @@ func readStory(env *cli.Env, proj *project.Project, s task.Status) (*story, erro
 		st.Diff = "git diff " + protocol.Short(base) + " " + protocol.Short(head)
 	}
 	return st, nil
-}
-
-func (st *story) readReceipts(proj *project.Project) {
-	for _, step := range st.Steps {
-		_ = queue.Each(proj, func(q *queue.Queue) error { // status names a queue that cannot be read
-			receipt := worklog.ReceiptOf(q, step.ID)
-			st.Add(receipt.Usage)
-			if project.Exists(receipt.Log) {
-				st.Logs = append(st.Logs, receipt.Log)
-			}
-			return nil
-		})
-	}
 }
 
 // startOfWork is for a task without `land`, which has no base on record. It goes by

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,7 +13,9 @@ import (
 	"swarmbox/protocol"
 	"swarmbox/protocol/desk"
 	"swarmbox/protocol/history"
+	"swarmbox/protocol/project"
 	"swarmbox/protocol/task"
+	"swarmbox/protocol/worklog"
 )
 
 // recentTasks is how many finished and cancelled tasks are shown without --all.
@@ -31,14 +34,18 @@ type taskFact struct {
 	Marks   []task.Mark `json:"marks,omitempty"`
 	Run     string      `json:"run"`
 	Returns int         `json:"returns"`
+	Runs    int         `json:"runs"`
+	Tokens  int64       `json:"tokens"`
+	Cost    float64     `json:"cost"` // in dollars
 	Sent    time.Time   `json:"sent_at"`
 	Since   time.Time   `json:"since"`
 }
 
-func describeTask(s task.Status) taskFact {
+func describeTask(s task.Status, bill worklog.Bill) taskFact {
 	f := taskFact{
 		Task: s.Name, State: s.State, Role: s.Role, Worker: s.Worker, Commit: s.Commit, Cause: s.Cause,
 		After: s.After, Marks: s.AllMarks(), Run: s.Run, Returns: s.Returns(), Sent: s.Began(), Since: s.Since,
+		Runs: bill.Runs, Tokens: bill.Tokens(), Cost: math.Round(bill.CostUSD*1e6) / 1e6,
 	}
 	if s.State == task.Held {
 		f.Hold = s.Last().Parked
@@ -78,9 +85,10 @@ func Tasks(env *cli.Env) error {
 		return err
 	}
 	if *asJSON {
+		bills := billsOf(proj, board.Tasks)
 		facts := make([]taskFact, len(board.Tasks))
 		for i, s := range board.Tasks {
-			facts[i] = describeTask(s)
+			facts[i] = describeTask(s, bills[i])
 		}
 		return env.PrintJSON(map[string][]taskFact{"tasks": facts})
 	}
@@ -90,10 +98,27 @@ func Tasks(env *cli.Env) error {
 	}
 	columns, _ := env.Size()
 	stalls := health.Take(proj, env.Now()).Stalls
-	return env.PrintLines(boardLines(board, stalls, env.Now(), columns, env.Painter(env.Stdout)))
+	return env.PrintLines(boardLines(proj, board, stalls, env.Now(), columns, env.Painter(env.Stdout)))
 }
 
-func boardLines(board task.Board, stalls []health.Finding, now time.Time, room int, painter cli.Painter) []string {
+func billsOf(proj *project.Project, tasks []task.Status) []worklog.Bill {
+	steps := make([][]task.Step, len(tasks))
+	for i, s := range tasks {
+		steps[i] = s.Steps
+	}
+	return worklog.BillsOf(proj, steps...)
+}
+
+// cost gives dollars where the client has reported those, and else tokens.
+func cost(u protocol.Usage) string {
+	if u == (protocol.Usage{}) {
+		return ""
+	}
+	return protocol.Amount{IsDollars: u.CostUSD > 0}.Of(u).String()
+}
+
+func boardLines(proj *project.Project, board task.Board, stalls []health.Finding, now time.Time, room int,
+	painter cli.Painter) []string {
 	var lines []string
 	if !slices.ContainsFunc(board.Tasks, func(s task.Status) bool { return !s.State.Ended() }) {
 		// A swarm that is down keeps no task waiting.
@@ -107,13 +132,29 @@ func boardLines(board task.Board, stalls []health.Finding, now time.Time, room i
 	t := cli.Table{Columns: []cli.Column{
 		{Title: "TASK", Least: 16}, {Title: "STATE"}, {Title: "WHERE OR WHY", Least: 12},
 		{Title: "COMMIT"}, {Title: "TIME", Right: true}, {Title: "RETURNS", Right: true},
+		{Title: "RUNS", Right: true}, {Title: "COST", Right: true},
 	}}
-	for _, s := range byNeed(board.Tasks) {
+	tasks := byNeed(board.Tasks)
+	var total worklog.Bill
+	for i, bill := range billsOf(proj, tasks) {
+		s := tasks[i]
+		total.Runs += bill.Runs
+		total.Add(bill.Usage)
 		t.Add(cli.Cell{Text: s.Name, Colour: cli.Bold}, stateCell(s), cli.Cell{Text: whereOrWhy(s)},
 			cli.Cell{Text: protocol.Short(s.Commit)}, cli.Cell{Text: cli.Age(timeTaken(s, now))},
-			countCell(s.Returns(), cli.Yellow))
+			countCell(s.Returns(), cli.Yellow), countCell(bill.Runs, cli.Plain),
+			cli.Cell{Text: strings.TrimSuffix(cost(bill.Usage), " tokens")})
 	}
 	summary := countStates(board.Tasks)
+	if total.Runs > 0 {
+		summary += ", in " + cli.Count(total.Runs, "run")
+	}
+	if total.Tokens() > 0 {
+		summary += ", for " + protocol.Amount{}.Of(total.Usage).String()
+	}
+	if total.CostUSD > 0 {
+		summary += " and " + cost(total.Usage)
+	}
 	if board.Omitted > 0 {
 		summary += fmt.Sprintf("; `swarmbox tasks --all` shows %d more that ended earlier", board.Omitted)
 	}

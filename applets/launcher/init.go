@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -224,7 +225,8 @@ func (p pack) files(agent string, land *destination) map[string]string {
 		project.SettingsFile: settings.Replace(embedded(project.SettingsFile)),
 	}
 	if land != nil {
-		settings = strings.NewReplacer("CHAIN", strings.Join(p.chain, " "), "LANDING", land.lines())
+		settings = strings.NewReplacer("CHAIN", strings.Join(p.chain, " "), "LANDING", land.lines(),
+			"BUDGET", taskBudget(agent))
 		files[project.SettingsFile] = settings.Replace(embedded("land.conf"))
 	}
 	if p.name == DemoPack && land != nil {
@@ -240,7 +242,24 @@ func (p pack) files(agent string, land *destination) map[string]string {
 	for _, name := range names {
 		files[name] = embedded(name)
 	}
+	if land != nil && p.name != DemoPack {
+		files[setup.ConstitutionFile] = embedded("land.prompt")
+		if len(p.chain) > 1 {
+			files[setup.RolePromptFile(p.chain[len(p.chain)-1])] += embedded("last-role.prompt")
+		}
+	}
 	return files
+}
+
+// taskBudget is in a unit that the agent reports. The demo's report nothing, and cost nothing.
+func taskBudget(agent string) string {
+	if client, _ := clients.Lookup(agent); client.ReportsCost {
+		return "$20"
+	}
+	if path.Base(agent) == demoAgent {
+		return "off"
+	}
+	return "30M"
 }
 
 // writePack keeps prompts that are there, and refuses to mix two configurations.

@@ -126,12 +126,16 @@ func loadEnvironment(path string) error {
 	for _, name := range []string{"TMUX", "TMUX_PANE", "TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION"} {
 		variables = append(variables, name+"="+os.Getenv(name))
 	}
+	setEnvironment(variables)
+	return nil
+}
+
+func setEnvironment(variables []string) {
 	os.Clearenv()
 	for _, variable := range variables {
 		name, value, _ := strings.Cut(variable, "=")
 		_ = os.Setenv(name, value) // fails only for an entry with no name
 	}
-	return nil
 }
 
 // keepSocket has the tmux server of this pane make its socket again whenever that

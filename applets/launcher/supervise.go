@@ -17,6 +17,7 @@ import (
 
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/process"
+	"swarmbox/applets/internal/sandbox"
 	"swarmbox/applets/internal/setup"
 	"swarmbox/protocol"
 	"swarmbox/protocol/config"
@@ -38,6 +39,9 @@ type child struct {
 	variables []string // added to its environment
 	log       process.Daemon
 
+	renewed  chan []string // the environments of later calls of `up`
+	renewing bool          // its last run was asked to end for one of those
+
 	starts  int
 	refused bool // its last run exited 1, or did not even begin
 	ran     time.Duration
@@ -53,15 +57,76 @@ func (c *child) run(ctx context.Context, program string, args ...string) error {
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.Stderr = &c.output
 	began := time.Now()
-	err := cmd.Run()
+	err := cmd.Start()
+	if err == nil {
+		err = c.await(cmd)
+	}
 	c.ran = time.Since(began)
 	c.refused = cmd.ProcessState == nil || cmd.ProcessState.ExitCode() == 1
 	return err
 }
 
+// await waits for the child. If `up` is run again with other variables, as after mending a key,
+// they become ours, and the child is asked to end.
+func (c *child) await(cmd *exec.Cmd) error {
+	ended := make(chan error)
+	go func() { ended <- cmd.Wait() }()
+	for c.renewing = false; ; {
+		select {
+		case err := <-ended:
+			return err
+		case variables := <-c.renewed:
+			if !slices.Equal(lasting(variables), lasting(os.Environ())) {
+				setEnvironment(append(variables, sandbox.Matching(os.Environ(), process.WorkerVariable)...))
+				c.renewing = cmd.Process.Signal(process.RenewSignal) == nil
+			}
+		}
+	}
+}
+
+// lasting leaves out the variables that differ between two commands in one shell.
+func lasting(variables []string) []string {
+	passing := sandbox.Matching(variables, "_", "PWD", "OLDPWD", "SHLVL", process.WorkerVariable)
+	variables = slices.Sorted(slices.Values(variables))
+	return slices.DeleteFunc(variables, func(variable string) bool { return slices.Contains(passing, variable) })
+}
+
+// environmentPipe is the FIFO through which `up` reaches a supervisor, so that no key is written to a disk.
+func environmentPipe(root string, s process.Supervisor) string {
+	state, _ := project.StateDir(root) // without it there is no such file, and the variables stay
+	return filepath.Join(state, "pipes", protocol.Digest(root, string(s)))
+}
+
+// listen makes that FIFO, and returns the function that removes it.
+func (c *child) listen(pipe string) (remove func()) {
+	c.renewed = make(chan []string)
+	if filepath.IsAbs(pipe) && os.MkdirAll(filepath.Dir(pipe), 0o700) == nil {
+		_ = syscall.Mkfifo(pipe, 0o600) // a killed supervisor may have left it
+	}
+	go func() {
+		for data, err := os.ReadFile(pipe); err == nil; data, err = os.ReadFile(pipe) {
+			if text, isWhole := strings.CutSuffix(string(data), "\x00\x00"); isWhole {
+				c.renewed <- strings.Split(text, "\x00")
+			}
+		}
+	}()
+	return func() { _ = os.Remove(pipe) }
+}
+
+// renew hands our environment to a supervisor that is running.
+func (l *launch) renew(s process.Supervisor) {
+	if pipe, err := os.OpenFile(environmentPipe(l.Root, s), os.O_WRONLY|syscall.O_NONBLOCK, 0); err == nil {
+		_, _ = pipe.WriteString(strings.Join(os.Environ(), "\x00") + "\x00\x00") // it may just have ended
+		pipe.Close()
+	}
+}
+
 // pauseAfter logs a crash and waits, unless stopped says that there is no need. The pause
 // is none after a good run, and then grows, in case the cause lasts.
 func (c *child) pauseAfter(crash error, stopped func() bool) (wasStopped bool) {
+	if c.renewing {
+		return stopped()
+	}
 	entry := fmt.Appendf(nil, "%s %s crashed (%v); starting again\n%s",
 		protocol.Timestamp(time.Now()), c.name, crash, &c.output)
 	_ = c.log.Log(entry) // there is nobody else to tell
@@ -123,13 +188,14 @@ func SuperviseDaemon(env *cli.Env) error {
 			defer keepAwake()()
 		}
 		child := &child{name: "handoffd", log: daemon}
+		defer child.listen(environmentPipe(proj.Root, daemon.Supervisor()))()
 		for {
 			dir, err := links.Make()
 			if err != nil {
 				return err
 			}
 			err = child.run(ctx, filepath.Join(dir, setup.DaemonLink), daemonArguments(proj.Root, roles)...)
-			if err == nil || ctx.Err() != nil {
+			if err == nil && !child.renewing || ctx.Err() != nil {
 				return nil
 			}
 			if child.starts == 1 && child.refused {
@@ -205,6 +271,9 @@ func (l *launch) startDaemon() error {
 	if len(failed) > 0 && !l.served() {
 		return <-failed
 	}
+	if !started && l.willLand() {
+		l.renew(daemon.Supervisor()) // for the check's sake
+	}
 	l.env.Sayf("%s handoffd", verb(started))
 	return nil
 }
@@ -225,6 +294,7 @@ func (l *launch) upHeadless() error {
 	failed := make(chan error, len(l.Roles))
 	for _, role := range l.rolesToRun() {
 		if process.OfAgent(role.Name).Runs(l.Project) || l.isHeadless(role) {
+			l.renew(process.OfWorker(role.Name))
 			l.env.Sayf("running %s", role.Name)
 			continue
 		}
@@ -269,6 +339,7 @@ func SuperviseWorker(env *cli.Env) error {
 	child := &child{name: "worker " + name, log: process.Daemon{Project: proj, Name: delivery.WholeDaemon}}
 	child.variables = []string{cli.RootVariable + "=" + root, cli.WorkerVariable + "=" + strconv.Itoa(n)}
 	return supervise(process.OfWorker(name), proj, func(ctx context.Context) error {
+		defer child.listen(environmentPipe(root, process.OfWorker(name)))()
 		stopped := func() bool { return ctx.Err() != nil }
 		for {
 			err := child.run(ctx, self, "work", role)

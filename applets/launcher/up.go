@@ -11,9 +11,11 @@ import (
 	"time"
 
 	"swarmbox/applets/internal/cli"
+	"swarmbox/applets/internal/clients"
 	"swarmbox/applets/internal/process"
 	"swarmbox/applets/internal/setup"
 	"swarmbox/gitcli"
+	"swarmbox/protocol"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/project"
@@ -84,6 +86,7 @@ func Up(env *cli.Env) error {
 	if len(confinement) > 0 {
 		env.Sayf("\n%s", strings.Join(confinement, "\n"))
 	}
+	l.nameUncovered()
 	if redTip != nil {
 		return redTip
 	}
@@ -200,6 +203,20 @@ func (l *launch) awaitAgents() (err error) {
 		return cli.Failf("The agent of %s has not started. See: swarmbox attach %[1]s", l.started[0].Name)
 	}
 	return err
+}
+
+// nameUncovered names the roles whose agents do not report what a budget counts.
+func (l *launch) nameUncovered() {
+	for setting, budget := range map[string]protocol.Amount{"budget": l.Parsed.Budget, "budget task": l.Parsed.TaskBudget} {
+		uncovered := slices.DeleteFunc(l.LocalRoles(), func(role config.Role) bool {
+			client, _ := clients.Lookup(role.Agent)
+			return client.ReportsCost || client.ReportsTokens && !budget.IsDollars
+		})
+		if budget.Value > 0 && len(uncovered) > 0 {
+			l.env.Warnf("`%s` is %v, which does not cover %s: the agent does not report that.", setting, budget,
+				strings.Join(uncovered.Addresses(), ", "))
+		}
+	}
 }
 
 // announce says where the work will go, and what to do next.

@@ -3,12 +3,14 @@ package work
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"swarmbox/applets/internal/agent"
 	"swarmbox/applets/internal/process"
 	"swarmbox/protocol"
 	"swarmbox/protocol/safedir"
+	"swarmbox/protocol/task"
 	"swarmbox/protocol/worklog"
 )
 
@@ -25,6 +27,9 @@ func (w *worker) runInFolder(ctx context.Context, job agent.Job, log *worklog.Lo
 	// A worker that was killed may have left a result. If that is refused, the agent has another try.
 	if ended, err := w.Collect(job); ended || err != nil && !isRefusal(err) {
 		return result{}, err
+	}
+	if held, err := w.holdIfSpent(job); held || err != nil {
+		return result{Kind: uneventful, Cause: spentCause}, err
 	}
 	if err := w.LayOut(ctx, &job, w.echoed(log, w.Env.Stderr)); err != nil {
 		return result{}, err
@@ -46,6 +51,25 @@ func (w *worker) runInFolder(ctx context.Context, job agent.Job, log *worklog.Lo
 		err = errors.Join(err, w.Folder().Remove())
 	}
 	return r, err
+}
+
+// holdIfSpent holds a task whose budget is spent, and otherwise notes what is left of that. The
+// person grants as much again each time that they let it go on.
+func (w *worker) holdIfSpent(job agent.Job) (held bool, err error) {
+	budget, name := w.Settings.TaskBudget, job.Facts[0].Task
+	if w.left = budget; budget.Value == 0 || job.Facts[0].ForwardTo == nil {
+		return false, nil
+	}
+	record, err := task.RecordOf(w.Project, name)
+	if record == nil {
+		return false, err
+	}
+	spent := worklog.BillsOf(w.Project, record.SinceGrant())[0].Usage
+	if !budget.IsSpent(spent) {
+		w.left = budget.Less(spent)
+		return false, nil
+	}
+	return true, w.Hold(job, fmt.Sprintf("it has cost %v, and its budget is %v", budget.Of(spent), budget))
 }
 
 // isRefusal tells a result that is at fault from a machine that is.

@@ -7,7 +7,6 @@ import (
 
 	"swarmbox/protocol"
 	"swarmbox/protocol/rolestate"
-	"swarmbox/protocol/worklog"
 )
 
 // A result is how one run of a headless command ended. The zero value is well.
@@ -17,7 +16,9 @@ type result struct {
 	// LastWords are the end of what the program said.
 	LastWords string
 	Reset     time.Time // when an outage ends, if the program said
-	Usage     worklog.Usage
+	// Doubt is how often other work must succeed between this work's outages for the fault to
+	// be its own. It is 0 for an outage that is never the work's fault.
+	Doubt int
 }
 
 func (r result) text() string { return protocol.WithLastWords(r.Cause, r.LastWords) }
@@ -26,10 +27,12 @@ func (r result) text() string { return protocol.WithLastWords(r.Cause, r.LastWor
 type resultKind int
 
 const (
-	succeeded resultKind = iota // also when the agent gave the work up
-	crashed                     // the work's fault or the program's; more runs will tell
-	outage                      // the program says that it can do no work now
-	hopeless                    // another try would end the same way
+	succeeded  resultKind = iota // also when the agent gave the work up
+	crashed                      // the work's fault or the program's; more runs will tell
+	outage                       // the program says that it can do no work now
+	hung                         // it was ended for taking too long
+	uneventful                   // it was ended for a reason that says nothing of the work or the program
+	hopeless                     // another try would end the same way
 )
 
 // A verdict is what becomes of the work after a run.
@@ -39,7 +42,8 @@ const (
 	completed verdict = "completed"
 	failed    verdict = "failed"
 	putBehind verdict = "will try again"
-	kept      verdict = "paused on" // it stays in process
+	resumed   verdict = "will go on with" // at once
+	kept      verdict = "paused on"       // it stays in process
 )
 
 const (
@@ -59,14 +63,14 @@ const (
 func judge(s *rolestate.Setbacks, ids []string, r result, began, now time.Time) verdict {
 	isOld := func(_ string, strike rolestate.Strike) bool { return now.Sub(strike.At) > forgetAfter }
 	maps.DeleteFunc(s.Strikes, isOld)
-	// Another worker may have met the outage while this run was under way.
-	informed := !began.Before(s.Outage.Met)
+	// Another worker may have met the outage while this run was under way. If that seems to
+	// lie in the future, the clock has been set back.
+	informed := !began.Before(s.Outage.Met) || now.Before(s.Outage.Met)
 	disproved := r.Kind == succeeded || r.Kind == crashed && !s.Outage.Inferred
 	if informed && (disproved || !s.Outage.Lasts(began)) {
 		s.Outage = protocol.Outage{}
 	}
-	switch r.Kind {
-	case succeeded:
+	if r.Kind == succeeded {
 		s.Streak = nil
 		delete(s.Strikes, ids[0])
 		for id, strike := range s.Strikes {
@@ -74,37 +78,66 @@ func judge(s *rolestate.Setbacks, ids []string, r result, began, now time.Time) 
 			s.Strikes[id] = strike
 		}
 		return completed
+	}
+
+	strike, v := s.Strikes[ids[0]], putBehind
+	switch r.Kind {
 	case hopeless:
-		delete(s.Strikes, ids[0])
-		return failed
+		v = failed
+	case uneventful:
+		v = resumed
+	case hung:
+		if v = resumed; strike.Hung {
+			v = failed
+		}
+		strike.Hung = true
 	case outage:
-		if informed || r.Reset.After(s.Outage.Until) {
-			s.Outage.Extend(r.text(), r.Reset, now)
-			s.Outage.Inferred = false
+		v = judgeOutage(s, &strike, r, informed, now)
+	case crashed:
+		if s.Outage.Since.IsZero() && countFailure(s, ids, &strike) {
+			v = failed
+		} else if informed && len(s.Streak) >= maxStreak {
+			s.Outage.Extend("task after task fails; "+r.text(), time.Time{}, now)
+			s.Outage.Inferred = true
 		}
-		// Work that always ends so must not shut the rest out.
-		if s.Outage.Tries >= maxStrikes {
-			return putBehind
-		}
-		return kept
 	}
-	if s.Outage.Since.IsZero() && countFailure(s, ids, now) {
-		delete(s.Strikes, ids[0])
-		return failed
+	if v == failed {
+		strike = rolestate.Strike{} // a retry starts afresh
 	}
-	if informed && len(s.Streak) >= maxStreak {
-		s.Outage.Extend("task after task fails; "+r.text(), time.Time{}, now)
-		s.Outage.Inferred = true
+	// A crash within an inferred outage says nothing new of the work.
+	strike.Alone = strike.Alone && r.Kind == crashed
+	strike.Cause, strike.At, strike.InOutage = r.text(), now, r.Kind == outage
+	if s.Strikes == nil {
+		s.Strikes = map[string]rolestate.Strike{}
 	}
-	return putBehind
+	s.Strikes[ids[0]] = strike
+	return v
 }
 
-// countFailure reports whether the work is to blame.
-func countFailure(s *rolestate.Setbacks, ids []string, now time.Time) bool {
-	before := s.Strikes[ids[0]]
-	// It adds nothing to a streak: such work waits behind all the rest, so at the end of a
-	// backlog it fails in a row, and would pass for an outage that never ends.
-	if before.Alone {
+// judgeOutage pauses the role, unless the evidence is against the work: it has met an outage,
+// other work has succeeded since, and now it has met one again.
+func judgeOutage(s *rolestate.Setbacks, strike *rolestate.Strike, r result, informed bool, now time.Time) verdict {
+	if r.Doubt > 0 && r.Reset.IsZero() && strike.InOutage && strike.Alone {
+		if strike.Outages++; strike.Outages >= r.Doubt {
+			return failed
+		}
+	}
+	if informed || r.Reset.After(s.Outage.Until) {
+		s.Outage.Extend(r.text(), r.Reset, now)
+		s.Outage.Inferred = false
+	}
+	// Work that always ends so must not shut the rest out.
+	if s.Outage.Tries >= maxStrikes {
+		return putBehind
+	}
+	return kept
+}
+
+// countFailure reports whether the work is to blame for a crash.
+func countFailure(s *rolestate.Setbacks, ids []string, strike *rolestate.Strike) bool {
+	// This work has already crashed while other work succeeded, so the fault is its own. Do not
+	// count it towards an outage: the last tasks of a backlog may all be like it.
+	if strike.Alone && strike.Count > 0 {
 		return true
 	}
 	for _, id := range ids {
@@ -112,9 +145,7 @@ func countFailure(s *rolestate.Setbacks, ids []string, now time.Time) bool {
 			s.Streak = append(s.Streak, id)
 		}
 	}
-	if s.Strikes == nil {
-		s.Strikes = map[string]rolestate.Strike{}
-	}
-	s.Strikes[ids[0]] = rolestate.Strike{Count: before.Count + 1, At: now}
-	return len(s.Streak) < maxStreak && before.Count+1 >= maxStrikes
+	strike.Count++
+	strike.Alone = false
+	return len(s.Streak) < maxStreak && strike.Count >= maxStrikes
 }

@@ -13,8 +13,10 @@ var dusk = time.Date(2030, 1, 1, 20, 0, 0, 0, time.UTC)
 
 // Each run is a task's letter, how it ended, and the pause that must follow.
 func TestThePolicy(t *testing.T) {
-	kinds := map[string]resultKind{"ok": succeeded, "1": crashed, "75": outage, "limit": outage, "late": hopeless}
-	verdicts := map[string]verdict{"done": completed, "failed": failed, "behind": putBehind, "kept": kept}
+	kinds := map[string]resultKind{"ok": succeeded, "1": crashed, "75": outage, "limit": outage, "late": hung,
+		"400": outage, "529": outage, "refused": hopeless, "spent": uneventful}
+	verdicts := map[string]verdict{"done": completed, "failed": failed, "behind": putBehind, "kept": kept,
+		"again": resumed}
 	for name, runs := range map[string]string{
 		"the third failure":     "a 1 behind 0s, a 1 behind 0s, a 1 failed 0s",
 		"again after a success": "a 1 behind 0s, b ok done 0s, a 1 failed 0s",
@@ -22,8 +24,16 @@ func TestThePolicy(t *testing.T) {
 		"three in a row":        "a 1 behind 0s, b 1 behind 0s, c 1 behind 1s, a 1 behind 2s, a 1 behind 4s, d ok done 0s",
 		"pauses double":         "a 75 kept 1s, a 75 kept 2s, a 75 behind 4s, b ok done 0s, a 75 kept 1s",
 		"a named reset":         "a limit kept 3h, a 75 kept 1s",
-		"a timeout":             "a late failed 0s",
-		"after an outage":       "a 75 kept 1s, a 1 behind 0s, a 1 behind 0s, a 1 failed 0s",
+		"a timeout":             "a late again 0s, a late failed 0s, a late again 0s",
+		"a refusal":             "a refused failed 0s",
+		"a budget":              "a spent again 0s, a spent again 0s, a spent again 0s, a spent again 0s",
+		"a spend cap":           "a 400 kept 1s, a 400 kept 2s, a 400 behind 4s, b 400 behind 8s, a 400 behind 16s, b ok done 0s",
+		"an error of one task":  "a 400 kept 1s, a 400 kept 2s, a 400 behind 4s, b ok done 0s, a 400 failed 0s",
+		"overloads come and go": "a 529 kept 1s, b ok done 0s, a 529 kept 1s, c ok done 0s, a 529 kept 1s, a ok done 0s",
+		"limits fail nothing": "a limit kept 3h, b ok done 0s, a limit kept 3h, c ok done 0s, a limit kept 3h, " +
+			"d ok done 0s, a limit kept 3h",
+		"a crash after an outage": "a 400 kept 1s, b ok done 0s, a 1 behind 0s",
+		"after an outage":         "a 75 kept 1s, a 1 behind 0s, a 1 behind 0s, a 1 failed 0s",
 		"an outage is no strike": "a 1 behind 0s, b 1 behind 0s, c 1 behind 1s, d 1 behind 2s, e ok done 0s, " +
 			"d 1 behind 0s, a 1 failed 0s",
 	} {
@@ -34,6 +44,7 @@ func TestThePolicy(t *testing.T) {
 			began := now
 			now = now.Add(time.Second)
 			result := result{Kind: kinds[words[1]], Cause: "no"}
+			result.Doubt = map[string]int{"400": 1, "529": maxStrikes, "limit": maxStrikes}[words[1]]
 			if words[1] == "limit" {
 				result.Reset = now.Add(3 * time.Hour)
 			}

@@ -6,23 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
 	"os/exec"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
-	"time"
 
 	"swarmbox/applets/internal/agent"
 	"swarmbox/applets/internal/clients"
 	"swarmbox/applets/internal/process"
 	"swarmbox/applets/internal/sandbox"
 	"swarmbox/applets/internal/setup"
-	"swarmbox/protocol"
 	"swarmbox/protocol/queue"
+	"swarmbox/protocol/rolestate"
 	"swarmbox/protocol/worklog"
 )
 
@@ -75,6 +72,7 @@ func (w *worker) useAgent(c *command) error {
 	if !ok {
 		return fmt.Errorf("%s names no agent for %s", setup.RolesFile, w.Role.Name)
 	}
+	plan.Cap = w.left
 	own, err := plan.HeadlessCommand(role, w.Folder())
 	if err != nil {
 		return err
@@ -97,18 +95,24 @@ func (w *worker) run(ctx context.Context, job agent.Job) (r result, err error) {
 		return r, err
 	}
 	defer q.Close()
+	running, err := rolestate.Of(q, w.Role.Name).MarkRunning()
+	if err != nil {
+		return r, err
+	}
+	defer running.Close()
 	secrets := setup.Secrets(w.Settings)
 	log, err := worklog.Open(q, job.Work, secrets)
 	if err != nil {
 		return r, err
 	}
+	job.EarlierTry = w.setbacks(q).Setbacks().Strikes[job.Facts[0].ID].Cause
 	if w.Settings.Land != "" {
 		r, err = w.runInFolder(ctx, job, log)
 	} else {
 		r, err = w.runCommand(ctx, job, log)
 	}
 	r.LastWords = secrets.Blank(r.LastWords)
-	if err := log.Close(r.Usage); err != nil {
+	if err := log.Close(); err != nil {
 		w.Env.Warnf("the log of %s is not whole: %v", job.Work.Name(), err)
 	}
 	// No command is left to wait for the person, who can `retry` the work instead.
@@ -131,10 +135,11 @@ func (w *worker) runCommand(ctx context.Context, job agent.Job, log *worklog.Log
 	if err != nil {
 		return result{}, err
 	}
-	if note := job.Resumption(); note != "" {
-		c.prompt += note + "\n\n"
+	meter, err := log.StartRun(w.Env.Now())
+	if err != nil {
+		return result{}, err
 	}
-	c.Stdin = strings.NewReader(c.prompt + job.Text())
+	c.Stdin = strings.NewReader(c.prompt + w.Brief(job, c.reader != nil))
 	var stdout, stderr process.Tail
 	c.Stdout, c.Stderr = io.MultiWriter(log, &stdout), io.MultiWriter(log, &stderr)
 	if c.reader != nil {
@@ -142,86 +147,65 @@ func (w *worker) runCommand(ctx context.Context, job agent.Job, log *worklog.Log
 	}
 	c.Stdout, c.Stderr = w.echoed(c.Stdout, w.Env.Stdout), w.echoed(c.Stderr, w.Env.Stderr)
 
-	ctx, cancel := process.Limit(ctx, w.Settings.Timeout)
-	defer cancel()
-	go w.watch(ctx, job, w.InProcess(job), cancel)
 	name := filepath.Base(c.Args[0]) // before the sandbox wraps it
+	ctx, end := context.WithCancelCause(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		(&watch{worker: w, job: job, open: w.InProcess(job), name: name, reader: c.reader, meter: meter}).run(ctx, end)
+	})
 	var status syscall.WaitStatus
 	refusals, err := c.policy.Run(c.Cmd, func() (err error) {
 		status, err = process.RunMarked(ctx, c.Cmd, w.mark())
 		return err
 	})
+	end(nil)
+	watching.Wait()
+
 	var report clients.Report
 	if c.reader != nil {
 		report = c.reader.Report(process.ExitCode(status))
 	}
-	report.LastWords = cmp.Or(report.LastWords, stderr.String(), stdout.String())
-	r := resultOf(name, status, report)
-	switch {
-	case errors.Is(err, context.DeadlineExceeded):
-		r, err = result{Kind: hopeless, Cause: fmt.Sprintf("%s was ended after the timeout of %v", name,
-			w.Settings.Timeout)}, nil
-	case errors.Is(err, context.Canceled):
-		err = nil // if our own context has ended, the caller sees that
+	if err := meter.Note(report.Usage, w.Env.Now()); err != nil {
+		w.Env.Warnf("the cost of %s is not on record: %v", job.Work.Name(), err)
 	}
+	r := w.resultOf(name, status, report)
+	if stopped, ok := errors.AsType[stop](context.Cause(ctx)); ok {
+		// A client that hangs without an answer from its model is not held up by the work.
+		if err = nil; stopped.Kind != hung || report.Outage == "" {
+			r = stopped.result
+		}
+	}
+	r.LastWords = cmp.Or(report.LastWords, stderr.String(), stdout.String())
 	if refusals != "" && r.LastWords != refusals {
 		r.LastWords = refusals + " | " + r.LastWords
 	}
-	r.Usage = worklog.Usage{InputTokens: report.InputTokens, OutputTokens: report.OutputTokens, CostUSD: report.CostUSD}
 	return r, err
 }
 
-const (
-	watchEvery = 250 * time.Millisecond
-	// lingering is how long an agent may go on once it has ended its work, as for its last words.
-	lingering = 30 * time.Second
-)
-
-// watch ends a run whose work has been cancelled, or was ended long ago. open is the file that
-// is there until the agent ends its work.
-func (w *worker) watch(ctx context.Context, job agent.Job, open string, end func()) {
-	isGone := func(path string) bool {
-		_, err := os.Lstat(path)
-		return errors.Is(err, fs.ErrNotExist)
-	}
-	lastOpen := time.Now()
-	for tick := time.Tick(watchEvery); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-		}
-		if !isGone(open) {
-			lastOpen = time.Now()
-		}
-		if time.Since(lastOpen) > lingering || isGone(job.Path) && w.wasCancelled(job) {
-			end()
-		}
-	}
-}
-
-func (w *worker) wasCancelled(job agent.Job) bool {
-	// A cancellation takes each file out of its batch.
-	item, _ := queue.Ask(w.Project, w.Role.Path, func(q *queue.Queue) (*queue.Item, error) {
-		return q.Load(path.Join(queue.CompletedDir, job.Items[0].Name()))
-	})
-	return item != nil && item.Get(protocol.CancelledAt) != ""
-}
-
-func resultOf(name string, status syscall.WaitStatus, report clients.Report) result {
-	r := result{Kind: crashed, Reset: report.Reset, LastWords: report.LastWords}
+func (w *worker) resultOf(name string, status syscall.WaitStatus, report clients.Report) result {
 	switch {
+	case w.isOverage(report):
+		return overage(name, report)
+	case report.Capped && w.left.IsSpent(report.Usage):
+		return result{Kind: uneventful, Cause: spentCause}
+	case report.Capped:
+		return result{Kind: hopeless, Cause: name + " reached the limit on cost that its own arguments give it"}
+	case report.Hopeless != "":
+		return result{Kind: hopeless, Cause: name + " met " + report.Hopeless}
 	case report.Outage != "":
-		r.Kind, r.Cause = outage, fmt.Sprintf("%s met %s", name, report.Outage)
-	case status.Signaled():
-		r.Cause = fmt.Sprintf("%s ended with signal: %v", name, status.Signal())
-	case status.ExitStatus() == 0:
-		r.Kind = succeeded
-	default:
-		r.Cause = fmt.Sprintf("%s ended with exit status %d", name, status.ExitStatus())
-		if status.ExitStatus() == exitOutage {
-			r.Kind = outage
+		r := result{Kind: outage, Cause: fmt.Sprintf("%s met %s", name, report.Outage), Reset: report.Reset, Doubt: 1}
+		if report.Outage != clients.Unexplained {
+			r.Doubt = maxStrikes // limits and overloads do come and go between other runs
 		}
+		return r
+	case status.Signaled():
+		return result{Kind: crashed, Cause: fmt.Sprintf("%s ended with signal: %v", name, status.Signal())}
+	case status.ExitStatus() == 0:
+		return result{}
+	}
+	r := result{Kind: crashed, Cause: fmt.Sprintf("%s ended with exit status %d", name, status.ExitStatus())}
+	if status.ExitStatus() == exitOutage {
+		r.Kind = outage
 	}
 	return r
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
@@ -79,9 +80,12 @@ func serveAll(workers []*worker) (err error) {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	// Its supervisor asks for that when it has a new environment, and then starts another `work`.
+	taking, stopTaking := signal.NotifyContext(ctx, process.RenewSignal)
+	defer stopTaking()
 	ended := make(chan error)
 	for _, w := range workers {
-		go func() { ended <- w.serve(ctx) }()
+		go func() { ended <- w.serve(ctx, taking) }()
 	}
 	for range workers {
 		if failure := <-ended; !errors.Is(failure, context.Canceled) {
@@ -97,7 +101,7 @@ func newWorker(env *cli.Env, proj *project.Project, role config.Role, given []st
 	if err != nil {
 		return nil, err
 	}
-	w = &worker{given: given, quiet: env.Getenv(process.WorkerVariable) != "", started: env.Now()}
+	w = &worker{given: given, quiet: env.Getenv(process.WorkerVariable) != ""}
 	if w.Receiver, err = a.Receiver("", nil); err != nil {
 		return nil, err
 	}

@@ -15,20 +15,25 @@ import (
 	"swarmbox/protocol/queue"
 	"swarmbox/protocol/rolestate"
 	"swarmbox/protocol/safedir"
+	"swarmbox/protocol/worklog"
 )
 
 // A worker runs one command for each piece of its work.
 type worker struct {
 	*agent.Receiver
-	given    []string // the command; nil for the role's agent
-	quiet    bool     // `up` started it, so nobody reads its output
-	started  time.Time
-	began    time.Time // when it last found no pause, and so began its job
+	given    []string        // the command; nil for the role's agent
+	quiet    bool            // `up` started it, so nobody reads its output
+	left     protocol.Amount // of its job's budget
+	began    time.Time       // when it last found no pause, and so began its job
 	listener *queue.Listener
+
+	outage    time.Time // when the latest pause that it knows of began
+	pauseEnds time.Time // by the clock that is never set back
 }
 
-// serve waits for work, has it done and completes it, until the context ends.
-func (w *worker) serve(ctx context.Context) error {
+// serve waits for work, has it done and completes it, until the context ends. If only taking
+// ends, which lies within that context, it first finishes the run that is under way.
+func (w *worker) serve(ctx, taking context.Context) error {
 	q, err := queue.Create(w.Project, w.Role.Path)
 	if err != nil {
 		return err
@@ -52,15 +57,17 @@ func (w *worker) serve(ctx context.Context) error {
 	if resuming {
 		process.EndCommands(w.mark())
 	}
+	// A worker that has just started tries at once: the person may have mended the cause.
+	w.outage = w.setbacks(q).Setbacks().Outage.Met
 	for err == nil {
-		err = cmp.Or(w.doNext(ctx), ctx.Err())
+		err = cmp.Or(w.doNext(ctx, taking), taking.Err())
 	}
 	return err
 }
 
-func (w *worker) doNext(ctx context.Context) error {
+func (w *worker) doNext(ctx, taking context.Context) error {
 	var job agent.Job
-	if err := w.persist(ctx, func() error { return w.awaitJob(ctx, &job) }); err != nil {
+	if err := w.persist(taking, func() error { return w.awaitJob(taking, &job) }); err != nil {
 		return err
 	}
 	r, err := w.run(ctx, job)
@@ -138,9 +145,15 @@ func (w *worker) pause(in *queue.Inbox) (time.Duration, error) {
 	now := w.Env.Now()
 	w.began = now
 	s := w.setbacks(in.Queue).Setbacks()
-	// A worker that was started since tries at once: the person may have mended the cause.
-	if s.Outage.Met.After(w.started) && s.Outage.Until.After(now) {
-		return s.Outage.Until.Sub(now), nil
+	if !s.Outage.Met.Equal(w.outage) {
+		w.outage, w.pauseEnds = s.Outage.Met, now.Add(s.Outage.Until.Sub(s.Outage.Met))
+	}
+	// The one clock goes on while the machine sleeps, and the other cannot be set back.
+	if pause := min(s.Outage.Until.Sub(now), w.pauseEnds.Sub(now)); pause > 0 {
+		return pause, nil
+	}
+	if until := worklog.SpentUntil(w.Project, w.Settings.Budget, now); !until.IsZero() {
+		return until.Sub(now), nil
 	}
 	if len(s.Strikes) == 0 {
 		return 0, nil
@@ -198,22 +211,24 @@ func (w *worker) settle(in *queue.Inbox, job agent.Job, r result) error {
 // settleEnded is for work that is no longer in process. An outage that came after
 // its end still pauses the role.
 func (w *worker) settleEnded(in *queue.Inbox, job agent.Job, r result) error {
-	if r.Kind != outage {
+	work, err := in.LoadWork(queue.CompletedDir, job.Work.Name(), queue.IgnoreDamage)
+	if err != nil {
+		return err
+	}
+	if r.Kind != outage && r.Kind != uneventful {
 		r = result{}
 	}
 	if _, err := w.judge(in.Queue, job, r); err != nil {
 		return err
 	}
-	work, err := in.LoadWork(queue.CompletedDir, job.Work.Name(), queue.IgnoreDamage)
-	switch {
-	case err != nil:
-		return err
-	case len(work.Items) > 0 && work.Items[0].GivenUp():
-		w.tell(job, failed, work.Items[0].Get(protocol.FailedReason))
-	default:
+	if len(work.Items) == 0 || !work.Items[0].GivenUp() {
 		w.tell(job, completed, "")
+		return nil
 	}
-	return nil
+	reason := work.Items[0].Get(protocol.FailedReason)
+	w.tell(job, failed, reason)
+	_, err = w.judge(in.Queue, job, result{Kind: hopeless, Cause: "it was given up", LastWords: reason}) // for a retry
+	return err
 }
 
 // setbacks are kept by the role's first worker, for all of them.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"path"
 	"path/filepath"
 	"slices"
@@ -34,11 +33,14 @@ type Settings struct {
 	Setup        string        // the shell command that readies a new worktree or clone
 	Keep         []string      // ignored folders that stay between checks, and seed each task
 
+	Budget, TaskBudget protocol.Amount // for 24 hours, and for one task
+
 	Unconfined  bool // `confine off`: no sandbox, and known clients run any command
 	OpenNetwork bool // `confine writes`: the sandbox has the machine's whole network
 	Allow       Allow
 
-	rounds int // one more than the setting, so that zero is the default
+	silence time.Duration // zero for the default
+	rounds  int           // one more than the setting, so that zero is the default
 
 	workers map[string]int               // by role
 	wake    map[string]protocol.WakeMode // by role; "" is for the rest
@@ -59,6 +61,9 @@ func (s Settings) CheckDigest() string {
 func (s Settings) Wake(role string) protocol.WakeMode {
 	return cmp.Or(s.wake[protocol.RoleOf(role)], s.wake[""], protocol.WakeType)
 }
+
+// Silence returns how long a known client may print nothing.
+func (s Settings) Silence() time.Duration { return cmp.Or(s.silence, 20*time.Minute) }
 
 // Workers returns how many agents a role has.
 func (s Settings) Workers(role string) int { return cmp.Or(s.workers[role], 1) }
@@ -119,7 +124,7 @@ func settingWords(line string) ([]string, error) {
 // settingKey tells the lines apart that may stand only once in the file.
 func settingKey(words []string) string {
 	switch name := words[0]; {
-	case (name == "wake" || name == "workers" || name == "timeout") && len(words) == 3:
+	case (name == "wake" || name == "workers" || name == "timeout" || name == "budget") && len(words) == 3:
 		return name + " " + words[1]
 	case name == "approve", name == "protect", name == "keep", name == "trust", name == "allow":
 		return strings.Join(words, " ")
@@ -136,7 +141,7 @@ func (s Settings) checkTogether(lines map[string]int, faults *protocol.Faults) {
 		faults.Add(lines["chain"], "`chain` takes at least 2 roles, unless there is a `land` line")
 	}
 	for key, line := range lines {
-		for _, name := range []string{"check", "protect", "trust", "keep", "allow", "timeout check"} {
+		for _, name := range []string{"check", "protect", "trust", "keep", "allow", "timeout check", "budget"} {
 			if s.Land == "" && strings.HasPrefix(key+" ", name+" ") {
 				faults.Add(line, "`%s` applies only with a `land BRANCH` line", name)
 			}
@@ -190,8 +195,16 @@ func (s *Settings) set(name string, values, roles []string) (err error) {
 	case "timeout":
 		if len(values) != 2 || values[0] != "check" {
 			s.Timeout, err = period(name, values)
-		} else if s.CheckTimeout, err = period("timeout check", values[1:]); s.CheckTimeout == 0 {
-			s.CheckTimeout = math.MaxInt64 // off
+		} else {
+			s.CheckTimeout, err = limit("timeout check", values[1:])
+		}
+	case "silence":
+		s.silence, err = limit(name, values)
+	case "budget":
+		if len(values) == 2 && values[0] == "task" {
+			s.TaskBudget, err = amount(values[1:])
+		} else {
+			s.Budget, err = amount(values)
 		}
 	case "allow":
 		err = s.Allow.add(values)
@@ -202,7 +215,7 @@ func (s *Settings) set(name string, values, roles []string) (err error) {
 	default:
 		names := []string{"audit", "done", "batch", "stale", "wake", "remind", "chain", "return",
 			"approve", "rounds", "land", "check", "protect", "timeout", "setup", "confine", "workers",
-			"keep", "trust", "allow"}
+			"keep", "trust", "allow", "silence", "budget"}
 		err = fmt.Errorf("unknown setting %s; %s", protocol.Quote(name), protocol.Suggest(name, names))
 	}
 	return err

@@ -1,7 +1,9 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -43,6 +45,19 @@ func period(name string, values []string) (time.Duration, error) {
 		return 0, fmt.Errorf("`%s` needs a duration above zero, or `off`", name)
 	}
 	return d, nil
+}
+
+// limit is period for a setting that has a default, so that `off` must differ from zero.
+func limit(name string, values []string) (time.Duration, error) {
+	d, err := period(name, values)
+	return cmp.Or(d, math.MaxInt64), err
+}
+
+func amount(values []string) (protocol.Amount, error) {
+	if text := strings.Join(values, " "); !strings.EqualFold(text, "off") {
+		return protocol.ParseAmount(text)
+	}
+	return protocol.Amount{}, nil
 }
 
 func number(name string, values []string, least, most int) (int, error) {

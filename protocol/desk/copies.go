@@ -2,6 +2,7 @@ package desk
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,7 +75,7 @@ func (d *Desk) compose(original *protocol.Handoff, moves []move) *protocol.Hando
 		if i > 0 {
 			body += "COVERS: " + m.Name + "\n"
 		}
-		body += m.brief(3 * protocol.MaxHandoff / len(moves))
+		body += m.brief(3*protocol.MaxHandoff/len(moves), d.prerequisites(m.Record))
 	}
 	h.SetTasks(names)
 	h.Body = []byte(cmp.Or(body, "\n"))
@@ -84,9 +85,11 @@ func (d *Desk) compose(original *protocol.Handoff, moves []move) *protocol.Hando
 // orders are the lines of a payload that the agent must carry out.
 func (d *Desk) orders(steps []task.Step) string {
 	step := steps[len(steps)-1]
+	// A conflict is still to be merged after a question about it, or after a retry.
+	isDue := func(s task.Step) bool { return s.Action == protocol.Conflict && s.Commit == step.Commit }
 	switch {
-	case step.Action == protocol.Conflict:
-		return protocol.MergeLine(step.Author(), step.Base) + "\n"
+	case slices.ContainsFunc(steps, isDue):
+		return protocol.MergeLine("landing", step.Base) + "\n"
 	case d.Settings.Land != "":
 		return "" // the task's folder is at the commit, and the prompts are in its context
 	case step.Commit == "":
@@ -99,8 +102,30 @@ func (d *Desk) orders(steps []task.Step) string {
 	return protocol.Preamble + protocol.MergeLine(author, step.Commit) + "\n"
 }
 
+// prerequisites says what the tasks that this one comes after have done, by their last role's note.
+func (d *Desk) prerequisites(r *task.Record) (text string) {
+	for _, name := range r.After {
+		before, _ := d.records.Record(name) // the work can do without
+		if !before.EndedAs(task.Finished) {
+			continue
+		}
+		note := ""
+		for _, step := range before.Steps {
+			if step.Action == protocol.Pass {
+				note = step.Note
+			}
+		}
+		text += fmt.Sprintf("  %s (%s):\n", name, cmp.Or(protocol.Short(before.End.Commit), "no commit")) +
+			protocol.Indent("    ", note)
+	}
+	if text == "" {
+		return ""
+	}
+	return "AFTER: these tasks, which have finished\n" + text
+}
+
 // brief is a task's request and history, in about so many bytes at most.
-func (m move) brief(room int) string {
+func (m move) brief(room int, prerequisites string) string {
 	steps := m.Steps[:m.at+1]
 	reason := -1
 	for i, step := range steps {
@@ -120,9 +145,9 @@ func (m move) brief(room int) string {
 		}
 	}
 	if history != "" {
-		history = "HISTORY:\n" + clip(history, room/8)
+		history = "HISTORY:\n" + clip(history, room/16)
 	}
-	return request + history + rework
+	return request + clip(prerequisites, room/16) + history + rework
 }
 
 func sendsBack(s task.Step) bool {

@@ -20,10 +20,12 @@ import (
 func (d *Desk) fromRole(r *task.Record, name string, step task.Step, h *protocol.Handoff) (_ *task.Record, err error) {
 	chain := d.Settings.Chain
 	switch {
-	case step.Action == protocol.Ask && chain.Has(step.From):
+	case (step.Action == protocol.Ask || step.Action == protocol.Spent) && chain.Has(step.From):
 		step.To = []string{protocol.RoleOf(step.From)}
 		step.Meaning = protocol.On
-		step.Parked = task.Question
+		if step.Parked = task.Question; step.Action == protocol.Spent {
+			step.Parked = task.Budget
+		}
 	case h.Get(protocol.Type) != protocol.GitHandoff:
 		return nil, nil
 	case !chain.Has(step.From):
@@ -49,7 +51,7 @@ func (d *Desk) fromRole(r *task.Record, name string, step task.Step, h *protocol
 		return nil, refuse("only the person and %s can start a task", chain.Roles[0])
 	}
 	step.Commit, step.Base = received.Commit, received.Base
-	if step.Action == protocol.Ask {
+	if step.Parked != "" {
 		step.Meaning = cmp.Or(received.Meaning, protocol.On)
 		return r.WithStep(step), nil
 	}
@@ -224,8 +226,8 @@ func (d *Desk) fromOperator(r *task.Record, name string, step task.Step, h *prot
 	last := r.Last()
 	step.To, step.Meaning = last.To, last.Meaning
 	step.Commit, step.Base = last.Commit, cmp.Or(h.Get(protocol.Base), last.Base)
-	isRework := step.Action == protocol.Answer && last.Parked != task.Question && last.Parked != task.Rounds &&
-		r.Holder() != ""
+	isRework := step.Action == protocol.Answer && r.Holder() != "" &&
+		!slices.Contains([]task.Reason{task.Question, task.Rounds, task.Budget}, last.Parked)
 	if isRework {
 		step.Action = protocol.Back
 	}

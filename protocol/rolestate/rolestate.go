@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	wakeFile   = "wake.json"
-	workerFile = "worker.lock"
+	wakeFile    = "wake.json"
+	runningFile = "running.lock"
+	workerFile  = "worker.lock"
 )
 
 // Files are one worker's files.
@@ -40,6 +41,13 @@ func (f Files) HadWorker() bool {
 	had, _ := f.dir.Exists(f.file(workerFile))
 	return had
 }
+
+// MarkRunning says, until its lock is closed, that a headless worker's command runs. That may
+// go on after its work has been completed or cancelled.
+func (f Files) MarkRunning() (*safedir.Lock, error) { return f.dir.LockShared(f.file(runningFile)) }
+
+// Running reports whether that mark is there.
+func (f Files) Running() bool { return f.dir.IsShared(f.file(runningFile)) }
 
 // ReportWake stores the daemon's account of a role's wake-ups, for status.
 func (f Files) ReportWake(report protocol.WakeReport) error {
@@ -69,12 +77,17 @@ type Setbacks struct {
 	Strikes map[string]Strike `json:"strikes,omitempty"`
 }
 
-// A Strike counts the failures of one piece of work outside an outage.
+// A Strike is what is known of the failed runs of one piece of work.
 type Strike struct {
-	Count int       `json:"count"`
+	Cause string    `json:"cause,omitempty"` // of the latest, which the next run is told
 	At    time.Time `json:"at"`
 	// Alone says that other work has succeeded since, so the program is not at fault.
 	Alone bool `json:"alone,omitempty"`
+
+	Count    int  `json:"count"` // of its crashes outside an outage
+	Hung     bool `json:"hung,omitempty"`
+	InOutage bool `json:"in_outage,omitempty"` // the latest looked like an outage
+	Outages  int  `json:"outages,omitempty"`   // those that other work has belied
 }
 
 // Setbacks returns what the headless workers of a role have noted in this queue.

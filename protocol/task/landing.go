@@ -85,6 +85,24 @@ func WaitingToLand(p *project.Project) (changes []Change, err error) {
 	return changes, err
 }
 
+// Mending returns the change of each task that has gone back for a conflict, and has stayed with the
+// last role or the lander since. isStuck is asked about those that the role has.
+func Mending(p *project.Project, isStuck func(name string) bool) (changes []Change) {
+	records, _ := read(p, (*Reader).openRecords) // WaitingToLand reports a failure
+	for _, r := range records {
+		for i := len(r.Steps) - 1; i > 0 && r.End == nil; i-- {
+			step := r.Steps[i]
+			if step.Action == protocol.Conflict && (r.WaitsToLand() || !isStuck(r.Name)) {
+				changes = append(changes, Change{Name: r.Name, Base: r.Steps[i-1].Base, Head: step.Commit})
+			}
+			if step.Parked != Landing && (step.Action != protocol.CheckFailed || step.Parked != "") {
+				break
+			}
+		}
+	}
+	return changes
+}
+
 // WatchRecords watches what WaitingToLand and TakeRetry read.
 func WatchRecords(p *project.Project) *safedir.Watch {
 	return queue.Watch([]string{p.Root}, openDir, retryFile)

@@ -61,7 +61,8 @@ const (
 	Approval  Reason = "approval"
 	Rounds    Reason = "rounds"
 	Protected Reason = "protected" // for any cause that package review finds
-	Gone      Reason = "gone"      // a prerequisite has left the branch
+	Budget    Reason = "budget"
+	Gone      Reason = "gone" // a prerequisite has left the branch
 	Unchanged Reason = "unchanged"
 
 	Prerequisites Reason = "prerequisites"
@@ -70,7 +71,7 @@ const (
 
 // IsHold reports whether only the person can move the task on.
 func (r Reason) IsHold() bool {
-	return slices.Contains([]Reason{Question, Approval, Rounds, Protected, Gone, Unchanged}, r)
+	return slices.Contains([]Reason{Question, Approval, Rounds, Protected, Budget, Gone, Unchanged}, r)
 }
 
 // An End is how a task ended. A failure is the only one that can be undone.
@@ -119,6 +120,16 @@ func ReturnsLeft(steps []Step, rounds int) int {
 		}
 	}
 	return max(0, rounds-countReturns(steps[since:]))
+}
+
+// SinceGrant returns the steps that count against the task's budget: those since it was last held for that.
+func (r *Record) SinceGrant() []Step {
+	for i, step := range slices.Backward(r.Steps) {
+		if step.Parked == Budget {
+			return r.Steps[i:]
+		}
+	}
+	return r.Steps
 }
 
 // IndexOf returns the index of the step that a handoff made, or -1.
@@ -203,6 +214,8 @@ func (s Step) Summary() string {
 		return s.Author() + " approved"
 	case protocol.Retry:
 		return s.Author() + " retried it"
+	case protocol.Spent:
+		return "its budget was spent"
 	case protocol.Release:
 		return "its prerequisites finished"
 	case protocol.CheckFailed:

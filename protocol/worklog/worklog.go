@@ -3,7 +3,6 @@ package worklog
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"os"
 	"path"
@@ -23,27 +22,6 @@ const (
 	maxLog = 2 << 20
 )
 
-// Usage is what a client said that some work cost.
-type Usage struct {
-	InputTokens  int64   `json:"input_tokens,omitempty"`
-	OutputTokens int64   `json:"output_tokens,omitempty"`
-	CostUSD      float64 `json:"cost_usd,omitempty"`
-}
-
-// Add adds another's figures.
-func (u *Usage) Add(more Usage) {
-	u.InputTokens += more.InputTokens
-	u.OutputTokens += more.OutputTokens
-	u.CostUSD += more.CostUSD
-}
-
-// A Receipt says where the output for one handoff went, and what all its tries cost.
-// The first handoff of a batch bears the cost of the batch.
-type Receipt struct {
-	Log string `json:"log"`
-	Usage
-}
-
 func logFile(id, extension string) string {
 	if !protocol.IsID(id) || path.Base(id) != id {
 		id = protocol.Digest(id)
@@ -51,20 +29,12 @@ func logFile(id, extension string) string {
 	return path.Join(logsDir, id+extension)
 }
 
-// ReceiptOf returns the receipt for a handoff's id. Without one, Log is "".
-func ReceiptOf(q *queue.Queue, id string) (r Receipt) {
-	if _, err := q.Dir.ReadJSON(logFile(id, ".json"), protocol.MaxConfig, &r); err != nil {
-		return Receipt{}
-	}
-	r.Log = q.Dir.Path(path.Join(logsDir, path.Base(r.Log)))
-	return r
-}
-
 // A Log takes the output of the commands that do one piece of work.
 type Log struct {
-	q    *queue.Queue
-	name string
-	id   string
+	q      *queue.Queue
+	name   string
+	id     string
+	worker string
 
 	mutex   sync.Mutex
 	blanker protocol.Blanker
@@ -75,23 +45,16 @@ type Log struct {
 
 // Open goes on with the log of some work, or starts it.
 func Open(q *queue.Queue, w *queue.Work, secrets protocol.Secrets) (*Log, error) {
-	l := &Log{q: q, id: w.Items[0].Get(protocol.ID)}
+	l := &Log{q: q, id: w.Items[0].Get(protocol.ID), worker: w.Role}
 	l.blanker = protocol.Blanker{Secrets: secrets, To: (*rotating)(l)}
 	l.name = logFile(l.id, ".log")
 	for _, item := range w.Items {
-		if err := l.charge(item.Get(protocol.ID), Usage{}); err != nil {
+		id := item.Get(protocol.ID)
+		if err := l.store(id, ReceiptOf(q, id)); err != nil {
 			return nil, err
 		}
 	}
 	return l, l.open()
-}
-
-func (l *Log) charge(id string, usage Usage) error {
-	r := ReceiptOf(l.q, id)
-	r.Log = path.Base(l.name)
-	r.Add(usage)
-	data, _ := json.Marshal(r) // plain fields
-	return l.q.Dir.WriteUnsynced(logFile(id, ".json"), data)
 }
 
 func (l *Log) open() (err error) {
@@ -124,14 +87,10 @@ func (l *rotating) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// Close ends one try, and adds its cost to the receipt.
-func (l *Log) Close(usage Usage) error {
+// Close ends one try.
+func (l *Log) Close() error {
 	_ = l.blanker.Flush() // a failure is in l.err
-	err := cmp.Or(l.err, l.file.Close())
-	if usage == (Usage{}) {
-		return err
-	}
-	return errors.Join(err, l.charge(l.id, usage))
+	return errors.Join(l.err, l.file.Close())
 }
 
 // Old returns the logs of work and of checks that were last written before some time,

@@ -1,10 +1,13 @@
 package agent
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"swarmbox/protocol"
+	"swarmbox/protocol/config"
 	"swarmbox/protocol/queue"
 )
 
@@ -25,11 +28,13 @@ type Item struct {
 // A Job is work as an agent is given it.
 type Job struct {
 	*queue.Work
-	Facts   []Item   // without their payloads, which Item adds
-	Folder  string   // where an agent that swarmbox did not start is to do it, under `land`
-	Trouble string   // why that folder is not set up
-	endings string   // how to end it, if it has to be handed on
-	settled []string // the tasks of a batch that are no longer the role's concern
+	Facts      []Item   // without their payloads, which Item adds
+	Folder     string   // where an agent that swarmbox did not start is to do it, under `land`
+	EarlierTry string   // why the last run for it ended, if there was one
+	setting    string   // how its folder is set up and checked
+	Trouble    string   // why that folder is not set up
+	endings    string   // how to end it, if it has to be handed on
+	settled    []string // the tasks of a batch that are no longer the role's concern
 }
 
 func (a *Agent) describe(q *queue.Queue, work *queue.Work) Job {
@@ -53,6 +58,7 @@ func (a *Agent) describe(q *queue.Queue, work *queue.Work) Job {
 	}
 	if owed := a.owed(q, work); len(owed) > 0 {
 		job.endings = a.endings()
+		job.setting = a.setting()
 		if len(owed) > 1 {
 			job.endings += "Put a TASK_NAME before --back or --ask for that task alone. --pass then takes the rest.\n"
 		}
@@ -60,10 +66,36 @@ func (a *Agent) describe(q *queue.Queue, work *queue.Work) Job {
 	return job
 }
 
+// setting tells of a task's folder, and of what its change has to pass.
+func (a *Agent) setting() (text string) {
+	s := a.Settings
+	if s.Land == "" {
+		return ""
+	}
+	text = fmt.Sprintf("BASE: the branch %s here; `git diff %s` shows the task's change so far\n", s.Land,
+		config.ShellWord(s.Land))
+	if s.Setup != "" {
+		text += "SETUP: " + s.Setup + "\n  It has been run here. Run it again when the dependencies have changed.\n"
+	}
+	if s.Check != "" {
+		text += "CHECK: " + s.Check + "\n  It must pass in a fresh clone before the task lands, and change no file.\n"
+	}
+	return text
+}
+
+// lands reports whether the role's pass puts the task on the branch.
+func (a *Agent) lands() bool {
+	chain := a.Settings.Chain.Roles
+	return a.Settings.Land != "" && protocol.RoleOf(a.Role.Name) == chain[len(chain)-1]
+}
+
 // endings teach the ways to end a task, since a project's prompts may be older.
 func (a *Agent) endings() string {
-	text := "TO_END: do your part, commit it, and run one of these.\n" +
-		"  done_with_current.sh --pass 'a note for the next role'\n"
+	pass := "'a note for the next role'"
+	if a.lands() {
+		pass = "'a note for the person' [--title 'the commit subject']  # this lands the task on " + a.Settings.Land
+	}
+	text := "TO_END: do your part, commit it, and run one of these.\n  done_with_current.sh --pass " + pass + "\n"
 	switch before := a.Settings.Chain.Before(a.Role.Name); len(before) {
 	case 0:
 	case 1:
@@ -82,8 +114,14 @@ func (job Job) directions() (text string) {
 		text = "FOLDER: " + protocol.Printable(job.Folder) + "\n"
 	}
 	if job.Trouble != "" {
-		text += "SETUP_FAILED: the folder could not be set up. Mend that too.\n" +
+		text += strings.Replace(job.setting, "It has been run here. ", "", 1) +
+			"SETUP_FAILED: the folder could not be set up. Mend that too.\n" +
 			protocol.Indent("  ", protocol.PrintableLines(job.Trouble))
+	} else {
+		text += job.setting
+	}
+	if job.EarlierTry != "" {
+		text += "EARLIER_TRY: " + job.EarlierTry + "\n  Look at what it has committed or left here, and go on from there.\n"
 	}
 	return text + job.endings
 }
@@ -116,9 +154,19 @@ func (job Job) Item(i int) (Item, error) {
 	return fact, err
 }
 
-// Text is all that Print prints, for a job from Take.
-func (job Job) Text() string {
+// Brief is what a headless command reads of a job from Take: all that Print prints. A model is
+// spared FORWARD_TO where its pass lands, since that names a role only for the sake of drafts.
+func (a *Agent) Brief(job Job, forModel bool) string {
 	var text strings.Builder
+	if note := job.Resumption(); note != "" && a.Settings.Land == "" {
+		text.WriteString(note + "\n\n")
+	} else if note != "" {
+		job.EarlierTry = cmp.Or(job.EarlierTry, "it was interrupted")
+	}
+	if forModel && a.lands() {
+		job.Facts = slices.Clone(job.Facts)
+		job.Facts[0].ForwardTo = nil
+	}
 	_ = job.Print(func(part string) error { // its payloads are loaded, so nothing can fail
 		text.WriteString(part)
 		return nil

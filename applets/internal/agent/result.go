@@ -219,3 +219,26 @@ func (r *Receiver) forward(in *queue.Inbox, work *queue.Work, draft *protocol.Dr
 	}
 	return outbox.Finish(r.Role.Name, false)
 }
+
+// Hold gives a job's task to the person, because its budget is spent, and completes the job.
+func (r *Receiver) Hold(job Job, note string) error {
+	_, err := r.Locked(func(in *queue.Inbox) (bool, error) {
+		work, err := in.Current(r.Role.Name)
+		if work == nil {
+			return false, err
+		}
+		outbox, err := in.LockOutbox(&queue.DraftFile{})
+		if err != nil {
+			return false, err
+		}
+		defer outbox.Unlock()
+		draft := &protocol.Draft{Type: protocol.Note, To: []string{protocol.Operator}, Priority: priorityOf(work),
+			Task: job.Facts[0].Task, Message: "its budget", Action: protocol.Spent, Note: note,
+			Follows: []string{job.Facts[0].ID}}
+		if err := outbox.Send(r.Role.Name, draft, work, r.Env.Now()); err != nil {
+			return false, err
+		}
+		return true, r.Finish(in, work, "")
+	})
+	return err
+}

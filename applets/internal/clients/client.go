@@ -7,6 +7,8 @@ package clients
 import (
 	"slices"
 	"time"
+
+	"swarmbox/protocol"
 )
 
 // A Client is one known agent program.
@@ -17,6 +19,9 @@ type Client struct {
 
 	// LastTurn, if set, asks the client that was started with that Launch.Dir and worktree.
 	LastTurn func(dir, worktree string) Turn
+
+	// ReportsTokens and ReportsCost say which kind of budget can cover its runs.
+	ReportsTokens, ReportsCost bool
 
 	start func(Launch) Command
 	read  func(*Reader, []byte) // takes in one line of a headless run
@@ -69,11 +74,12 @@ const (
 type Launch struct {
 	Display      string
 	Worktree     string
-	Dir          string   // for the files that the client is given; no agent can write there
-	Instructions string   // the role's prompts, which must outlast a compaction
-	Prompt       string   // the first message in a pane
-	Headless     bool     // do the one piece of work that comes on stdin
-	Extra        []string // the user's arguments, which win over ours
+	Dir          string          // for the files that the client is given; no agent can write there
+	Instructions string          // the role's prompts, which must outlast a compaction
+	Prompt       string          // the first message in a pane
+	Cap          protocol.Amount // what the run may cost, for a client that can be told; zero for no limit
+	Headless     bool            // do the one piece of work that comes on stdin
+	Extra        []string        // the user's arguments, which win over ours
 
 	// What runs with no dialog: anything at all if Unconfined or Sandboxed, and else
 	// edits and what starts with one of Commands.

@@ -3,20 +3,25 @@ package clients
 import (
 	"bytes"
 	"strings"
+	"sync"
 	"time"
+
+	"swarmbox/protocol"
 )
 
 // A Report is what a client said of one headless run.
 type Report struct {
 	// LastWords are its last message, or its error. They are the model's or a
 	// server's text, to be made printable before they are shown.
-	LastWords string
-	// The counts are zero where it gave none. Input includes cached tokens.
-	InputTokens, OutputTokens int64
-	CostUSD                   float64
+	LastWords      string
+	protocol.Usage // zero where it gave none
 
-	Outage Outage    // what ended the run, or "" if it was no outage
-	Reset  time.Time // when a limit ends, or zero
+	Outage  Outage    // what ended the run, or "" if it was no outage
+	Reset   time.Time // when a limit ends, or zero
+	Overage bool      // the subscription's limit is reached, and its paid usage has begun
+	// Hopeless is why another try would end the same way, such as "a refusal", or "".
+	Hopeless string
+	Capped   bool // it ended at a limit on the cost of the run
 }
 
 // An Outage is a failure of the model's service, which says nothing of the work.
@@ -26,6 +31,8 @@ const (
 	Limit    Outage = "a usage limit"
 	Login    Outage = "a login error"
 	Overload Outage = "an overload" // also a server that fails or cannot be reached
+	// Unexplained is any other error of the API, or no answer from the model at all.
+	Unexplained Outage = "an error of its API"
 )
 
 const (
@@ -38,6 +45,8 @@ const (
 type Reader struct {
 	read         func(*Reader, []byte)
 	now          func() time.Time
+	mutex        sync.Mutex
+	heardAt      time.Time
 	line         []byte
 	report       Report
 	statusInExit bool // the exit code holds the API's status
@@ -45,10 +54,15 @@ type Reader struct {
 
 // NewReader returns a Reader for one run of a client that RunsHeadless. now places
 // a reset that is given as a time of day, in the client's own time zone.
-func (c Client) NewReader(now func() time.Time) *Reader { return &Reader{read: c.read, now: now} }
+func (c Client) NewReader(now func() time.Time) *Reader {
+	return &Reader{read: c.read, now: now, heardAt: time.Now()}
+}
 
 // Write never fails.
 func (r *Reader) Write(data []byte) (int, error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.heardAt = time.Now()
 	for piece := range bytes.Lines(data) {
 		r.line = append(r.line, piece[:min(len(piece), maxLine-len(r.line))]...)
 		if piece[len(piece)-1] == '\n' {
@@ -61,6 +75,20 @@ func (r *Reader) Write(data []byte) (int, error) {
 func (r *Reader) endLine() {
 	r.read(r, r.line) // a line that was cut short is no JSON
 	r.line = r.line[:0]
+}
+
+// SoFar returns what a client that still runs has said.
+func (r *Reader) SoFar() Report {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return r.report
+}
+
+// SilentFor returns how long it has printed nothing.
+func (r *Reader) SilentFor() time.Duration {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return time.Since(r.heardAt)
 }
 
 // Report ends the reading, once the client has exited with that code.

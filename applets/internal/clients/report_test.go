@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"swarmbox/protocol"
 )
 
 func read(name string, output []byte, exitCode int) Report {
@@ -30,11 +32,11 @@ func captured(t *testing.T, name, run string) []byte {
 func TestARunThatEndsWell(t *testing.T) {
 	const words = "API Error: 429, usage limit reached." // the model's, and so no outage
 	for name, want := range map[string]Report{
-		"claude":   {LastWords: words, InputTokens: 200, OutputTokens: 14},
-		"codex":    {LastWords: words, InputTokens: 200, OutputTokens: 14},
+		"claude":   {LastWords: words, Usage: protocol.Usage{InputTokens: 200, OutputTokens: 14}},
+		"codex":    {LastWords: words, Usage: protocol.Usage{InputTokens: 200, OutputTokens: 14}},
 		"copilot":  {LastWords: words},
-		"gemini":   {LastWords: words + "Done.", InputTokens: 200, OutputTokens: 14},
-		"opencode": {LastWords: words, InputTokens: 200, OutputTokens: 14},
+		"gemini":   {LastWords: words + "Done.", Usage: protocol.Usage{InputTokens: 200, OutputTokens: 14}},
+		"opencode": {LastWords: words, Usage: protocol.Usage{InputTokens: 200, OutputTokens: 14}},
 	} {
 		// Even if the client then fails for a reason of its own.
 		got := read(name, captured(t, name, "done"), 1)

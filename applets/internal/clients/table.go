@@ -6,7 +6,7 @@ import "time"
 func All() []Client {
 	const braille = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 	return []Client{{
-		Name:  "claude",
+		Name: "claude", ReportsTokens: true, ReportsCost: true,
 		start: startClaude, read: readClaude, LastTurn: lastClaudeTurn,
 		Account: Account{
 			SignIn: []string{"auth", "login"}, Store: "CLAUDE_SECURESTORAGE_CONFIG_DIR", stored: ".credentials.json",
@@ -27,7 +27,7 @@ func All() []Client {
 			},
 		},
 	}, {
-		Name:  "codex",
+		Name: "codex", ReportsTokens: true,
 		start: startCodex, read: readCodex, LastTurn: lastCodexTurn,
 		Account: Account{
 			SignIn: []string{"login", "--device-auth"}, Store: "CODEX_HOME", stored: "auth.json",
@@ -69,7 +69,7 @@ func All() []Client {
 			Erase: '\b',
 		},
 	}, {
-		Name:  "gemini",
+		Name: "gemini", ReportsTokens: true,
 		start: startGemini, read: readGemini,
 		Account: Account{
 			Store: "GEMINI_CLI_HOME", stored: ".gemini/oauth_creds.json",
@@ -90,7 +90,7 @@ func All() []Client {
 			Settle: 60 * time.Millisecond,
 		},
 	}, {
-		Name:  "opencode",
+		Name: "opencode", ReportsTokens: true, ReportsCost: true,
 		start: startOpencode, read: readOpencode,
 		Account: Account{
 			SignIn: []string{"auth", "login"}, Store: "XDG_DATA_HOME", stored: "opencode/auth.json",

@@ -38,7 +38,7 @@ func (o *Snapshot) agentStall(r *Role) Finding {
 	launched := process.OfAgent(r.Role).Launched(o.proj)
 	unanswered := r.Waiting > r.heldBack && r.Current == nil
 	switch noPane := r.Agent == pane.NoTmux || r.Agent == pane.Missing; {
-	case r.Agent == elsewhere, r.Agent == Headless && r.Current == nil:
+	case r.Agent == elsewhere, r.Agent == ending, r.Agent == Headless && r.Current == nil:
 		return Finding{}
 	case r.Agent == pane.Dead:
 		return Finding{Kind: AgentGone, Since: quiet,

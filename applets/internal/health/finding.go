@@ -52,6 +52,7 @@ const (
 	WakeUpsUsedUp   Kind = "wake_ups_used_up"
 	IdleWithWork    Kind = "idle_with_work"
 	CannotLand      Kind = "cannot_land"
+	BudgetSpent     Kind = "budget"
 	NotCompleted    Kind = "forwarded_not_completed"
 )
 

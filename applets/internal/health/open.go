@@ -79,6 +79,9 @@ func (o *Snapshot) HoldsUp(f Finding, at Place) bool {
 	switch {
 	case f.Kind.IsFailure(), f.Kind.IsOfTask():
 		return false
+	case f.Kind == BudgetSpent:
+		isRunning := func(r *Role) bool { return r.Role == at.Role && r.running }
+		return at.Stage == history.Waiting || at.Stage == history.Working && !slices.ContainsFunc(o.Roles, isRunning)
 	case f.Kind == CannotLand && at.Stage == history.Waiting:
 		// Mail that a free worker does not take is a new task, which waits for the tip to pass.
 		isFree := func(r *Role) bool { return protocol.RoleOf(r.Role) == protocol.RoleOf(at.Role) && r.Current == nil }
@@ -110,6 +113,16 @@ func (o *Snapshot) HoldsUp(f Finding, at Place) bool {
 		return at.Stage != history.Waiting || !slices.ContainsFunc(o.Roles, otherWorker)
 	}
 	return f.Role == "" && here
+}
+
+// IsStuck reports whether a stall or an outage keeps a task from moving.
+func (o *Snapshot) IsStuck(name string) bool {
+	return slices.ContainsFunc(o.Tasks, func(s task.Status) bool {
+		at := PlaceOf(o.proj, s)
+		isPaused := func(r *Role) bool { return r.Role == at.Role && r.Agent == Paused }
+		holdsUp := func(f Finding) bool { return o.HoldsUp(f, at) }
+		return s.Name == name && (slices.ContainsFunc(o.Roles, isPaused) || slices.ContainsFunc(o.Stalls, holdsUp))
+	})
 }
 
 // TaskOf returns a task that a stall concerns, or "".

@@ -68,6 +68,7 @@ type Role struct {
 	heldBack     int  // of the waiting mail, how much is behind a held task
 	served       bool // a daemon has its outbox
 	hadWorker    bool
+	running      bool            // its headless command does
 	setback      protocol.Outage // as its headless workers noted it
 	blocked      Finding         // what its helper reported that only a person can clear
 }
@@ -85,6 +86,7 @@ type Work struct {
 // The states of an agent that no pane on this machine shows.
 const (
 	Headless  pane.State = "headless"
+	ending    pane.State = "ending" // its command still runs, and its work is completed or cancelled
 	remote    pane.State = "remote"
 	elsewhere pane.State = "unseen" // its worktree, or its machine, cannot be reached from here
 )
@@ -133,6 +135,7 @@ func take(proj *project.Project, now time.Time, withTasks bool) *Snapshot {
 
 	o.findDaemons(queues)
 	o.checkLanding()
+	o.checkBudget()
 	for _, qs := range queues {
 		o.checkQueue(qs)
 	}
@@ -195,6 +198,9 @@ func (o *Snapshot) read(worktree string) queueState {
 			fact.Agent = remote
 		} else if q.Listening(fact.Role) {
 			fact.Agent = Headless
+			if fact.running = rolestate.Of(q, fact.Role).Running(); fact.running && fact.Current == nil {
+				fact.Agent = ending
+			}
 		}
 	}
 	return qs

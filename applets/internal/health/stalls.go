@@ -2,6 +2,7 @@ package health
 
 import (
 	"cmp"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 	"swarmbox/protocol/history"
 	"swarmbox/protocol/queue"
 	"swarmbox/protocol/task"
+	"swarmbox/protocol/worklog"
 )
 
 const (
@@ -149,6 +151,16 @@ func retryOrCancel(word string) string { return "swarmbox retry " + word + "   #
 
 func (o *Snapshot) underLock(worktree string, repair func(*queue.Inbox) error) func() error {
 	return func() error { return delivery.ChangeInbox(o.proj, worktree, repair) }
+}
+
+func (o *Snapshot) checkBudget() {
+	until := worklog.SpentUntil(o.proj, o.settings.Budget, o.now)
+	hasWork := func(r *Role) bool { return r.Waiting > 0 || r.Current != nil && !r.running }
+	if !until.IsZero() && slices.ContainsFunc(o.Roles, hasWork) {
+		o.add(Finding{Kind: BudgetSpent, Remedy: "swarmbox up   # after raising `budget`; or else it goes on by itself",
+			Cause: fmt.Sprintf("the budget of %v for 24 hours is spent, so no run starts until %s", o.settings.Budget,
+				until.Local().Format("Mon 15:04"))})
+	}
 }
 
 // checkLanding adds the lander's stalls, one for each cause.

@@ -36,6 +36,9 @@ func (r *round) build(tip gitcli.Tip, tasks []task.Change) *candidate {
 	c := &candidate{tip: tip, commit: tip.Commit, tree: tip.Tree}
 	var changes []applied
 	for _, change := range tasks {
+		if r.mustWait(change, tip) {
+			continue
+		}
 		tree := tip.Tree
 		if len(changes) > 0 {
 			tree = changes[len(changes)-1].tree
@@ -47,6 +50,9 @@ func (r *round) build(tip gitcli.Tip, tasks []task.Change) *candidate {
 		case outcome == nil:
 			changes = append(changes, next)
 		case len(changes) == 0:
+			if outcome.Verdict == task.Conflicts {
+				r.giveTurn(change, tip)
+			}
 			r.stall(tip, []task.Change{change}, r.record([]task.Outcome{*outcome}, nil))
 		default:
 			r.again = true

@@ -42,6 +42,12 @@ type Lander struct {
 	flaked   bool   // a check has failed, and then passed on the same tree
 	hooks    string // the folder that git's settings name for hooks
 	stalls   []*stall
+
+	// Mending, if set, returns the tasks that have the turn on their files.
+	Mending      func() []task.Change
+	mayBeMending bool
+	waitsForTurn bool                // some task does
+	files        map[string][]string // what each commit that waits changes
 }
 
 // SettingsOf picks out those that a Lander goes by.
@@ -57,7 +63,8 @@ func SettingsOf(s config.Settings) config.Settings {
 func New(proj *project.Project, settings config.Settings, desk Desk) *Lander {
 	// An object that a power cut left empty would keep its name, and git would never write it again.
 	repo := gitcli.Repo{Dir: proj.Root}.WithoutHooks().With("-c", "core.fsync=objects")
-	return &Lander{Settings: settings, proj: proj, desk: desk, repo: repo, checker: newChecker(proj, settings, io.Discard)}
+	return &Lander{Settings: settings, proj: proj, desk: desk, repo: repo, checker: newChecker(proj, settings, io.Discard),
+		mayBeMending: true}
 }
 
 // start also repairs what a crash, or a move that failed, has left.
@@ -105,8 +112,11 @@ func (l *Lander) Work(ctx context.Context, waiting []task.Change) (again bool) {
 	if len(waiting) == 0 && !l.Stalled() && l.tried && l.repaired {
 		return false
 	}
-	r := &round{Lander: l, ctx: ctx, before: l.stalls, failures: map[string]int{}}
-	l.stalls = nil
+	r := &round{Lander: l, ctx: ctx, before: l.stalls, failures: map[string]int{}, turns: map[string][]string{}}
+	if !l.waitsForTurn {
+		l.files = map[string][]string{}
+	}
+	l.stalls, l.waitsForTurn = nil, false
 	err := l.start()
 	if err == nil {
 		r.known, err = l.tip()
@@ -133,6 +143,9 @@ func (l *Lander) Work(ctx context.Context, waiting []task.Change) (again bool) {
 		}
 		due = slices.DeleteFunc(due, func(c task.Change) bool { return slices.Contains(s.changes, c) })
 	}
+	if len(due) > 0 {
+		r.takeTurns(tip)
+	}
 	for group := range slices.Chunk(due, maxGroup) {
 		r.land(group)
 	}
@@ -156,10 +169,11 @@ const maxGroup = 16
 type round struct {
 	*Lander
 	ctx      context.Context
-	known    gitcli.Tip     // the tip, unless something slow has happened since it was read
-	before   []*stall       // those of the last round
-	failures map[string]int // of the check in this one, by tree
-	hung     bool           // a group of tasks has outlasted the limit
+	known    gitcli.Tip          // the tip, unless something slow has happened since it was read
+	before   []*stall            // those of the last round
+	failures map[string]int      // of the check in this one, by tree
+	turns    map[string][]string // by file, the tasks that have the turn on it
+	hung     bool                // a group of tasks has outlasted the limit
 	again    bool
 }
 

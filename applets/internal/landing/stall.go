@@ -114,7 +114,9 @@ func (l *Lander) report() {
 }
 
 // Stalled reports whether Work should be called from time to time, for a stall's sake.
-func (l *Lander) Stalled() bool { return len(l.stalls) > 0 || l.checker.trial.IsRed() }
+func (l *Lander) Stalled() bool {
+	return len(l.stalls) > 0 || l.waitsForTurn || l.checker.trial.IsRed()
+}
 
 func (l *Lander) explain(tip gitcli.Tip, err error) (cause, remedy string) {
 	const byItself = "; the task then lands by itself"

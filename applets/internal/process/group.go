@@ -19,7 +19,7 @@ import (
 
 // How long a group has to leave before it is killed.
 const (
-	termTimeout   = 5 * time.Second // a container is usually given ten seconds
+	termTimeout   = 4 * time.Second // so that a cancelled agent is gone within five
 	HangUpTimeout = 3 * time.Second
 )
 

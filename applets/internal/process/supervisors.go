@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"syscall"
 	"time"
 
 	"swarmbox/protocol/delivery"
@@ -83,6 +84,10 @@ func AwaitSocket(p *project.Project) error {
 // RestartVariable is set for a daemon that follows one that crashed. It keeps to
 // the published settings, since the edited ones may be half finished.
 const RestartVariable = "SWARMBOX_RESTART"
+
+// RenewSignal asks a worker or a daemon to end as soon as that wastes nothing, so that its
+// supervisor can start it with a new environment.
+const RenewSignal = syscall.SIGUSR1
 
 // LookEvery is how often a supervisor looks at what it depends on.
 const LookEvery = time.Second

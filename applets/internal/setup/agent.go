@@ -103,6 +103,7 @@ func (plan *Plan) launch(role config.Role, folder *workspace.Folder, headless bo
 		Prompt:       introduction(role),
 		Headless:     headless,
 		Unconfined:   plan.Parsed.Unconfined,
+		Cap:          plan.Cap,
 		Commands:     everydayCommands(),
 	}
 	if folder != nil {

@@ -36,6 +36,7 @@ type Plan struct {
 	*project.Project
 	Settings []byte          // handoff.conf, or nil
 	Parsed   config.Settings // what that says
+	Cap      protocol.Amount // what the next run of an agent may cost
 	Local    []string        // the roles that run on this machine; nil for all
 
 	windows []config.Window // one for each role, whatever its workers

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -92,13 +93,14 @@ func holds(top *os.Root, name string, data []byte) bool {
 // instructions, and for the files that they refer to.
 func introduction(role config.Role) string {
 	dir, whereCopies := project.ConfigDir+"/", ""
+	if strings.Contains(role.Path, "/"+project.RolesDir+"/") {
+		return "You are the " + protocol.RoleOf(role.Name) + " of a swarm. If your prompts refer to a file under " + dir +
+			", read it under " + path.Join(".git", workspace.OwnDir, promptsDir, dir) + "/."
+	}
 	if !role.InRoot() {
-		copies := promptsDir + "/" + dir
-		if strings.Contains(role.Path, "/"+project.RolesDir+"/") {
-			copies = ".git/" + workspace.OwnDir + "/" + copies
-		}
-		whereCopies = " Where they name a path under " + dir + ", the current file is under " + copies + "."
-		dir = copies
+		whereCopies = " Where they name a path under " + dir +
+			", the current file is under " + promptsDir + "/" + dir + "."
+		dir = promptsDir + "/" + dir
 	}
 	return "You are the " + protocol.RoleOf(role.Name) + " of a swarm. Follow " + dir + ConstitutionFile + " and " +
 		dir + RolePromptFile(role.Name) + ", whose text is in your instructions, and every file that they refer to." +
