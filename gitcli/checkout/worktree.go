@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -100,13 +101,14 @@ func (w *Worktree) Save(next string) (s Snapshot, err error) {
 	// In a sparse checkout, git would refuse new files outside its folders, and 2.39 crashes after `git add -N`.
 	r := w.repo.With("-c", "core.safecrlf=false", "-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false")
 	r.Index = filepath.Join(w.GitDir, "swarmbox-index")
-	// git replaces an index and never writes into one, so a link serves as a copy.
-	// Without one, git reads every file again.
 	_ = os.Remove(r.Index + ".lock")
 	_ = os.Remove(r.Index)
 	defer os.Remove(r.Index)
-	if os.Link(filepath.Join(w.GitDir, "index"), r.Index) != nil {
-		_ = r.Do("read-tree", "HEAD") // there may be no commit yet
+	// The copy keeps the index's time, by which git knows the files that it must read again.
+	if index := filepath.Join(w.GitDir, "index"); exists(index) {
+		if out, err := exec.Command("cp", "-p", index, r.Index).CombinedOutput(); err != nil {
+			return s, fmt.Errorf("cannot copy %s: %w: %s", index, err, out)
+		}
 	}
 	parents := strings.Fields(w.head)
 	for _, name := range []string{"MERGE_HEAD", "MERGE_AUTOSTASH", "rebase-merge/orig-head", "rebase-merge/autostash",
