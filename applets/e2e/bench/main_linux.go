@@ -114,6 +114,7 @@ func main() {
 	for _, b := range slices.Concat(backlogBenchmarks(), landingBenchmarks(), projectBenchmarks(), helperBenchmarks()) {
 		b.run()
 	}
+	printStorm()
 	printFlakyChain()
 	printCounts()
 	for _, b := range slices.Concat(taskBenchmarks(), operatorBenchmarks(), depthBenchmarks()) {
