@@ -27,7 +27,7 @@ var disposable = regexp.MustCompile(`/\.swarmforge/(` + strings.Join([]string{
 	`handoffs/inbox/tally`, // it can be counted again
 	`handoffs/logs(/.*)?`,
 	`handoffs/outbox/tmp/.*\.receipt`,
-	`handoffs/roles/[^/]+/(unseen|forwarded\..*|cancelled\..*|audit|uncommitted|blocked|wake\.json)`,
+	`handoffs/roles/[^/]+/(unseen|forwarded\..*|cancelled\..*|audit|uncommitted|blocked|(wake|setbacks)\.json)`,
 }, "|") + `)$`)
 
 // temporary matches the names that a file has only until it is renamed into place.
