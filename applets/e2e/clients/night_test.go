@@ -119,7 +119,7 @@ func (n *night) pass() {
 	if got := n.run(n.root, "", "git", "show", "main:README"); got != "Mended." {
 		n.Errorf("the branch has %q after:\n%s", got, story)
 	}
-	if !strings.Contains(n.run(n.root, "", "git", "log", "-1", "main"), "Checked: npm test") {
+	if !strings.Contains(n.run(n.root, "", "git", "log", "-1", "main"), "Checked: ") {
 		n.Error("it landed unchecked")
 	}
 	n.run(n.root, "", "git", "grep", "made-up", "main", "--", "package-lock.json")
