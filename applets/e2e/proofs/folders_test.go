@@ -202,7 +202,8 @@ func (s *landSwarm) breakDeletion(f fate, n int) (broken bool) {
 	daemon = s.daemon(nil)
 	s.await(daemon, swept)
 	s.stop(daemon)
-	if left := s.folders(); len(left) != 1 || !strings.Contains(left[0], "/kept-") || !exists(left[0]+"/project/loose") {
+	left := s.folders()
+	if len(left) != 1 || !strings.Contains(left[0], "/kept-") || !exists(left[0]+"/project/loose") {
 		s.fatalf("these folders are left: %v", left)
 	}
 	return broken

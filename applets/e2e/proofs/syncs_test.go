@@ -35,7 +35,8 @@ var temporary = regexp.MustCompile(`\.tmp$|/handoffs/(in|out)box/tmp/`)
 
 func mustLast(path string) bool {
 	// The queue in a task's folder is a copy, which a worker lays out again.
-	return strings.Contains(path, "/.swarmforge") && !strings.Contains(path, "/.git/swarmbox/") && !disposable.MatchString(path)
+	isCopy := strings.Contains(path, "/.git/swarmbox/")
+	return strings.Contains(path, "/.swarmforge") && !isCopy && !disposable.MatchString(path)
 }
 
 // A syncChecker follows the steps that succeed, and knows what a power cut could undo.
