@@ -31,6 +31,9 @@ func writeAnthropic(s stream, r reply) {
 	start := func(block object) { s.send(object{"type": "content_block_start", "index": 0, "content_block": block}) }
 	delta := func(d object) { s.send(object{"type": "content_block_delta", "index": 0, "delta": d}) }
 	why := "end_turn"
+	if r.refuses {
+		why = "refusal"
+	}
 	if r.tool != "" {
 		why = "tool_use"
 		start(object{"type": "tool_use", "id": s.id, "name": r.tool, "input": object{}})
@@ -63,6 +66,11 @@ func readResponses(body object) (t turn) {
 
 func writeResponses(s stream, r reply) {
 	s.send(object{"type": "response.created", "response": object{"id": s.id}})
+	if r.refuses {
+		s.send(object{"type": "response.failed", "response": object{"id": s.id,
+			"error": object{"code": "cyber_policy", "message": "The mock declines."}}})
+		return
+	}
 	item := object{"type": "function_call", "call_id": s.id, "name": r.tool, "arguments": encode(r.input)}
 	if r.tool == "" {
 		item = object{"type": "message", "id": "msg_" + s.id, "role": "assistant", "content": []any{}}

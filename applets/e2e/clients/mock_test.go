@@ -28,7 +28,9 @@ type reply struct {
 	input map[string]any
 	text  string // in place of the usual answer
 
-	status int // if set, the API fails: with 401, 429 for a usage limit, or 529
+	status                      int  // if set, the API fails: with 401, 429 for a usage limit, or 529
+	overflows, refuses, overage bool // the context is too long; the model declines; paid usage has begun
+
 	tokens int // how full the context is said to be
 
 	thinking <-chan struct{} // if set, nothing is sent until it closes
@@ -71,6 +73,19 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Requests without tools are a client's own, for a title or a summary.
 	if len(t.tools) > 0 {
 		next = m.answer(t)
+	}
+	if next.overflows {
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusBadRequest)
+		io.WriteString(w, encode(object{"type": "error", "error": object{"type": "invalid_request_error",
+			"code": "context_length_exceeded", "message": "prompt is too long: 1200000 tokens > 1000000 maximum"}}))
+		return
+	}
+	if next.overage {
+		for name, value := range map[string]string{"status": "rejected", "representative-claim": "five_hour",
+			"overage-status": "allowed", "reset": fmt.Sprint(limitEnds.Unix())} {
+			w.Header().Set("anthropic-ratelimit-unified-"+name, value)
+		}
 	}
 	if next.status != 0 {
 		fail(w, r.URL.Path, next.status)
