@@ -60,7 +60,8 @@ func TestHeadless(t *testing.T) {
 				reader := client.NewReader(time.Now)
 				reader.Write(output)
 				report := reader.Report(code)
-				want := map[int]clients.Outage{401: clients.Login, 429: clients.Limit, 529: clients.Overload}[status]
+				want := map[int]clients.Outage{400: clients.Unexplained,
+					401: clients.Login, 429: clients.Limit, 529: clients.Overload}[status]
 				if (code != 0) != (status != 0) || report.Outage != want {
 					t.Errorf("it ended with %d: %+v", code, report)
 				}

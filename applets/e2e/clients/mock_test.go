@@ -107,7 +107,7 @@ var limitEnds = time.Now().Add(3 * time.Hour).Truncate(time.Minute)
 
 // fail answers as the API at that path does.
 func fail(w http.ResponseWriter, path string, status int) {
-	kind := map[int]string{400: "invalid_request_error", 401: "authentication_error",
+	kind := map[int]string{400: "invalid_request_error", 422: "marmalade_error", 401: "authentication_error",
 		429: "rate_limit_error", 529: "overloaded_error"}[status]
 	cause := object{"type": kind, "message": "The mock says " + kind}
 	anthropic := strings.HasSuffix(path, "/messages")

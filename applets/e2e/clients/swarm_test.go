@@ -35,6 +35,7 @@ type swarm struct {
 	subject
 	dir, root, worktree string
 	api                 string // the mock's address
+	closeAPI            func()
 	variant             string // ends the names of its captures
 	environment         []string
 	proj                *project.Project
@@ -70,7 +71,7 @@ func prepare(t *testing.T, c subject, l layout) *swarm {
 	}
 	api := httptest.NewServer(&mock{answer: s.answer})
 	t.Cleanup(api.Close)
-	s.api = api.URL
+	s.api, s.closeAPI = api.URL, api.Close
 
 	home := filepath.Join(dir, "home")
 	s.environment = append([]string{"HOME=" + home, "PATH=" + os.Getenv("PATH"), "SHELL=/bin/bash", "LANG=C.UTF-8",

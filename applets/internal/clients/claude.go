@@ -2,6 +2,7 @@ package clients
 
 import (
 	"fmt"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -25,6 +26,10 @@ func startClaude(l Launch) Command {
 		c.Args = append(c.Args, "--disallowedTools", "RemoteTrigger")
 	case l.Unconfined:
 		tools = []string{"Bash"}
+	}
+	if l.Cap.IsDollars && l.Cap.Value > 0 {
+		limit := fmt.Sprintf("%.2f", math.Ceil(l.Cap.Value*100)/100)
+		c.Args = append(c.Args, l.unlessGiven([]string{"--max-budget-usd", limit})...)
 	}
 	if !l.Headless {
 		settings["hooks"] = claudeHooks(l.Dir)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -36,9 +37,16 @@ func startCodex(l Launch) Command {
 	}
 	args = append(args, l.unlessGiven(grant, own...)...)
 	if l.Sandboxed {
-		// Apps are the account's connectors. Without an end to its retries, a refused host would hang it.
-		args = append(args, "--trust", "--disable=apps", "--disable=plugins", "--disable=unbounded_connection_retries")
+		// Apps are the account's connectors.
+		args = append(args, "--trust", "--disable=apps", "--disable=plugins")
 		settings = append(settings, "analytics.enabled=false")
+	}
+	if l.Headless {
+		args = append(args, "--disable=unbounded_connection_retries") // or with no network it never exits
+	}
+	if !l.Cap.IsDollars && l.Cap.Value > 0 {
+		const budget = "features.rollout_budget={enabled=true,limit_tokens=%.0f,reminder_at_remaining_tokens=[]}"
+		settings = append(settings, fmt.Sprintf(budget, math.Ceil(l.Cap.Value)))
 	}
 	for _, setting := range settings {
 		args = append(args, "-c", setting)

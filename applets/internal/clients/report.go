@@ -43,19 +43,23 @@ const (
 // A Reader is given a headless client's standard output, in pieces of any size. It
 // goes by the client's own events, and never by what the model wrote.
 type Reader struct {
-	read         func(*Reader, []byte)
-	now          func() time.Time
-	mutex        sync.Mutex
-	heardAt      time.Time
-	line         []byte
-	report       Report
-	statusInExit bool // the exit code holds the API's status
+	// Home is the client's in the sandbox, or "" if it has the person's.
+	Home string
+
+	read               func(*Reader, []byte)
+	mutex              sync.Mutex
+	heardAt            time.Time
+	line               []byte
+	report             Report
+	statusInExit       bool            // the exit code holds the API's status
+	counted            map[string]bool // Claude Code's messages, by id
+	thread, transcript string          // Codex's id for the run, and its file once that is found
 }
 
-// NewReader returns a Reader for one run of a client that RunsHeadless. now places
-// a reset that is given as a time of day, in the client's own time zone.
-func (c Client) NewReader(now func() time.Time) *Reader {
-	return &Reader{read: c.read, now: now, heardAt: time.Now()}
+// NewReader returns a Reader for one run of a client that RunsHeadless.
+func (c Client) NewReader(func() time.Time) *Reader {
+	unanswered := Report{Outage: Unexplained} // until the model says something
+	return &Reader{read: c.read, heardAt: time.Now(), report: unanswered, counted: map[string]bool{}}
 }
 
 // Write never fails.
@@ -81,6 +85,7 @@ func (r *Reader) endLine() {
 func (r *Reader) SoFar() Report {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
+	r.consultTranscript()
 	return r.report
 }
 
@@ -94,14 +99,14 @@ func (r *Reader) SilentFor() time.Duration {
 // Report ends the reading, once the client has exited with that code.
 func (r *Reader) Report(exitCode int) Report {
 	r.endLine()
-	report := r.report
-	if r.statusInExit {
+	report := r.SoFar()
+	if r.statusInExit && report.Outage != "" {
 		report.Outage = geminiOutage(exitCode)
 	}
-	if exitCode == 0 {
+	if report.Hopeless != "" || report.Capped {
 		report.Outage = ""
 	}
-	if report.Outage != Limit {
+	if report.Outage != Limit && !report.Overage {
 		report.Reset = time.Time{}
 	}
 	return report
@@ -112,7 +117,7 @@ func (r *Reader) say(text string) {
 	r.report.LastWords = strings.Clone(strings.ToValidUTF8(text[max(0, len(text)-maxWords):], ""))
 }
 
-// outageOf judges an HTTP status.
+// outageOf judges the HTTP status of an error, which is 0 if there was none.
 func outageOf(status int) Outage {
 	switch {
 	case status == 401, status == 403:
@@ -122,5 +127,5 @@ func outageOf(status int) Outage {
 	case status >= 500:
 		return Overload
 	}
-	return ""
+	return Unexplained
 }

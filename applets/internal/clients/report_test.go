@@ -2,9 +2,11 @@ package clients
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -56,13 +58,16 @@ func TestOutages(t *testing.T) {
 			run    string
 			status int
 			want   Outage
-		}{{"refused", 400, ""}, {"login", 401, Login}, {"limit", 429, Limit}, {"overload", 503, Overload}} {
+		}{{"refused", 400, Unexplained}, {"login", 401, Login}, {"limit", 429, Limit}, {"overload", 503, Overload}} {
 			exitCode := 1
 			if name == "gemini" {
 				exitCode = c.status % 256
 			}
 			got := read(name, captured(t, name, c.run), exitCode)
-			hasReset := c.want == Limit && (name == "claude" || name == "codex")
+			if name == "codex" {
+				c.want = Unexplained // without its transcript
+			}
+			hasReset := c.want == Limit && name == "claude"
 			if got.Outage != c.want || got.Reset.IsZero() == hasReset || got.LastWords == "" {
 				t.Errorf("%s, %s: %+v", name, c.run, got)
 			}
@@ -70,10 +75,53 @@ func TestOutages(t *testing.T) {
 	}
 }
 
-func TestCodexGivesADateForALaterDay(t *testing.T) {
-	line := `{"type":"turn.failed","error":{"message":"You’ve hit your usage limit. Try again at Jan 3rd, 2027 6:05 AM."}}`
-	if got := read("codex", []byte(line), 1).Reset; !got.Equal(time.Date(2027, 1, 3, 6, 5, 0, 0, time.UTC)) {
-		t.Error(got)
+func TestNoAnswerIsAnOutage(t *testing.T) {
+	for _, c := range All() {
+		for _, exitCode := range []int{0, 1, 143} {
+			if c.RunsHeadless() && read(c.Name, nil, exitCode).Outage != Unexplained {
+				t.Errorf("%s, ending with %d: %+v", c.Name, exitCode, read(c.Name, nil, exitCode))
+			}
+		}
+	}
+}
+
+func TestClaudesTokensCountOnceAndAtOnce(t *testing.T) {
+	block := func(id string) string {
+		return `{"type":"assistant","message":{"id":"` + id +
+			`","usage":{"input_tokens":1,"cache_read_input_tokens":10,"output_tokens":2}}}` + "\n"
+	}
+	got := read("claude", []byte(block("a")+block("b")+block("a")), 143)
+	if got != (Report{Usage: protocol.Usage{InputTokens: 22, OutputTokens: 4}}) {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestCodexsTranscript(t *testing.T) {
+	const used = `{"payload":{"info":{"total_token_usage":{"input_tokens":30,"output_tokens":4}}}}` + "\n"
+	for cause, want := range map[string]Report{
+		`"usage_limit_exceeded"`:                              {Outage: Limit},
+		`"never_seen"`:                                        {Outage: Unexplained},
+		`"context_window_exceeded"`:                           {Hopeless: overflow},
+		`"session_budget_exceeded"`:                           {Capped: true},
+		`{"http_connection_failed":{"http_status_code":401}}`: {Outage: Login},
+		"a FIFO": {Outage: Unexplained},
+	} {
+		client, _ := Lookup("codex")
+		reader := client.NewReader(time.Now)
+		reader.Home = t.TempDir()
+		dir := reader.Home + "/.codex/sessions/2027/01/02"
+		file, err := dir+"/rollout-then-id.jsonl", os.MkdirAll(dir, 0o777)
+		if cause == "a FIFO" {
+			err = errors.Join(err, syscall.Mkfifo(file, 0o666))
+		} else {
+			end := `{"payload":{"type":"task_complete","error":{"codex_error_info":` + cause + `}}}`
+			err = errors.Join(err, os.WriteFile(file, []byte(used+end), 0o666))
+			want.Usage = protocol.Usage{InputTokens: 30, OutputTokens: 4}
+		}
+		reader.Write([]byte(`{"type":"thread.started","thread_id":"id"}` + "\n"))
+		if got := reader.Report(1); got != want || err != nil {
+			t.Errorf("%s gave %+v: %v", cause, got, err)
+		}
 	}
 }
 

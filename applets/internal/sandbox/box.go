@@ -44,7 +44,7 @@ func (p *Policy) Run(cmd *exec.Cmd, run func() error) (refusals string, err erro
 	}
 	b := box{*p, newProxy(p.Hosts)}
 	defer b.proxy.stop()
-	defer b.clear()
+	defer b.takeBack()
 	if err := b.furnish(); err != nil {
 		return "", err
 	}

@@ -131,6 +131,16 @@ func (p *Policy) clear() (err error) {
 	return err
 }
 
+// takeBack deletes the Files, which may hold a login. A client's transcript stays until its next run.
+func (p *Policy) takeBack() {
+	if home, err := os.OpenRoot(p.Home); err == nil {
+		defer home.Close()
+		for name := range p.Files {
+			_ = home.Remove(name) // the command may have done so
+		}
+	}
+}
+
 // furnish fills the home. It goes through an os.Root, so that nothing is ever
 // written through a link, into the person's own home.
 func (p *Policy) furnish() error {
