@@ -4,6 +4,7 @@
 package safedir
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -180,9 +181,11 @@ func (d Dir) Read(name string, limit int64) ([]byte, fs.FileInfo, error) {
 		cause := fmt.Errorf("too large: %d bytes, and the limit is %d MiB", info.Size(), limit>>20)
 		return nil, nil, &Damage{d.Path(name), cause}
 	}
-	data := make([]byte, info.Size())
-	_, err = io.ReadFull(file, data)
-	return data, info, d.explain("read", name, err)
+	// Read to the end, whatever the size: sshfs gives that of the file which has the name now, and
+	// another machine may have replaced the one that we have open.
+	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
+	_, err = data.ReadFrom(io.LimitReader(file, limit))
+	return data.Bytes(), info, d.explain("read", name, err)
 }
 
 // ReadJSON is Read into a value. A file that does not hold one is a *Damage.

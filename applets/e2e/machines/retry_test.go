@@ -3,8 +3,11 @@
 package machines
 
 import (
+	"strings"
 	"syscall"
 	"testing"
+
+	"swarmbox/protocol/safedir"
 )
 
 // A laptop may sleep in the middle of a round, and wake after it was replaced.
@@ -35,5 +38,22 @@ func TestKilledSendIsRepeatedOnce(t *testing.T) {
 	s.beta.Run("swarm_handoff.sh draft")
 	if queued := s.files("south", "outbox"); len(queued) != 1 {
 		t.Fatalf("want one handoff; got %q", queued)
+	}
+}
+
+// sshfs gives the size of an open file by its name, which may by then be another file's.
+func TestReplacedFileIsReadWhole(t *testing.T) {
+	s := newSite(t)
+	s.alpha.Run(`echo '""' >record`)
+	s.alpha.Start(`while :; do for size in 100 500 900; do printf '"%0'$size'd"' 1 >new; mv new record; done; done`)
+	asBetaSeesIt, err := safedir.Open(strings.TrimSuffix(s.beta.netns, "ns/net") + "root" + s.beta.Dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer asBetaSeesIt.Close()
+	for range 1000 {
+		if _, err := asBetaSeesIt.ReadJSON("record", 1<<20, new(string)); err != nil {
+			t.Fatal(err)
+		}
 	}
 }
