@@ -1,9 +1,10 @@
-// Package inspect holds the commands that show a swarm: status, tasks, trace and wait.
+// Package inspect holds the commands that show a swarm: status, tasks, log, trace and wait.
 // They change nothing, and work with the daemon down.
 package inspect
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -45,10 +46,18 @@ func Status(env *cli.Env) error {
 			return false, err
 		}
 		o := health.Take(proj, env.Now())
+		for _, r := range o.Roles {
+			if r.Current != nil {
+				r.Latest = latestLine(proj, r)
+			}
+		}
 		return o.Healthy, report(proj, o)
 	}
 	if *watch {
-		return everySecond(show)
+		return everySecond(func() (bool, error) {
+			_, err := show()
+			return false, err
+		})
 	}
 	healthy, err := show()
 	if err == nil && !healthy {
@@ -57,11 +66,12 @@ func Status(env *cli.Env) error {
 	return err
 }
 
-func everySecond(show func() (bool, error)) error {
+// everySecond calls show until that is done or fails, or the person stops it.
+func everySecond(show func() (isDone bool, err error)) error {
 	ctx, stop := cli.UntilStopped()
 	defer stop()
 	for tick := time.NewTicker(time.Second); ; {
-		if _, err := show(); err != nil {
+		if isDone, err := show(); isDone || err != nil {
 			return err
 		}
 		select {
@@ -72,15 +82,25 @@ func everySecond(show func() (bool, error)) error {
 	}
 }
 
-func roleTable(o *health.Snapshot, now time.Time) *cli.Table {
+// roleLines draws the roles, and below them what each worker last printed.
+func roleLines(o *health.Snapshot, now time.Time, room int, painter cli.Painter) []string {
 	t := &cli.Table{Columns: []cli.Column{
 		{Title: "ROLE", Least: 8}, {Title: "AGENT"}, {Title: "WAITING", Right: true}, {Title: "CURRENT", Least: 10},
 		{Title: "AGE", Right: true}, {Title: "DONE", Right: true}, {Title: "FAILED", Right: true},
 	}}
+	latest := &cli.Table{Columns: []cli.Column{
+		{Title: "WORKER", Least: 8}, {Title: "AGO", Right: true}, {Title: "LATEST LINE", Least: 20},
+	}}
 	for _, r := range o.Roles {
 		t.Add(roleRow(r, now)...)
+		if line := r.Latest; line != nil {
+			latest.Add(cli.Cell{Text: r.Role}, cli.Cell{Text: cli.Age(now.Sub(line.At))}, cli.Cell{Text: line.Text})
+		}
 	}
-	return t
+	if latest.Rows == nil {
+		return t.Lines(room, painter)
+	}
+	return slices.Concat(t.Lines(room, painter), []string{""}, latest.Lines(room, painter))
 }
 
 func statusLines(o *health.Snapshot, now time.Time, room int, painter cli.Painter) []string {
@@ -97,7 +117,7 @@ func statusLines(o *health.Snapshot, now time.Time, room int, painter cli.Painte
 				r.Role, r.Wake.Tries, cli.Age(now.Sub(r.Wake.Since))))
 		}
 	}
-	lines := append(roleTable(o, now).Lines(room, painter), "")
+	lines := append(roleLines(o, now, room, painter), "")
 	for _, d := range o.Daemons {
 		notes = append(notes, fmt.Sprintf("%s is running: pid %d on %s, version %s", d.Name, d.PID, d.Host, d.Version))
 	}
@@ -114,6 +134,9 @@ func statusLines(o *health.Snapshot, now time.Time, room int, painter cli.Painte
 		lines = append(lines, "")
 	}
 	lines = append(lines, painter.Paint(cli.Red, cli.Count(len(o.Stalls), "stall")+":"))
+	for i, f := range o.Stalls {
+		o.Stalls[i].Brief = f.Kind == health.TaskHeld // `tasks TASK` has all of it
+	}
 	return append(lines, stallLines(o.Stalls, now, room, painter)...)
 }
 

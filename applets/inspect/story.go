@@ -11,11 +11,9 @@ import (
 	"swarmbox/applets/internal/health"
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
-	"swarmbox/protocol/desk"
 	"swarmbox/protocol/history"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/task"
-	"swarmbox/protocol/worklog"
 )
 
 // A story is all that is known of one task.
@@ -24,12 +22,13 @@ type story struct {
 	Request string      `json:"request"`
 	Steps   []stepFact  `json:"steps"`
 	Check   *task.Check `json:"check,omitempty"`
-	Diff    string      `json:"diff,omitempty"` // a git command
-	Logs    []string    `json:"logs,omitempty"` // of headless work, the oldest first
+	Diff    string      `json:"diff,omitempty"`    // a git command
+	Logs    []string    `json:"logs,omitempty"`    // of headless work, the oldest first
+	Earlier []*story    `json:"earlier,omitempty"` // the oldest first
 	protocol.Usage
-
-	status task.Status
 }
+
+const stepTime = "Jan 2 15:04:05"
 
 // A stepFact is one step of a task, with what led up to it.
 type stepFact struct {
@@ -48,6 +47,10 @@ type detail struct {
 // as a whole is one more field of story, and one more line here.
 func (st *story) details(now time.Time) []detail {
 	all := []detail{
+		{label: "Subject", text: st.Subject},
+		{label: "Lines", text: st.size()},
+		{label: "Marks", text: st.marks()},
+		{label: "Branch", text: st.Branch},
 		{label: "Commit", text: protocol.Short(st.Commit)},
 		{label: "Time", text: cli.Age(timeTaken(st.status, now)) + ", with " + cli.Count(st.Returns, "return") +
 			" and " + cli.Count(st.Runs, "run")},
@@ -71,35 +74,49 @@ func (st *story) details(now time.Time) []detail {
 	return append(all, detail{label: "Diff", text: st.Diff})
 }
 
-func showTask(env *cli.Env, proj *project.Project, name string, asJSON, markdown bool) error {
+func findTask(proj *project.Project, name string) (task.Status, error) {
 	s, err := task.Find(proj, name)
+	if err == nil && s == nil {
+		err = cli.Failf("There is no task %s.%s", protocol.Quote(name), cli.NearestTask(proj, name))
+	}
+	if err != nil {
+		return task.Status{}, err
+	}
+	return *s, nil
+}
+
+func showTask(env *cli.Env, proj *project.Project, name string, asJSON, markdown bool) error {
+	s, err := findTask(proj, name)
 	if err != nil {
 		return err
 	}
-	if s == nil {
-		return cli.Failf("There is no task %s.%s", protocol.Quote(name), cli.NearestTask(proj, name))
-	}
-	found := []task.Status{*s}
-	if err := desk.Follow(proj, found); err != nil {
+	facts, err := describe(env, proj, []task.Status{s})
+	if err != nil {
 		return err
 	}
-	st, err := readStory(env, proj, found[0])
+	st := readStory(env, proj, facts[0])
 	switch {
-	case err != nil:
-		return err
 	case asJSON:
 		return env.PrintJSON(st)
 	case markdown:
 		return env.PrintLines(st.markdown(env.Now()))
 	}
 	columns, _ := env.Size()
-	return env.PrintLines(st.page(env.Now(), columns, env.Painter(env.Stdout)))
+	var lines []string
+	// The latest run comes last, where a terminal shows it.
+	for _, run := range st.Earlier {
+		lines = append(append(lines, run.page(false, env.Now(), columns, env.Painter(env.Stdout))...), "")
+	}
+	return env.PrintLines(append(lines, st.page(true, env.Now(), columns, env.Painter(env.Stdout))...))
 }
 
-func readStory(env *cli.Env, proj *project.Project, s task.Status) (*story, error) {
-	bill := worklog.BillsOf(proj, s.Steps)[0]
-	st := &story{taskFact: describeTask(s, bill), Request: s.Request, Steps: []stepFact{}, Check: s.Check, status: s,
-		Usage: bill.Usage, Logs: slices.DeleteFunc(bill.Logs, func(log string) bool { return !project.Exists(log) })}
+func readStory(env *cli.Env, proj *project.Project, f taskFact) *story {
+	s := f.status
+	st := &story{taskFact: f, Request: s.Request, Steps: []stepFact{}, Check: s.Check, Usage: f.bill.Usage,
+		Logs: slices.DeleteFunc(f.bill.Logs, func(log string) bool { return !project.Exists(log) })}
+	for _, run := range f.Earlier {
+		st.Earlier = append(st.Earlier, readStory(env, proj, run))
+	}
 	repo := gitcli.Repo{Dir: proj.Root}
 	var base, head string
 	for i, step := range s.Steps {
@@ -128,7 +145,7 @@ func readStory(env *cli.Env, proj *project.Project, s task.Status) (*story, erro
 	case !landed && base != "":
 		st.Diff = "git diff " + protocol.Short(base) + " " + protocol.Short(head)
 	}
-	return st, nil
+	return st
 }
 
 // startOfWork is for a task without `land`, which has no base on record. It goes by
@@ -163,12 +180,16 @@ func (f stepFact) files(quote func(string) string) string {
 	return strings.Join(protocol.Abridge(f.Files, 20, quote), ", ")
 }
 
-func (st *story) page(now time.Time, room int, painter cli.Painter) []string {
+func (st *story) page(isLatest bool, now time.Time, room int, painter cli.Painter) []string {
 	state := stateCell(st.status)
 	name := painter.Paint(cli.Bold, protocol.Printable(st.Task))
+	if !isLatest {
+		name += ", earlier"
+	}
 	lines := []string{name + ": " + painter.Paint(state.Colour, state.Text)}
 	stalls := health.TaskStalls([]task.Status{st.status})
-	if where := whereOrWhy(st.status); len(stalls) > 0 && st.status.Behind == "" {
+	if where := whereOrWhy(st.status); isLatest && len(stalls) > 0 && st.status.Behind == "" {
+		stalls[0].Brief = st.State == task.Held // the last step has all of it
 		lines = append(lines, stallLines(stalls, now, room, painter)...)
 	} else if where != "" {
 		lines = append(lines, cli.Paragraph("  ", where, room)...)
@@ -178,7 +199,7 @@ func (st *story) page(now time.Time, room int, painter cli.Painter) []string {
 	}
 	lines = append(lines, "")
 	for _, step := range st.Steps {
-		at := painter.Paint(cli.Dim, step.At.Local().Format("Jan 2 15:04:05"))
+		at := painter.Paint(cli.Dim, step.At.Local().Format(stepTime))
 		lines = append(append(lines, at+"  "+protocol.Printable(step.heading())), indented("    ", step.Note)...)
 		if step.Left != nil {
 			lines = append(lines, cli.Paragraph("  left uncommitted: ", strings.Join(step.Left, ", "), room)...)
@@ -205,10 +226,10 @@ func indented(indent, text string) (lines []string) {
 }
 
 // markdown writes a pull request's body. All that a person or an agent wrote is set as
-// code, where it cannot become markup, mention anyone or close an issue.
+// code, where it cannot become markup, mention anyone or close an issue. What a program printed may
+// hold a secret, so the cause of a failure and the notes of the check stay out.
 func (st *story) markdown(now time.Time) []string {
 	lines := []string{fmt.Sprintf("## %s: %s", codeSpan(st.Task), st.State)}
-	lines = append(lines, codeBlock(st.Cause)...)
 	lines = append(lines, "")
 	for _, d := range st.details(now) {
 		if d.text != "" && !d.local {
@@ -221,13 +242,21 @@ func (st *story) markdown(now time.Time) []string {
 	lines = append(lines, "", "### Steps")
 	for i, step := range st.Steps {
 		lines = append(lines, "", fmt.Sprintf("**%d.** %s", i+1, escapePunctuation(step.heading())))
-		lines = append(lines, codeBlock(step.Note)...)
+		if slices.Contains(spoken, step.Action) {
+			lines = append(lines, codeBlock(step.Note)...)
+		}
 		if len(step.Files) > 0 {
 			lines = append(lines, "", "Changed: "+step.files(codeSpan))
 		}
 	}
+	for _, run := range slices.Backward(st.Earlier) {
+		lines = append(append(lines, "", "---", "", "Earlier:", ""), run.markdown(now)...)
+	}
 	return lines
 }
+
+// spoken are the steps whose notes are a person's or an agent's own words.
+var spoken = []protocol.Action{protocol.Pass, protocol.Back, protocol.Ask, protocol.Answer, protocol.Remark}
 
 // fence returns more backticks in a row than a text has.
 func fence(least, text string) string {

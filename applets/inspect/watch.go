@@ -46,7 +46,7 @@ func (sc *screen) paint(proj *project.Project, o *health.Snapshot) error {
 	gap := strings.Repeat(" ", max(1, columns-cli.Width(title)-len(time.TimeOnly)))
 	lines := []string{painter.Paint(cli.Bold, title) + gap + painter.Paint(cli.Dim, now.Local().Format(time.TimeOnly))}
 	lines = append(lines, needLines(o.Stalls, rows/8, columns, painter)...)
-	roles := append([]string{""}, roleTable(o, now).Lines(columns, painter)...)
+	roles := append([]string{""}, roleLines(o, now, columns, painter)...)
 	if len(sc.backlog) > 0 {
 		settings, _ := proj.Settings(proj.Root) // the snapshot has any fault
 		lines = append(lines, "", progressLine(sc.backlog, now, columns, painter), "")
@@ -85,7 +85,7 @@ func readBacklog(proj *project.Project) ([]task.Status, error) {
 			}
 		}
 		for _, s := range board.Tasks {
-			if s.State == task.Finished || s.State == task.Cancelled {
+			if isOver(s) {
 				over = append(over, s)
 			} else {
 				take(s)
@@ -166,7 +166,7 @@ func trackLines(tasks []task.Status, chain []string, now time.Time, most, room i
 	}}
 	// What needs the person is at the top of the screen, so here the work in hand comes first.
 	idle := func(s task.Status) bool { return s.State != task.Working || s.Stage == history.Waiting }
-	tasks = byNeed(tasks)
+	tasks = slices.SortedStableFunc(slices.Values(tasks), byNeed)
 	tasks = append(slices.DeleteFunc(slices.Clone(tasks), idle),
 		slices.DeleteFunc(tasks, func(s task.Status) bool { return !idle(s) })...)
 	if len(tasks) > most {

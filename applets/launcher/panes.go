@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"swarmbox/applets/inspect"
 	"swarmbox/applets/internal/cli"
 	"swarmbox/applets/internal/pane"
 	"swarmbox/applets/internal/process"
@@ -22,6 +23,7 @@ import (
 	"swarmbox/protocol"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/queue"
 	"swarmbox/protocol/safedir"
 	"swarmbox/tmuxcli"
 )
@@ -191,24 +193,31 @@ func Attach(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	if proj.Lands() {
-		return cli.Failf("With `land`, agents have no panes.\n" +
-			"`swarmbox status --watch` shows them, and `swarmbox tasks TASK` names their logs.")
-	}
 	role := proj.Roles[0]
 	if name != "" {
 		if role, err = cli.Role(proj, name, "Unknown role"); err != nil {
 			return err
 		}
 	}
-	if service := delivery.ServiceOf(proj, role.Path); service.Remote {
+	service := delivery.ServiceOf(proj, role.Path)
+	if service.Remote {
 		return cli.Failf("%s runs on %s. Attach there.", role.Name, service.Host)
 	}
 	server := tmuxcli.Server{Socket: proj.Socket()}
+	var panes map[string]string
+	if server.Socket != "" {
+		panes, err = server.AgentPanes(context.Background())
+	}
+	if panes[role.Session] == "" && (queue.IsListening(proj, role) || proj.Lands() && service.Alive) {
+		env.Notef("There are no panes, so this follows the log. Ctrl-C leaves the swarm running.")
+		if name != "" {
+			name = protocol.RoleOf(role.Name)
+		}
+		return inspect.FollowLog(env, proj, name)
+	}
 	if server.Socket == "" {
 		return cli.Failf("The swarm is not running.\n`swarmbox up` starts it.")
 	}
-	panes, err := server.AgentPanes(context.Background())
 	if panes[role.Session] == "" {
 		return cli.Failf("%s has no pane (%v).\n`swarmbox up` starts it.", role.Name,
 			cmp.Or(err, errors.New("no such tmux session: "+role.Session)))

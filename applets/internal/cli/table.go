@@ -73,8 +73,8 @@ func (t *Table) Lines(room int, painter Painter) (lines []string) {
 		titles[i] = Cell{Text: c.Title, Colour: Dim}
 	}
 	for _, row := range append([][]Cell{titles}, t.Rows...) {
-		parts := make([]string, len(row))
-		for i, c := range row {
+		parts := make([]string, len(t.Columns))
+		for i, c := range row[:len(parts)] {
 			text := Clip(c.Text, widths[i])
 			padding := strings.Repeat(" ", max(0, widths[i]-Width(text)))
 			text = painter.Paint(c.Colour, text)

@@ -3,6 +3,7 @@ package health
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,12 +33,26 @@ func (o *Snapshot) checkRole(r *Role) {
 // hasRetired reports whether a worker needs no agent any more.
 func (o *Snapshot) hasRetired(r *Role) bool { return o.settings.IsRetired(r.Role) && r.Current == nil }
 
+// isAbsent reports whether a role has neither a tmux nor a `work` to look at.
+func (r *Role) isAbsent() bool { return r.Agent == pane.NoTmux || r.Agent == noAgent }
+
+// wasStartedHeadless reports whether `up` has started a worker with no pane, and no `down` has followed.
+func (o *Snapshot) wasStartedHeadless(r *Role) bool { return process.OfWorker(r.Role).Launched(o.proj) }
+
+// up is the command that starts the swarm as it ran before.
+func (o *Snapshot) up() string {
+	if o.settings.Land == "" && slices.ContainsFunc(o.Roles, o.wasStartedHeadless) {
+		return "swarmbox up --headless"
+	}
+	return "swarmbox up"
+}
+
 // agentStall returns the one thing that most explains why a role is not moving.
 func (o *Snapshot) agentStall(r *Role) Finding {
 	quiet := o.now.Add(-r.pane.Quiet)
 	launched := process.OfAgent(r.Role).Launched(o.proj)
 	unanswered := r.Waiting > r.heldBack && r.Current == nil
-	switch noPane := r.Agent == pane.NoTmux || r.Agent == pane.Missing; {
+	switch noPane := r.isAbsent() || r.Agent == pane.Missing; {
 	case r.Agent == elsewhere, r.Agent == ending, r.Agent == Headless && r.Current == nil:
 		return Finding{}
 	case r.Agent == pane.Dead:
@@ -58,7 +73,7 @@ func (o *Snapshot) agentStall(r *Role) Finding {
 			Cause: fmt.Sprintf("%d wake-ups went unanswered; tell it to run ready_for_next.sh", r.Wake.Tries)}
 	case noPane && unanswered && o.now.Sub(r.waitingSince) > heldAfter:
 		return Finding{Kind: AgentGone, Since: r.waitingSince,
-			Cause: "mail waits, and no agent runs in tmux or through `swarmbox work`", Remedy: "swarmbox up"}
+			Cause: "mail waits, and no agent runs", Remedy: o.up()}
 	case unanswered && r.Wake.Hold != "" && r.Agent != pane.Busy && o.now.Sub(r.Wake.Since) > heldAfter:
 		return Finding{Kind: WakeHeld, Since: r.Wake.Since,
 			Cause: "mail waits, and its wake-up is held: " + r.Wake.Hold}
@@ -98,8 +113,10 @@ func (o *Snapshot) hasIdledLong(r *Role) bool {
 // abandoned judges work in process for which there is neither a pane nor a `work`. An agent
 // that was started by hand cannot be seen, so while the daemon runs it is given half an hour.
 func (o *Snapshot) abandoned(r *Role) Finding {
-	f := Finding{Kind: AgentGone, Since: r.Current.Since, Remedy: "swarmbox up"}
+	f := Finding{Kind: AgentGone, Since: r.Current.Since, Remedy: o.up()}
 	switch {
+	case o.wasStartedHeadless(r), r.Agent == noAgent && !r.served:
+		f.Cause = protocol.Quote(r.Current.Title) + " is in process, and no agent runs"
 	case r.hadWorker:
 		f.Cause = "the `swarmbox work` that had " + protocol.Quote(r.Current.Title) + " has ended"
 		f.Remedy = "swarmbox work " + config.ShellWord(r.Role) + "   # as before"

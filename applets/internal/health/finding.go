@@ -1,6 +1,7 @@
 package health
 
 import (
+	"strings"
 	"time"
 
 	"swarmbox/applets/internal/cli"
@@ -17,6 +18,7 @@ type Finding struct {
 	Cause  string    `json:"cause"`
 	Remedy string    `json:"remedy"` // what the person should do
 
+	Brief    bool         `json:"-"` // Lines draws it in three lines at most
 	Level    Level        `json:"-"`
 	Worktree string       `json:"-"` // whose queue it holds up, if it is no one role's
 	Fix      string       `json:"-"` // what Mend does
@@ -80,6 +82,16 @@ func (f Finding) Lines(now time.Time, room int, painter cli.Painter) []string {
 	if !f.Since.IsZero() {
 		text += " (" + cli.Age(now.Sub(f.Since)) + ")"
 	}
+	lines := cli.Paragraph("! ", text, room)
+	if f.Brief {
+		lines = cli.Paragraph("! ", strings.NewReplacer(":\n", ": ", "\n", "; ").Replace(text), room)
+		if len(lines) > 2 {
+			lines = []string{lines[0], lines[1] + " " + strings.TrimSpace(lines[2])}
+		}
+		for i := range lines {
+			lines[i] = cli.Clip(lines[i], room)
+		}
+	}
 	// The command is never wrapped, so that it can be copied.
-	return append(cli.Paragraph("! ", text, room), "    "+painter.Paint(cli.Cyan, protocol.Printable(f.Remedy)))
+	return append(lines, "    "+painter.Paint(cli.Cyan, protocol.Printable(f.Remedy)))
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"swarmbox/applets/internal/pane"
 	"swarmbox/protocol"
 	"swarmbox/protocol/delivery"
 	"swarmbox/protocol/history"
@@ -94,7 +93,7 @@ func (o *Snapshot) HoldsUp(f Finding, at Place) bool {
 		return here && (f.Kind == DaemonDown || f.Kind == DeliveryBlocked)
 	case f.Kind == DaemonDown:
 		return slices.ContainsFunc(o.Roles, func(r *Role) bool {
-			unwoken := r.Agent == pane.NoTmux || o.now.Sub(at.Since) > idleAfter
+			unwoken := r.isAbsent() || o.now.Sub(at.Since) > idleAfter
 			// A role in `work` needs no waking, and its daemon is missed once it has mail to send.
 			unwoken = unwoken && at.Stage == history.Waiting && r.Agent != Headless
 			return r.Role == at.Role && !r.served && (unwoken || r.Agent == elsewhere)
@@ -104,7 +103,7 @@ func (o *Snapshot) HoldsUp(f Finding, at Place) bool {
 	}
 	// Mail that waits goes to whichever of a role's workers is free.
 	otherWorker := func(r *Role) bool {
-		able := r.Agent != pane.NoTmux && !slices.ContainsFunc(o.Stalls, func(f Finding) bool {
+		able := !r.isAbsent() && !slices.ContainsFunc(o.Stalls, func(f Finding) bool {
 			return f.Role == r.Role && !f.Kind.IsFailure() && !f.Kind.IsOfTask()
 		})
 		return r.Role != at.Role && protocol.RoleOf(r.Role) == protocol.RoleOf(at.Role) && r.served && able

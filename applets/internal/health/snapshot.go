@@ -60,6 +60,7 @@ type Role struct {
 	Failed      int                 `json:"failed"`
 	Wake        protocol.WakeReport `json:"wake,omitzero"`
 	Outage      protocol.Outage     `json:"outage,omitzero"`
+	Latest      *Line               `json:"latest,omitempty"` // only status reads the logs, and fills it in
 
 	role         config.Role
 	pane         pane.Status
@@ -73,8 +74,15 @@ type Role struct {
 	blocked      Finding         // what its helper reported that only a person can clear
 }
 
+// A Line is the last that a worker has printed.
+type Line struct {
+	Text string    `json:"text"`
+	At   time.Time `json:"at"`
+}
+
 // Work is what a role has in process.
 type Work struct {
+	ID        string    `json:"-"` // of its first handoff
 	Title     string    `json:"title"`
 	Path      string    `json:"path"`
 	Count     int       `json:"count"`
@@ -86,7 +94,8 @@ type Work struct {
 // The states of an agent that no pane on this machine shows.
 const (
 	Headless  pane.State = "headless"
-	ending    pane.State = "ending" // its command still runs, and its work is completed or cancelled
+	ending    pane.State = "ending"   // its command still runs, and its work is completed or cancelled
+	noAgent   pane.State = "no-agent" // in a swarm that has no panes
 	remote    pane.State = "remote"
 	elsewhere pane.State = "unseen" // its worktree, or its machine, cannot be reached from here
 )
@@ -143,6 +152,9 @@ func take(proj *project.Project, now time.Time, withTasks bool) *Snapshot {
 		if fact.Agent == "" {
 			fact.pane = panes[fact.Role]
 			fact.Agent = fact.pane.State
+		}
+		if fact.Agent == pane.NoTmux && (o.settings.Land != "" || o.wasStartedHeadless(fact)) {
+			fact.Agent = noAgent
 		}
 		o.checkRole(fact)
 	}
@@ -214,7 +226,7 @@ func (fact *Role) fill(state *queue.State, counts queue.Counts) {
 		w := works[0]
 		fact.work = w
 		fact.Current = &Work{
-			Title: workTitle(w), Path: w.Path, Count: len(w.Items),
+			ID: w.Items[0].Get(protocol.ID), Title: workTitle(w), Path: w.Path, Count: len(w.Items),
 			Since: w.Items[0].Since(protocol.DequeuedAt), Unseen: w.Unseen, Forwarded: w.ForwardedAs(),
 		}
 	}

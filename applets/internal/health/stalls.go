@@ -35,7 +35,7 @@ func (o *Snapshot) add(s Finding) { o.Stalls = append(o.Stalls, s) }
 
 func (o *Snapshot) findDaemons(queues []queueState) {
 	var unserved []string
-	down := Finding{Kind: DaemonDown, Cause: "handoffd is not running", Remedy: "swarmbox up"}
+	down := Finding{Kind: DaemonDown, Cause: "handoffd is not running", Remedy: o.up()}
 	queued := 0
 	for _, qs := range queues {
 		residents := o.proj.Residents(qs.worktree)
@@ -62,6 +62,7 @@ func (o *Snapshot) findDaemons(queues []queueState) {
 	isPartial := func(qs queueState) bool {
 		return qs.service.Daemon != "" && qs.service.Daemon != delivery.WholeDaemon
 	}
+	worksByHand := func(r *Role) bool { return r.Agent == Headless && !o.wasStartedHeadless(r) }
 	if slices.ContainsFunc(queues, isPartial) {
 		// Their panes may well be on that machine, so the lack of any here says nothing.
 		for _, r := range o.Roles {
@@ -76,7 +77,7 @@ func (o *Snapshot) findDaemons(queues []queueState) {
 		list := config.ShellWord(strings.Join(slices.Compact(roles), ","))
 		down.Cause = "no handoffd serves " + strings.Join(unserved, ", ")
 		down.Remedy = "swarmbox up --roles " + list + "   # on their machine"
-	} else if slices.ContainsFunc(o.Roles, func(r *Role) bool { return r.Agent == Headless }) {
+	} else if slices.ContainsFunc(o.Roles, worksByHand) {
 		down.Remedy = "swarmbox handoffd &"
 	}
 	if queued > 0 {
