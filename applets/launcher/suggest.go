@@ -98,7 +98,7 @@ func buildAndTest(root, run, members string) string {
 	// Without CI set, some test runners wait for changes, or accept a missing snapshot.
 	if test := script("test"); test != "" {
 		return inTurn(script("build"), "CI=true "+test)
-	} else if run == "bun run" && holds(root, "*.test.*|*/*.test.*|*/*/*/*.test.*") {
+	} else if run == "bun run" && holds(root, "*.test.*|*/*.test.*|*/*/*.test.*|*/*/*/*.test.*") {
 		return inTurn(script("build"), "CI=true bun test")
 	}
 	return ""

@@ -61,7 +61,7 @@ func TestWhatAProjectsFilesSuggest(t *testing.T) {
 		"yarn berry monorepo": {files{monorepo, "packages/a/" + tested, "yarn.lock", ".yarnrc.yml"}, berry,
 			"CI=true yarn workspaces foreach -At run test"},
 		"bun":              {files{built, "bun.lockb", "yarn.lock"}, bun, "bun run build && CI=true bun run test"},
-		"bun's own runner": {files{"package.json={}", "bun.lock", "src/a.test.ts"}, bun, "CI=true bun test"},
+		"bun's own runner": {files{"package.json={}", "bun.lock", "src/a/a.test.ts"}, bun, "CI=true bun test"},
 		"bun monorepo": {
 			files{monorepo, "packages/a/" + tested, "bun.lock"}, bun, "CI=true bun run --filter '*' test"},
 
