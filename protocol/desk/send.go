@@ -4,112 +4,158 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"swarmbox/protocol"
+	"swarmbox/protocol/config"
+	"swarmbox/protocol/history"
 	"swarmbox/protocol/task"
 )
 
-// Send queues the person's drafts, and returns the files' paths. If any is
-// refused, none is sent. For a task that is open, only a remark is allowed.
-func (d *Desk) Send(drafts []*protocol.Draft, mayRemark bool) (paths []string, err error) {
-	after := map[string][]string{}
+// An Order is a draft of the person's, and what Plan has decided about it.
+type Order struct {
+	protocol.Draft
+	Source    string // the file or item that it is from, if it is named after one
+	Again     bool   // it starts a new run of a task that has ended
+	MayRemark bool   // if the task is open, it is a note on the side
+
+	Refusal  error
+	Skipped  task.State // of the task, if this was sent before
+	Replaces bool       // a task that has not started
+}
+
+// Has reports whether a task has a record. It reads no mail, so it is quick however long the history.
+func (d *Desk) Has(name string) bool {
+	r, err := d.records.Record(name)
+	return r != nil || err != nil // Plan reports the error
+}
+
+// Plan decides what becomes of each order, and sends nothing. It returns the orders with each
+// after its prerequisites, so that none starts on an older run of one.
+func (d *Desk) Plan(orders []*Order) ([]*Order, error) {
 	var names []string
-	for _, draft := range drafts {
-		if draft.After != nil && len(d.Settings.Chain.Among(draft.To)) == 0 {
+	for _, o := range orders {
+		if o.After != nil && len(d.Settings.Chain.Among(o.To)) == 0 {
 			return nil, errors.New("only a task that goes down a `chain` can wait for others")
 		}
-		after[draft.Task] = draft.After
-		if draft.Task != "" && d.Settings.Chain.Roles != nil {
-			names = append(append(names, draft.Task), draft.After...)
+		if o.Task != "" {
+			names = append(append(names, o.Task), o.After...)
 		}
 	}
-	if names != nil {
-		d.routeQueued(names)
+	if names == nil || d.Settings.Chain.Roles == nil {
+		return orders, nil
 	}
+	d.routeQueued(names)
 	rd := d.records.Reader()
-	for _, draft := range drafts {
-		if draft.Task == "" || d.Settings.Chain.Roles == nil {
-			continue
-		}
-		s, err := rd.Status(draft.Task)
-		switch {
-		case err != nil:
-			return nil, err
-		case s == nil || s.State.Ended():
-			draft.Action = protocol.Start
-		case s.Unreadable() != nil:
-			return nil, s.Unreadable()
-		case mayRemark:
-			draft.Action = protocol.Remark
-		default:
-			return nil, fmt.Errorf("task %s is still %s, so nothing was sent.\nCancel it first, choose another name, "+
-				"or add a note with `--to ROLE --message TEXT`", protocol.Quote(s.Name), s.State)
-		}
-	}
-	order, err := d.inOrder(drafts, after)
-	if err != nil {
-		return nil, fmt.Errorf("%w; nothing was sent", err)
-	}
-	for _, draft := range order {
-		path, err := d.post(draft)
+	for _, o := range orders {
+		s, err := rd.Status(o.Task)
 		if err != nil {
-			return paths, err
+			return nil, err
 		}
-		paths = append(paths, path)
+		o.Action = protocol.Start
+		if s != nil {
+			o.compare(s)
+		}
 	}
-	return paths, nil
+	return d.inOrder(orders), nil
 }
 
-// inOrder puts each draft after its prerequisites, so that none starts on an older
-// run of one. It refuses an unknown prerequisite, and a circle.
-func (d *Desk) inOrder(drafts []*protocol.Draft, after map[string][]string) (order []*protocol.Draft, err error) {
-	sound := map[string]bool{}
+// compare decides about an order whose name a task has already.
+func (o *Order) compare(s *task.Status) {
+	isFile, isSame := o.Source != "", strings.TrimSpace(s.Request) == strings.TrimSpace(o.Text)
+	canReplace := isFile && !hasStarted(s)
+	// A prerequisite that is added, or ticked off, still matters to a task that waits.
+	isReordered := canReplace && !s.State.Ended() && o.Refusal == nil && !slices.Equal(o.After, s.After)
+	steer := "`swarmbox answer " + config.ShellWord(s.Name) + " TEXT`"
+	switch {
+	case isFile && isSame && !o.Again && !isReordered:
+		o.Skipped, o.Refusal = s.State, nil
+	case o.Refusal != nil:
+	case s.Unreadable() != nil:
+		o.Refusal = s.Unreadable()
+	case canReplace:
+		o.Replaces = !s.State.Ended()
+	case s.State.Ended() && isFile && !o.Again:
+		o.Refusal = fmt.Errorf("it has changed since it was sent, and its task is %s; "+
+			"send it alone with --again, or follow up with %s", s.State, steer)
+	case s.State.Ended():
+	case o.MayRemark:
+		o.Action = protocol.Remark
+	default:
+		o.Refusal = fmt.Errorf("task %s is still %s, so nothing was sent for it; correct it with %s, "+
+			"or cancel it and send it with --again", protocol.Quote(s.Name), s.State, steer)
+	}
+}
+
+// hasStarted reports whether a role has taken a task, or the person has added words to it that a new run would lose.
+func hasStarted(s *task.Status) bool {
+	isWork := func(step task.Step) bool { return step.Action != protocol.Start && step.Action != protocol.Release }
+	isUntaken := s.State == task.Blocked || s.State == task.Cancelled ||
+		s.Stage == history.Queued || s.Stage == history.Waiting
+	return !isUntaken || slices.ContainsFunc(s.Steps, isWork)
+}
+
+// inOrder sorts orders by their prerequisites. It refuses one that comes after an unknown task,
+// after itself, or after one that is refused.
+func (d *Desk) inOrder(orders []*Order) []*Order {
+	byName := map[string]*Order{}
+	for _, o := range orders {
+		byName[o.Task] = o
+	}
+	place, onTrail := map[string]int{}, map[string]bool{}
+	faults := map[string]error{} // what each task that was visited means for its dependants
 	var visit func(name string, trail []string) error
 	visit = func(name string, trail []string) error {
-		if at := slices.Index(trail, name); at >= 0 {
-			return fmt.Errorf("these tasks wait for each other: %s", strings.Join(append(trail[at:], name), " -> "))
+		if onTrail[name] {
+			circle := append(trail[slices.Index(trail, name):], name)
+			return fmt.Errorf("these tasks wait for each other: %s", strings.Join(circle, " -> "))
 		}
-		if sound[name] {
-			return nil
+		if _, visited := place[name]; visited {
+			return faults[name]
 		}
-		before, isNew := after[name]
-		if !isNew {
-			r, err := d.records.Record(name)
-			if r == nil {
-				return cmp.Or(err, noSuchPrerequisite(trail[len(trail)-1], name, after))
-			}
-			if r.Last().Parked == task.Prerequisites && !r.IsOver() {
-				before = r.After
-			}
+		o := byName[name]
+		after, err := d.waitsFor(name, o)
+		onTrail[name] = true
+		for i := 0; i < len(after) && err == nil; i++ {
+			err = visit(after[i], append(trail, name))
 		}
-		for _, next := range before {
-			if err := visit(next, append(trail, name)); err != nil {
-				return err
+		if o != nil && o.Skipped == "" {
+			if o.Refusal = cmp.Or(o.Refusal, err); o.Refusal != nil {
+				err = fmt.Errorf("it comes after %s, which is refused", protocol.Quote(name))
 			}
 		}
-		sound[name] = true
-		if isNew {
-			at := slices.IndexFunc(drafts, func(draft *protocol.Draft) bool { return draft.Task == name })
-			order = append(order, drafts[at])
-		}
-		return nil
+		onTrail[name], place[name], faults[name] = false, len(place), err
+		return err
 	}
-	for _, draft := range drafts {
-		if err := visit(draft.Task, nil); err != nil {
-			return nil, err
-		}
+	for _, o := range orders {
+		_ = visit(o.Task, nil) // the order keeps its own refusal
 	}
-	return order, nil
+	slices.SortStableFunc(orders, func(a, b *Order) int { return place[a.Task] - place[b.Task] })
+	return orders
 }
 
-func noSuchPrerequisite(task, name string, sent map[string][]string) error {
-	hint := ""
-	others := slices.DeleteFunc(slices.Sorted(maps.Keys(sent)), func(other string) bool { return other == task })
-	if len(others) > 0 {
-		hint = "; the nearest of the files is " + protocol.QuoteNearest(name, others)
+// waitsFor returns the prerequisites that a task will have once its order, which may be nil, is sent.
+func (d *Desk) waitsFor(name string, o *Order) ([]string, error) {
+	if o != nil && o.Skipped == "" {
+		return o.After, nil
 	}
-	return fmt.Errorf("%s comes after %s, which is no task%s", protocol.Quote(task), protocol.Quote(name), hint)
+	r, err := d.records.Record(name)
+	switch {
+	case r == nil:
+		return nil, cmp.Or(err, fmt.Errorf("it comes after %s, which is no task", protocol.Quote(name)))
+	case r.Last().Parked == task.Prerequisites && !r.IsOver():
+		return r.After, nil
+	}
+	return nil, nil
+}
+
+// Send queues an order that Plan has neither refused nor skipped, and returns the file's path.
+func (d *Desk) Send(o *Order) (string, error) {
+	if o.Replaces {
+		if err := d.Cancel(o.Task); err != nil {
+			return "", err
+		}
+	}
+	return d.post(&o.Draft)
 }

@@ -51,6 +51,20 @@ func taskBenchmarks() (all []benchmark) {
 			}}
 		}})
 	}
+	for _, form := range []string{"2,000 items", "a chain of 2,000 items"} {
+		all = append(all, benchmark{"send --each, " + form, 3, nil, func() row {
+			list := "- [ ] Dig cave 0\n"
+			for i := 1; i < 2000; i++ {
+				list += fmt.Sprintf("- [ ] Dig cave %d\n", i)
+				if strings.Contains(form, "chain") {
+					list += fmt.Sprintf("  after: Dig cave %d\n", i-1)
+				}
+			}
+			file := scratch + "/TODO.md"
+			write(file, list)
+			return row{ours: func() time.Duration { return newSwarm(oneRole).run("swarmbox", "send", "--each", file) }}
+		}})
+	}
 	return all
 }
 
