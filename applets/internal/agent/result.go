@@ -217,6 +217,10 @@ func (r *Receiver) forward(in *queue.Inbox, work *queue.Work, draft *protocol.Dr
 			return err
 		}
 	}
+	// Finish would drop the receipt even if the file stays, and the next try would queue that again.
+	if err := os.Remove(path); err != nil {
+		return err
+	}
 	return outbox.Finish(r.Role.Name, false)
 }
 
