@@ -80,6 +80,9 @@ func (w *worker) useAgent(c *command) error {
 	c.Args, c.Env, c.policy = own.Args, own.Variables, own.Policy
 	if client, _ := clients.Lookup(role.Agent); client.RunsHeadless() {
 		c.reader = client.NewReader(w.Env.Now)
+		if c.policy != nil {
+			c.reader.Home = c.policy.Home
+		}
 	}
 	// An agent that is itself `swarmbox work ROLE -- COMMAND` stands for that command.
 	if split := slices.Index(c.Args, "--"); role.Agent == setup.BinaryName && split > 1 && split+1 < len(c.Args) {
