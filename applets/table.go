@@ -76,8 +76,9 @@ fast-forwarded to HEAD. If one has commits that HEAD lacks, choose:
   --keep       go on with them
   --fresh      save them under refs/swarmbox/backup/ and start from HEAD
 ` + rolesOption},
-		{Name: "attach", Run: launcher.Attach, Args: "[ROLE]", Summary: "Go to a role's pane",
-			Details: "By default the first role's. The status line says how to switch and to leave."},
+		{Name: "attach", Run: launcher.Attach, Args: "[ROLE]", Summary: "Go to a role's pane, or follow its log",
+			Details: "By default the first role's. The status line says how to switch and to leave.\n" +
+				"Where there are no panes, it is `swarmbox log -f`, for one role or for all."},
 		{Name: "down", Run: launcher.Down, Args: "[--roles A,B]", Summary: "Stop handoffd and the agents",
 			Details: "Queues, worktrees, branches and the tasks' folders stay.\n\n" + rolesOption},
 		{Name: "prepare", Run: launcher.Prepare, Args: "[--roles A,B]",
@@ -107,10 +108,18 @@ the next start.`},
   --commit REV    any revision, for the role to merge
   --mend          start it although the branch fails its check, to mend that
   --priority PP   00 goes first; by default 50`},
-		{Name: "tasks", Run: inspect.Tasks, Args: "[TASK] [--all] [--json | --markdown]",
+		{Name: "tasks", Run: inspect.Tasks, Args: "[TASK | --all | --since DURATION] [--json | --markdown]",
 			Summary: "List the tasks, with what needs you first, or tell one's story",
-			Details: `  --all       every task that has ended, and not only the latest 20
-  --markdown  one task, as the body of a pull request`},
+			Details: `Of the finished and cancelled tasks, it lists those of the latest day of work.
+
+  --all             every task
+  --since DURATION  those that ended in that time, like 12h or 7d
+  --markdown        one task, as the body of a pull request`},
+		{Name: "log", Run: inspect.Log, Args: "[TASK] [-f]",
+			Summary: "Print what headless agents said and ran, and the check's output",
+			Details: `Without a task it is every task's, with each line labelled.
+
+  -f  follow the task until it ends; without one, all work from now on`},
 		{Name: "wait", Run: inspect.Wait, Args: "[TASK] [--timeout DURATION] [--json]",
 			Summary: "Wait until a task has ended, or nothing can move by itself",
 			Details: "Prints the commit. Exits 0 finished, 3 failed or cancelled, 4 needs a person,\n5 timed out."},
