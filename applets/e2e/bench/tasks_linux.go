@@ -12,7 +12,9 @@ func taskBenchmarks() (all []benchmark) {
 	ended := sync.OnceValue(func() *swarm {
 		return newSwarm(layout{agent: standIn, settings: "chain r0 r1\n"}).withEndedTasks(10_000)
 	})
-	for _, line := range []string{"tasks", "status", "wait", "tasks task-3000", "wait task-3000", "tasks --json"} {
+	for _, line := range []string{
+		"tasks", "status", "wait", "tasks task-3000", "log task-3000", "wait task-3000", "tasks --json",
+	} {
 		goal := within(100 * time.Millisecond)
 		if strings.HasSuffix(line, "--json") {
 			goal = nil // it prints them all
