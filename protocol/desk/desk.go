@@ -38,6 +38,8 @@ type Desk struct {
 	lock    *safedir.Lock
 	opener  Opener
 	remote  bool // another machine keeps the records, so this one must not change them
+	// planned is the mail as Plan saw it. Reading it anew for each task that is replaced takes minutes for 2,000.
+	planned *task.Mail
 }
 
 // An Opener says who asks for the desk, which decides how it deals with locks.

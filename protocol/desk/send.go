@@ -23,6 +23,8 @@ type Order struct {
 	Refusal  error
 	Skipped  task.State // of the task, if this was sent before
 	Replaces bool       // a task that has not started
+
+	old *task.Record
 }
 
 // Has reports whether a task has a record. It reads no mail, so it is quick however long the history.
@@ -55,7 +57,11 @@ func (d *Desk) Plan(orders []*Order) ([]*Order, error) {
 		}
 		o.Action = protocol.Start
 		if s != nil {
+			o.old = s.Record
 			o.compare(s)
+		}
+		if o.Replaces && d.planned == nil {
+			d.planned = task.ReadMail(d.project)
 		}
 	}
 	return d.inOrder(orders), nil
@@ -153,7 +159,9 @@ func (d *Desk) waitsFor(name string, o *Order) ([]string, error) {
 // Send queues an order that Plan has neither refused nor skipped, and returns the file's path.
 func (d *Desk) Send(o *Order) (string, error) {
 	if o.Replaces {
-		if err := d.Cancel(o.Task); err != nil {
+		// Routing the new start withdraws the old run's mail.
+		o.old.End = &task.End{State: task.Cancelled, At: d.now()}
+		if err := d.save(o.old); err != nil {
 			return "", err
 		}
 	}

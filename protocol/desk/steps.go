@@ -195,7 +195,10 @@ func (d *Desk) start(old *task.Record, name string, step task.Step, h *protocol.
 // withdrawOldRun withdraws the mail and the marks of an old run, whose record is about to be
 // replaced. It refuses if that run has not ended.
 func (d *Desk) withdrawOldRun(old *task.Record) error {
-	m := task.ReadMail(d.project)
+	m := d.planned
+	if m == nil {
+		m = task.ReadMail(d.project)
+	}
 	// Leave out the mail that the old run does not know. The new start is among it.
 	isUnrouted := func(item *queue.Item) bool { return old.IndexOf(item.Get(protocol.ID)) < 0 }
 	m.Queued[old.Name] = slices.DeleteFunc(m.Queued[old.Name], isUnrouted)
