@@ -49,7 +49,7 @@ func groups() [5]group {
 	return [...]group{{"Run a swarm", 10, []cli.Applet{
 		{Name: "demo", Run: demo.Run, Summary: "Watch scripted agents work as a team, and then through a night",
 			Details: "Runs in temporary repositories, with no account or network, and cleans up."},
-		{Name: "init", Run: launcher.Init, Args: "PACK [--agent NAME] [--check COMMAND | --shared]",
+		{Name: "init", Run: launcher.Init, Args: "PACK [--agent NAME] [--setup COMMAND] [--check COMMAND] [--shared]",
 			Summary: "Write swarmforge/ for a pack of roles",
 			Details: `Overwrites nothing. The packs:
 
@@ -60,6 +60,7 @@ func groups() [5]group {
   demo       three scripted agents
 
   --agent NAME     a client or any program; by default the first client on PATH
+  --setup COMMAND  what readies a fresh clone; by default the lockfile's install
   --check COMMAND  what a task must pass to land; by default the project's tests
   --shared         SwarmForge's shape: panes and worktrees, and no landing`},
 		{Name: "login", Run: launcher.Login, Args: "CLIENT",
@@ -94,12 +95,18 @@ the work is tried again, three times in all at most. TERM leaves the work for
 the next start.`},
 	}}, {"See and steer it", 10, []cli.Applet{
 		{Name: "send", Run: operator.Send, Summary: "Give the swarm a task, a note or a commit",
-			Args: "(FILE... | [--task NAME] (--message TEXT | --file PATH | --commit REV)) " +
-				"[--to ROLES] [--after TASKS] [--mend] [--priority PP] [--json]",
-			Details: `Prints each handoff's id.
+			Args: "(FILE... | --each FILE | [--task NAME] (--message TEXT | --file PATH | --commit REV)) " +
+				"[--to ROLES] [--after TASKS] [--again] [--dry-run] [--mend] [--priority PP] [--json]",
+			Details: `Names each task on stderr, and prints each handoff's id. A file or item that is
+done, or was sent before, is skipped. Exits 1 if one is refused; the rest are
+sent.
 
-  FILE...         a task for each, named after it; a first line "after: A, B"
+  FILE...         a task for each, named after it; a line "after: A, B"
                   names its prerequisites
+  --each FILE     a task for each open item of a checklist, or of JSON from
+                  gh, prd.json, Taskmaster or beads; - for stdin
+  --again         run tasks that have ended anew, and do not skip them
+  --dry-run       only say what would be sent
   --to ROLES      by default the chain's first role
   --task NAME     makes it a task, which goes down the whole chain
   --after A,B     start it once those tasks have finished
