@@ -138,12 +138,16 @@ sent.
 			Summary: "Draw how long work waited and took at each role",
 			Details: "Without an argument, the latest 20 hops.\n\n  --mermaid  print a sequence diagram"},
 		{Name: "answer", Run: operator.Answer, Args: "TASK (TEXT | --file PATH)",
-			Summary: "Send a held task back to work, with your words",
-			Details: "Answers a question, or asks for rework. At most 4,000 characters; - is stdin."},
-		{Name: "approve", Run: operator.Approve, Args: "TASK", Summary: "Let a held task go on as it is"},
-		{Name: "retry", Run: operator.Retry, Args: "TASK-OR-ID | --all", Summary: "Let a failed task or handoff go on",
+			Summary: "Answer, correct or follow up a task, in your words",
+			Details: `A task that waits is shown them when it starts, and one that is held or has
+failed goes on. With the setting land, a running agent starts again with them,
+and keeps its work. A finished task gets a follow-up run.
+
+At most 4,000 characters; - is stdin.`},
+		{Name: "approve", Run: operator.Approve, Args: "TASK...", Summary: "Let a held task go on as it is"},
+		{Name: "retry", Run: operator.Retry, Args: "TASK-OR-ID... | --all", Summary: "Let a failed task or handoff go on",
 			Details: "A task goes on from the role where it stopped."},
-		{Name: "cancel", Run: operator.Cancel, Args: "TASK-OR-ID",
+		{Name: "cancel", Run: operator.Cancel, Args: "TASK-OR-ID...",
 			Summary: "Cancel a task or a handoff, or dismiss a failure",
 			Details: "An agent that `work` runs for it is ended; one in a pane is not interrupted.\n" +
 				"With the setting land, the task's folder is deleted, and its commits are kept."},

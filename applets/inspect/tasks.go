@@ -56,6 +56,11 @@ type taskFact struct {
 
 // runsOf returns every run of a task, the oldest first.
 func runsOf(s task.Status) (runs []task.Status) {
+	for _, r := range s.Earlier {
+		end := cmp.Or(r.End, &task.End{})
+		run := task.Status{Record: &r, State: end.State, Cause: end.Cause, Commit: end.Commit, Since: end.At}
+		runs = append(runs, run)
+	}
 	return append(runs, s)
 }
 
@@ -122,6 +127,9 @@ func describeRun(s task.Status, bill worklog.Bill, summaries map[string]gitcli.S
 	}
 	if s.State == task.Held {
 		f.Hold = s.Last().Parked
+	}
+	if s.End != nil {
+		f.Branch = s.End.Branch
 	}
 	return f
 }
@@ -196,11 +204,15 @@ func isOver(s task.Status) bool { return s.State == task.Finished || s.State == 
 // omitBefore leaves out the runs that were over before some time.
 func omitBefore(board task.Board, start time.Time) task.Board {
 	kept := task.Board{Omitted: board.Omitted}
+	isOlder := func(r task.Record) bool { return r.End != nil && r.End.At.Before(start) }
 	for _, s := range board.Tasks {
 		if isOver(s) && s.Since.Before(start) {
 			kept.Omitted++
 			continue
 		}
+		had := len(s.Earlier)
+		s.Earlier = slices.DeleteFunc(s.Earlier, isOlder)
+		kept.Omitted += had - len(s.Earlier)
 		kept.Tasks = append(kept.Tasks, s)
 	}
 	return kept

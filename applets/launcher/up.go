@@ -18,6 +18,7 @@ import (
 	"swarmbox/protocol"
 	"swarmbox/protocol/config"
 	"swarmbox/protocol/delivery"
+	"swarmbox/protocol/desk"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/queue"
 	"swarmbox/tmuxcli"
@@ -228,6 +229,9 @@ func (l *launch) announce(headless bool) {
 	}
 	if l.willLand() {
 		l.env.Sayf("\n%s", landingSummary(l.Parsed.Land, l.Parsed.Check))
+		if warning := desk.Behind(l.Project); warning != "" {
+			l.env.Warnf("%s", warning)
+		}
 	}
 	send := "swarmbox send"
 	if l.Parsed.Chain.Roles == nil {

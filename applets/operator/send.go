@@ -263,6 +263,9 @@ func (s *sender) report() (err error) {
 	for _, note := range s.notes {
 		s.env.Notef("%s", note)
 	}
+	if warning := desk.Behind(s.proj); warning != "" {
+		s.env.Warnf("%s", warning)
+	}
 	if len(s.paths) > 0 && !delivery.ServiceOf(s.proj, s.proj.Root).Alive {
 		agent.WarnUnserved(s.env)
 	}

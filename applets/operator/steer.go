@@ -3,6 +3,7 @@ package operator
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"swarmbox/applets/internal/agent"
@@ -29,13 +30,28 @@ func atDesk(env *cli.Env, proj *project.Project, change func(*desk.Desk) error) 
 	return change(d)
 }
 
+// forEach changes each task that is named. One that is refused does not stop the others.
+func forEach(env *cli.Env, names []string, change func(name string) error) (err error) {
+	for _, name := range names {
+		if failure := change(name); failure != nil {
+			if err != nil {
+				env.Notef("%v", err)
+			}
+			err = failure
+		}
+	}
+	return err
+}
+
 // Approve is `swarmbox approve`.
 func Approve(env *cli.Env) error {
-	operands, err := env.Flags().Operands(1, 1)
+	names, err := env.Flags().Operands(1, math.MaxInt)
 	if err != nil {
 		return err
 	}
-	return release(env, operands[0], "APPROVED", func(d *desk.Desk) error { return d.Approve(operands[0]) })
+	return forEach(env, names, func(name string) error {
+		return release(env, name, "APPROVED", func(d *desk.Desk) error { return d.Approve(name) })
+	})
 }
 
 // Answer is `swarmbox answer`.
@@ -84,11 +100,11 @@ func release(env *cli.Env, name, verb string, change func(*desk.Desk) error) err
 func Retry(env *cli.Env) error {
 	flags := env.Flags()
 	all := flags.Bool("all", false, "")
-	ref, err := flags.Optional()
+	refs, err := flags.Operands(0, math.MaxInt)
 	if err != nil {
 		return err
 	}
-	if *all == (ref != "") {
+	if *all == (len(refs) > 0) {
 		return cli.Usagef("give a task, an id or --all")
 	}
 	proj, err := env.Project("")
@@ -98,7 +114,7 @@ func Retry(env *cli.Env) error {
 	if *all {
 		return retryAll(env, proj)
 	}
-	return retry(env, proj, ref)
+	return forEach(env, refs, func(ref string) error { return retry(env, proj, ref) })
 }
 
 func retry(env *cli.Env, proj *project.Project, ref string) error {
@@ -154,7 +170,7 @@ func retryAll(env *cli.Env, proj *project.Project) error {
 
 // Cancel is `swarmbox cancel`.
 func Cancel(env *cli.Env) error {
-	operands, err := env.Flags().Operands(1, 1)
+	refs, err := env.Flags().Operands(1, math.MaxInt)
 	if err != nil {
 		return err
 	}
@@ -162,8 +178,11 @@ func Cancel(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	ref := operands[0]
-	err = atDesk(env, proj, func(d *desk.Desk) error { return d.Cancel(ref) })
+	return forEach(env, refs, func(ref string) error { return cancel(env, proj, ref) })
+}
+
+func cancel(env *cli.Env, proj *project.Project, ref string) error {
+	err := atDesk(env, proj, func(d *desk.Desk) error { return d.Cancel(ref) })
 	if errors.Is(err, desk.ErrUnknown) {
 		cancel := func(in *queue.Inbox, ref string) ([]string, error) { return in.Cancel(ref, env.Now()) }
 		return changeAll(env, proj, ref, "CANCELLED", true, cancel)

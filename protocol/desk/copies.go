@@ -75,7 +75,7 @@ func (d *Desk) compose(original *protocol.Handoff, moves []move) *protocol.Hando
 		if i > 0 {
 			body += "COVERS: " + m.Name + "\n"
 		}
-		body += m.brief(3*protocol.MaxHandoff/len(moves), d.prerequisites(m.Record))
+		body += m.brief(3*protocol.MaxHandoff/len(moves), followsUp(m.Record)+d.prerequisites(m.Record))
 	}
 	h.SetTasks(names)
 	h.Body = []byte(cmp.Or(body, "\n"))
@@ -109,14 +109,7 @@ func (d *Desk) prerequisites(r *task.Record) (text string) {
 		if !before.EndedAs(task.Finished) {
 			continue
 		}
-		note := ""
-		for _, step := range before.Steps {
-			if step.Action == protocol.Pass {
-				note = step.Note
-			}
-		}
-		text += fmt.Sprintf("  %s (%s):\n", name, cmp.Or(protocol.Short(before.End.Commit), "no commit")) +
-			protocol.Indent("    ", note)
+		text += outcome(name, before)
 	}
 	if text == "" {
 		return ""
@@ -124,8 +117,22 @@ func (d *Desk) prerequisites(r *task.Record) (text string) {
 	return "AFTER: these tasks, which have finished\n" + text
 }
 
+// outcome gives a finished run's commit, and its last role's note.
+func outcome(label string, r *task.Record) string {
+	note, commit := "", ""
+	for _, step := range r.Steps {
+		if step.Action == protocol.Pass {
+			note = step.Note
+		}
+	}
+	if r.End != nil {
+		commit = protocol.Short(r.End.Commit)
+	}
+	return fmt.Sprintf("  %s (%s):\n", label, cmp.Or(commit, "no commit")) + protocol.Indent("    ", note)
+}
+
 // brief is a task's request and history, in about so many bytes at most.
-func (m move) brief(room int, prerequisites string) string {
+func (m move) brief(room int, background string) string {
 	steps := m.Steps[:m.at+1]
 	reason := -1
 	for i, step := range steps {
@@ -147,7 +154,7 @@ func (m move) brief(room int, prerequisites string) string {
 	if history != "" {
 		history = "HISTORY:\n" + clip(history, room/16)
 	}
-	return request + clip(prerequisites, room/16) + history + rework
+	return request + clip(background, room/16) + history + rework
 }
 
 func sendsBack(s task.Step) bool {

@@ -37,7 +37,8 @@ type Desk struct {
 	now     func() time.Time
 	lock    *safedir.Lock
 	opener  Opener
-	remote  bool // another machine keeps the records, so this one must not change them
+	posted  string // the path of the latest handoff that post has queued
+	remote  bool   // another machine keeps the records, so this one must not change them
 	// planned is the mail as Plan saw it. Reading it anew for each task that is replaced takes minutes for 2,000.
 	planned *task.Mail
 }
@@ -118,6 +119,7 @@ func (d *Desk) post(draft *protocol.Draft) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	d.posted = outbox.Queued
 	if draft.Action == "" {
 		return outbox.Queued, nil
 	}
@@ -203,7 +205,7 @@ func (d *Desk) settle(s task.Status, m *task.Mail) error {
 		}
 	}
 	if !r.IsOver() {
-		return nil
+		return ignoreHeld(d.withdrawAnswered(r, m))
 	}
 	if r.EndedAs(task.Cancelled) {
 		if _, left, err := d.withdraw(r, m); left || err != nil {

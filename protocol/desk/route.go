@@ -101,6 +101,7 @@ func (d *Desk) decide(name string, h *protocol.Handoff) (m move, err error) {
 		Title:  h.Get(protocol.Title),
 		Left:   h.List(protocol.Left),
 	}
+	old := r
 	if step.From == protocol.Operator {
 		r, err = d.fromOperator(r, name, step, h)
 	} else {
@@ -108,6 +109,9 @@ func (d *Desk) decide(name string, h *protocol.Handoff) (m move, err error) {
 	}
 	if r == nil || err != nil {
 		return m, err
+	}
+	if old != nil && old.Run != r.Run {
+		r.Earlier = old.Runs()
 	}
 	return move{Record: r, at: len(r.Steps) - 1, isNew: true}, nil
 }

@@ -69,7 +69,7 @@ func (d *Desk) Plan(orders []*Order) ([]*Order, error) {
 
 // compare decides about an order whose name a task has already.
 func (o *Order) compare(s *task.Status) {
-	isFile, isSame := o.Source != "", strings.TrimSpace(s.Request) == strings.TrimSpace(o.Text)
+	isFile, isSame := o.Source != "", hasRequest(s.Record, o.Text)
 	canReplace := isFile && !hasStarted(s)
 	// A prerequisite that is added, or ticked off, still matters to a task that waits.
 	isReordered := canReplace && !s.State.Ended() && o.Refusal == nil && !slices.Equal(o.After, s.After)
@@ -94,12 +94,24 @@ func (o *Order) compare(s *task.Status) {
 	}
 }
 
+// hasRequest reports whether a text is what a task was last sent with, or what an earlier run has carried out.
+func hasRequest(r *task.Record, text string) bool {
+	isLatest := true
+	for _, run := range slices.Backward(append(slices.Clip(r.Earlier), *r)) {
+		if (isLatest || run.EndedAs(task.Finished)) && strings.TrimSpace(run.Request) == strings.TrimSpace(text) {
+			return true
+		}
+		isLatest = isLatest && run.FollowUp
+	}
+	return false
+}
+
 // hasStarted reports whether a role has taken a task, or the person has added words to it that a new run would lose.
 func hasStarted(s *task.Status) bool {
 	isWork := func(step task.Step) bool { return step.Action != protocol.Start && step.Action != protocol.Release }
 	isUntaken := s.State == task.Blocked || s.State == task.Cancelled ||
 		s.Stage == history.Queued || s.Stage == history.Waiting
-	return !isUntaken || slices.ContainsFunc(s.Steps, isWork)
+	return !isUntaken || s.FollowUp || slices.ContainsFunc(s.Steps, isWork)
 }
 
 // inOrder sorts orders by their prerequisites. It refuses one that comes after an unknown task,
@@ -160,9 +172,23 @@ func (d *Desk) waitsFor(name string, o *Order) ([]string, error) {
 func (d *Desk) Send(o *Order) (string, error) {
 	if o.Replaces {
 		// Routing the new start withdraws the old run's mail.
-		o.old.End = &task.End{State: task.Cancelled, At: d.now()}
+		o.old.End = &task.End{State: task.Cancelled, At: d.now(), Cause: task.Replaced}
 		if err := d.save(o.old); err != nil {
 			return "", err
+		}
+	}
+	inChain := d.Settings.Chain.Among(o.To)
+	if o.Action == protocol.Remark && d.Settings.Land != "" && len(inChain) > 0 {
+		// As mail of its own, the note would get a run in a folder that is thrown away.
+		text, err := protocol.CleanNote(o.Text)
+		if err != nil {
+			return "", fmt.Errorf("the note %w", err)
+		}
+		if err := d.Answer(o.Task, text); err != nil {
+			return "", err
+		}
+		if o.To = slices.DeleteFunc(o.To, d.Settings.Chain.Has); len(o.To) == 0 {
+			return d.posted, nil
 		}
 	}
 	return d.post(&o.Draft)

@@ -24,34 +24,20 @@ func (d *Desk) mustFind(name string) (*task.Status, error) {
 	return s, err
 }
 
-func (d *Desk) held(name string) (*task.Status, error) {
-	s, err := d.mustFind(name)
-	if err == nil && s.State != task.Held {
-		return nil, fmt.Errorf("task %s is %s, and waits for nothing from you", protocol.Quote(name), s.State)
-	}
-	return s, err
-}
-
 // Approve lets a held task go on as it is.
 func (d *Desk) Approve(name string) error {
-	s, err := d.held(name)
+	s, err := d.mustFind(name)
 	if err != nil {
 		return err
+	}
+	if s.State != task.Held {
+		return fmt.Errorf("task %s is %s, and waits for nothing from you", protocol.Quote(name), s.State)
 	}
 	if s.Last().Parked == task.Question {
 		return fmt.Errorf("task %s needs an answer: %s\nRun: swarmbox answer %s TEXT",
 			protocol.Quote(name), s.Cause, config.ShellWord(name))
 	}
 	return d.moveOn(s.Record, protocol.Draft{Action: protocol.Approve})
-}
-
-// Answer sends a held task back to work, with the person's text.
-func (d *Desk) Answer(name, text string) error {
-	s, err := d.held(name)
-	if err != nil {
-		return err
-	}
-	return d.moveOn(s.Record, protocol.Draft{Action: protocol.Answer, Note: text})
 }
 
 // Retry gives a failed task to the role where it stopped.

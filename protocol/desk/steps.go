@@ -202,9 +202,11 @@ func (d *Desk) withdrawOldRun(old *task.Record) error {
 	// Leave out the mail that the old run does not know. The new start is among it.
 	isUnrouted := func(item *queue.Item) bool { return old.IndexOf(item.Get(protocol.ID)) < 0 }
 	m.Queued[old.Name] = slices.DeleteFunc(m.Queued[old.Name], isUnrouted)
-	if s := task.Judge(old, m); !s.State.Ended() {
+	s := task.Judge(old, m)
+	if !s.State.Ended() {
 		return refuse("task %s is still %s", protocol.Quote(old.Name), s.State)
 	}
+	old.End = s.Ending()
 	if d.remote {
 		return delivery.ErrUndecided
 	}
@@ -230,7 +232,10 @@ func (d *Desk) fromOperator(r *task.Record, name string, step task.Step, h *prot
 	step.To, step.Meaning = last.To, last.Meaning
 	step.Commit, step.Base = last.Commit, cmp.Or(h.Get(protocol.Base), last.Base)
 	isRework := step.Action == protocol.Answer && r.Holder() != "" &&
-		!slices.Contains([]task.Reason{task.Question, task.Rounds, task.Budget}, last.Parked)
+		slices.Contains([]task.Reason{task.Approval, task.Protected, task.Unchanged, task.Gone, task.Landing}, last.Parked)
+	if step.Action == protocol.Answer && last.Parked == task.Prerequisites {
+		step.Parked = task.Prerequisites
+	}
 	if isRework {
 		step.Action = protocol.Back
 	}

@@ -24,6 +24,24 @@ type Record struct {
 	Check    *Check   `json:"check,omitempty"` // the latest that came to a verdict on it
 	Marks    []Mark   `json:"marks,omitempty"` // what it landed with
 	End      *End     `json:"end,omitempty"`
+
+	FollowUp bool     `json:"follow_up,omitempty"` // its request is an answer to the run before
+	Earlier  []Record `json:"earlier,omitempty"`   // the runs of this name before it, the oldest first
+}
+
+// Replaced is the cause with which a run ends if another takes its place before it has started.
+const Replaced = "it was replaced"
+
+// maxEarlier bounds a record, since a role may use one name for all that it ever sends.
+const maxEarlier = 20
+
+// Runs returns what is Earlier for the run that comes after this one.
+func (r Record) Runs() []Record {
+	runs := r.Earlier
+	if r.Earlier = nil; len(r.Steps) > 0 && r.End != nil && r.End.Cause != Replaced {
+		runs = append(slices.Clip(runs), r)
+	}
+	return runs[max(0, len(runs)-maxEarlier):]
 }
 
 // A Step is one thing that happened to a task.
@@ -79,6 +97,7 @@ type End struct {
 	State  State     `json:"state"`
 	At     time.Time `json:"at"`
 	Commit string    `json:"commit,omitempty"`
+	Branch string    `json:"branch,omitempty"` // under `branches`, the one that has the commit
 	Cause  string    `json:"cause,omitempty"`
 	// CanRetry means that the failure is that of a file, which may be put back.
 	CanRetry bool `json:"can_retry,omitempty"`
@@ -169,6 +188,7 @@ func NewRecord(name string, h *protocol.Handoff) *Record {
 	r := &Record{Name: name, Run: h.Get(protocol.ID), Priority: h.Priority()}
 	if h.Get(protocol.From) == protocol.Operator {
 		r.After, r.Mend = h.List(protocol.After), h.Get(protocol.Mend) != ""
+		r.FollowUp = h.Get(protocol.Follows) != ""
 		if h.Get(protocol.Type) == protocol.Note {
 			r.Request = strings.TrimSuffix(strings.TrimPrefix(string(h.Body), protocol.Preamble), "\n")
 		}

@@ -47,7 +47,7 @@ func TestBusybox(t *testing.T) {
 func TestCommits(t *testing.T) {
 	s := newSwarm(t)
 	s.startDaemon()
-	commit := s.operator.Run("echo one >one; git add one; git commit -qm one; swarmbox send --to cleaner --commit HEAD >/dev/null; git rev-parse HEAD")[:10]
+	commit := s.operator.Run("echo one >one; git add one; git commit -qm one; swarmbox send --to cleaner --commit HEAD >/dev/null 2>&1; git rev-parse HEAD")[:10]
 	s.agent.Write("agent.sh", `ready_for_next.sh --wait
 		merge_and_process operator `+commit+`
 		if git config core.hooksPath hooks; then exit 1; fi

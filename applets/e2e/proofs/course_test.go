@@ -89,7 +89,7 @@ func (tr *trial) wasTold(event string) bool {
 
 func (tr *trial) repeatForTask() {
 	if !tr.delivers() {
-		tr.must(tr.call, "NO_CURRENT_", "is still working", "waits for nothing", "has not failed")
+		tr.must(tr.call, "NO_CURRENT_", "is still working", "waits for nothing", "those words already", "has not failed")
 		return
 	}
 	for _, role := range []string{coder, cleaner} {

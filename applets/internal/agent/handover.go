@@ -223,7 +223,7 @@ func (a *Agent) wrongRecipient(cause error, inDraft bool) error {
 }
 
 func taskCancelled(what string) error {
-	return &protocol.Refusal{Token: protocol.TaskCancelled, Problem: "the person has cancelled " + what + ".",
+	return &protocol.Refusal{Token: protocol.TaskCancelled, Problem: "the person has cancelled or corrected " + what + ".",
 		Repair: "Stop working on it, and hand none of it on. Run ready_for_next.sh to see what is left to do."}
 }
 
