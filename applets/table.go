@@ -49,7 +49,7 @@ func groups() [5]group {
 	return [...]group{{"Run a swarm", 10, []cli.Applet{
 		{Name: "demo", Run: demo.Run, Summary: "Watch scripted agents work as a team, and then through a night",
 			Details: "Runs in temporary repositories, with no account or network, and cleans up."},
-		{Name: "init", Run: launcher.Init, Args: "PACK [--agent NAME] [--setup COMMAND] [--check COMMAND] [--shared]",
+		{Name: "init", Run: launcher.Init, Args: "PACK [--agent NAME] [--setup COMMAND] [--check COMMAND] [--branches | --shared]",
 			Summary: "Write swarmforge/ for a pack of roles",
 			Details: `Overwrites nothing. The packs:
 
@@ -62,6 +62,7 @@ func groups() [5]group {
   --agent NAME     a client or any program; by default the first client on PATH
   --setup COMMAND  what readies a fresh clone; by default the lockfile's install
   --check COMMAND  what a task must pass to land; by default the project's tests
+  --branches       give each task a branch from the remote's, and move none
   --shared         SwarmForge's shape: panes and worktrees, and no landing`},
 		{Name: "login", Run: launcher.Login, Args: "CLIENT",
 			Summary: "Sign a client in for the sandbox, once for a machine",

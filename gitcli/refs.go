@@ -36,16 +36,16 @@ type Tip struct {
 	Checkout     string // the worktree that has it out, or ""
 }
 
-// Tip fails with ErrMissing if there is no such branch.
+// Tip takes a local branch or else a remote's, and fails with ErrMissing if there is neither.
 func (r Repo) Tip(branch string) (Tip, error) {
-	ref := "refs/heads/" + branch
+	local, remote := "refs/heads/"+branch, "refs/remotes/"+branch
 	const format = "--format=%(refname)%00%(objectname)%00%(tree)%00%(HEAD)%00%(worktreepath)"
-	out, err := r.Run("", "for-each-ref", format, ref)
+	out, err := r.Run("", "for-each-ref", "--count=1", format, local, remote)
 	if err != nil {
 		return Tip{}, err
 	}
 	fields := strings.Split(out, "\x00")
-	if fields[0] != ref {
+	if fields[0] != local && fields[0] != remote {
 		return Tip{}, ErrMissing
 	}
 	tip := Tip{Commit: fields[1], Tree: fields[2]}

@@ -142,7 +142,7 @@ func (n *notifier) tellEvents(proj *project.Project, tell func(notice) bool) err
 			continue
 		}
 		forget := func() error { return e.Forget(proj) }
-		if !tell(notice{event: string(e.State), task: e.Task, text: e.Text, forget: forget}) {
+		if !tell(notice{event: string(e.State), task: e.Task, text: e.Text, branch: e.Branch, forget: forget}) {
 			break
 		}
 		n.started[e] = true
@@ -154,6 +154,7 @@ func (n *notifier) tellEvents(proj *project.Project, tell func(notice) bool) err
 type notice struct {
 	command, dir      string
 	event, task, text string
+	branch            string
 	forget            func() error // removes the stored event; nil for a stall, which is not stored
 }
 
@@ -189,7 +190,7 @@ func (what notice) run(ctx context.Context) error {
 	cmd := exec.Command("sh", "-c", what.command)
 	cmd.Dir = what.dir
 	cmd.Stdout, cmd.Stderr = &output, &output
-	cmd.Env = append(gitcli.Environ(),
+	cmd.Env = append(gitcli.Environ(), "SWARMBOX_BRANCH="+what.branch,
 		"SWARMBOX_EVENT="+what.event, "SWARMBOX_TASK="+what.task, "SWARMBOX_TEXT="+protocol.PrintableLines(what.text))
 	status, err := process.RunGroup(ctx, cmd)
 	switch code := process.ExitCode(status); {

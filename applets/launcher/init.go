@@ -37,7 +37,7 @@ type pack struct {
 }
 
 // A destination is what init has chosen for tasks to land by. The shared shape has none.
-type destination struct{ branch, check, setup string }
+type destination struct{ branch, check, setup, prefix string }
 
 // DemoPack is the pack of scripted agents.
 const DemoPack = "demo"
@@ -72,6 +72,7 @@ func Init(env *cli.Env) error {
 	agent := flags.String("agent", "", "")
 	check := flags.String("check", "", "")
 	setUp := flags.String("setup", "", "")
+	branches := flags.Bool("branches", false, "")
 	shared := flags.Bool("shared", false, "")
 	name, err := flags.Optional()
 	if err != nil {
@@ -93,8 +94,8 @@ func Init(env *cli.Env) error {
 	switch {
 	case *shared && len(p.chain) == 1:
 		return cli.Usagef("%s has no shared shape; leave out --shared", name)
-	case *shared && (flags.Given("check") || flags.Given("setup")):
-		return cli.Usagef("--check and --setup need tasks to land, which they do not in the shared shape")
+	case *shared && (flags.Given("check") || flags.Given("setup") || *branches):
+		return cli.Usagef("--check, --setup and --branches need tasks to land, which they do not in the shared shape")
 	}
 	root := env.Dir
 	layout, noRepository := gitcli.Repo{Dir: root}.Layout()
@@ -107,6 +108,9 @@ func Init(env *cli.Env) error {
 	var land *destination
 	if !*shared {
 		land = chooseLanding(root, name, strings.TrimSpace(*setUp), strings.TrimSpace(*check))
+	}
+	if *branches {
+		land.branch, land.prefix = cmp.Or(teamBranch(root), land.branch), "swarm/"
 	}
 	if err := writePack(env, root, p.files(*agent, land)); err != nil {
 		return err
@@ -155,11 +159,21 @@ func chooseLanding(root, pack, setup, check string) *destination {
 	if pack != DemoPack {
 		usualSetup, usualCheck = suggest(root)
 	}
-	return &destination{cmp.Or(branch, "main"), cmp.Or(check, usualCheck), cmp.Or(setup, usualSetup)}
+	return &destination{branch: cmp.Or(branch, "main"), check: cmp.Or(check, usualCheck), setup: cmp.Or(setup, usualSetup)}
+}
+
+// teamBranch returns the remote's default branch, or else the current one's upstream, or "".
+func teamBranch(root string) string {
+	for _, revision := range []string{"refs/remotes/origin/HEAD", "@{upstream}"} {
+		if name, err := (gitcli.Repo{Dir: root}).Run("", "rev-parse", "--abbrev-ref", revision); err == nil {
+			return name
+		}
+	}
+	return ""
 }
 
 func (land *destination) announce(env *cli.Env) {
-	env.Sayf("%s", landingSummary(land.branch, land.check))
+	env.Sayf("%s", landingSummary(land.branch, land.prefix, land.check))
 	if land.setup != "" {
 		env.Sayf("Each new clone is set up with: %s", land.setup)
 	}
@@ -167,9 +181,14 @@ func (land *destination) announce(env *cli.Env) {
 
 // lines returns its part of handoff.conf.
 func (land *destination) lines() string {
-	text := "land " + config.ShellWord(land.branch) + "\ncheck " + land.check
+	text := "land " + config.ShellWord(land.branch)
+	if land.prefix != "" {
+		text += "\nbranches " + land.prefix
+	}
 	if land.check == "" {
-		text = "land " + config.ShellWord(land.branch) + "\n# check COMMAND"
+		text += "\n# check COMMAND"
+	} else {
+		text += "\ncheck " + land.check
 	}
 	if land.setup != "" {
 		text += "\n\n# Run once in each task's clone, and before each check.\nsetup " + land.setup

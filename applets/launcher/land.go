@@ -1,7 +1,6 @@
 package launcher
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -55,14 +54,7 @@ func (l *launch) prepareLanding() error {
 	if err := gitcli.CheckCanApply(); err != nil {
 		return err
 	}
-	ref := "refs/heads/" + l.Parsed.Land
-	_, err := repo.Commit(ref)
-	if errors.Is(err, gitcli.ErrMissing) {
-		if err = repo.CreateRef(ref, "HEAD"); err == nil {
-			l.env.Sayf("Made the branch %s from HEAD.", l.Parsed.Land)
-		}
-	}
-	if err != nil {
+	if err := l.findBranch(repo); err != nil {
 		return err
 	}
 	included, err := workspace.Included(l.Root)
@@ -88,6 +80,25 @@ func (l *launch) prepareLanding() error {
 		}
 	}
 	return nil
+}
+
+// findBranch makes `land`'s branch if there is none. It never makes one that would hide a remote's.
+func (l *launch) findBranch(repo gitcli.Repo) error {
+	name := l.Parsed.Land
+	ids, err := repo.IDs("refs/heads/"+name, "refs/remotes/"+name)
+	switch {
+	case err != nil || ids[0] != "" || ids[1] != "" && l.Parsed.Branches != "":
+		return err
+	case ids[1] != "":
+		return cli.Failf("%s is a remote's branch, which swarmbox cannot move.\n"+
+			"Add the line `branches swarm/`, or name a local branch.", name)
+	case l.Parsed.Branches != "":
+		return cli.Failf("There is no branch %s for tasks to start from.\nFetch it, or change `land`.", name)
+	}
+	if err = repo.CreateRef("refs/heads/"+name, "HEAD"); err == nil {
+		l.env.Sayf("Made the branch %s from HEAD.", name)
+	}
+	return err
 }
 
 // nameChanges prints the settings that are about to change. They decide what
@@ -120,7 +131,10 @@ func settingLines(settings []byte) (lines []string) {
 }
 
 // landingSummary says where finished work goes, and what it must pass.
-func landingSummary(branch, check string) string {
+func landingSummary(branch, prefix, check string) string {
+	if prefix != "" {
+		branch = fmt.Sprintf("branches of their own, %sNAME, from %s,", prefix, branch)
+	}
 	if check == "" {
 		return fmt.Sprintf("Tasks land on %s unchecked: add a `check COMMAND` line to %s.",
 			branch, setup.ConfigPath("", project.SettingsFile))

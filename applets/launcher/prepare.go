@@ -46,7 +46,7 @@ func Prepare(env *cli.Env) error {
 	}
 	env.Sayf("Prepared %s in %s: %s.", cli.Count(len(l.Roles), "role"), l.Root, strings.Join(l.Roles.Names(), ", "))
 	if l.willLand() {
-		env.Sayf("%s", landingSummary(l.Parsed.Land, l.Parsed.Check))
+		env.Sayf("%s", landingSummary(l.Parsed.Land, l.Parsed.Branches, l.Parsed.Check))
 	}
 	return nil
 }

@@ -228,7 +228,7 @@ func (l *launch) announce(headless bool) {
 			strings.Join(inRoot, " and "), cmp.Or(branch, "a detached HEAD"))
 	}
 	if l.willLand() {
-		l.env.Sayf("\n%s", landingSummary(l.Parsed.Land, l.Parsed.Check))
+		l.env.Sayf("\n%s", landingSummary(l.Parsed.Land, l.Parsed.Branches, l.Parsed.Check))
 		if warning := desk.Behind(l.Project); warning != "" {
 			l.env.Warnf("%s", warning)
 		}

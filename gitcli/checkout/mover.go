@@ -64,6 +64,28 @@ func (m *Mover) Move(branch string, from gitcli.Tip, to string) error {
 	})
 }
 
+// Put is Move for a branch that nobody has out, and that is new if was is "". The commit durable
+// has survived on disk already.
+func (m *Mover) Put(branch, was, to, durable string) error {
+	if err := SyncObjects(m.repo, m.layout.Common, to, durable); err != nil {
+		return err
+	}
+	return m.exclusively(func() error {
+		now, err := m.repo.Tip(branch)
+		if err != nil && !errors.Is(err, gitcli.ErrMissing) {
+			return err
+		}
+		if now.Checkout != "" || was != "" && now.Commit != was {
+			return ErrMoved
+		}
+		err = m.repo.Do("-c", "core.fsync=reference", "update-ref", "-m", "swarmbox: land", "refs/heads/"+branch, to, was)
+		for ; branch != "." && err == nil; branch = filepath.Dir(branch) {
+			err = m.syncRef(branch) // its folders may be new too
+		}
+		return err
+	})
+}
+
 // exclusively waits for the gits of a Mover that was killed, and repairs what it left.
 func (m *Mover) exclusively(do func() error) error {
 	if err := os.MkdirAll(m.dir, 0o777); err != nil {

@@ -25,6 +25,7 @@ type Settings struct {
 	Approve    []string // the roles whose pass waits for a person
 
 	Land         string        // the branch that finished tasks are put on, or ""
+	Branches     string        // if set, Land never moves, and each task gets a branch whose name starts with this
 	Check        string        // the shell command that must pass before that
 	Protect      []string      // pathspecs that a task may not change unapproved
 	Trust        []string      // pathspecs for which a task is held only if Protect names them
@@ -141,7 +142,7 @@ func (s Settings) checkTogether(lines map[string]int, faults *protocol.Faults) {
 		faults.Add(lines["chain"], "`chain` takes at least 2 roles, unless there is a `land` line")
 	}
 	for key, line := range lines {
-		for _, name := range []string{"check", "protect", "trust", "keep", "allow", "timeout check", "budget"} {
+		for _, name := range []string{"check", "protect", "trust", "keep", "allow", "timeout check", "budget", "branches"} {
 			if s.Land == "" && strings.HasPrefix(key+" ", name+" ") {
 				faults.Add(line, "`%s` applies only with a `land BRANCH` line", name)
 			}
@@ -188,6 +189,8 @@ func (s *Settings) set(name string, values, roles []string) (err error) {
 		s.rounds++
 	case "land":
 		s.Land, err = branchName(values)
+	case "branches":
+		s.Branches, err = branchPrefix(values)
 	case "check":
 		s.Check, err = shellCommand(name, values[0])
 	case "setup":
@@ -215,7 +218,7 @@ func (s *Settings) set(name string, values, roles []string) (err error) {
 	default:
 		names := []string{"audit", "done", "batch", "stale", "wake", "remind", "chain", "return",
 			"approve", "rounds", "land", "check", "protect", "timeout", "setup", "confine", "workers",
-			"keep", "trust", "allow", "silence", "budget"}
+			"keep", "trust", "allow", "silence", "budget", "branches"}
 		err = fmt.Errorf("unknown setting %s; %s", protocol.Quote(name), protocol.Suggest(name, names))
 	}
 	return err

@@ -76,14 +76,27 @@ func shellCommand(name, command string) (string, error) {
 }
 
 // branchName follows git-check-ref-format.
-func branchName(values []string) (string, error) {
-	name := strings.Join(values, " ")
+// IsBranchName reports whether git allows a branch that name.
+func IsBranchName(name string) bool {
 	valid := name != "HEAD" && name != "@" && !strings.HasPrefix(name, "-") && !strings.HasSuffix(name, ".") &&
 		!strings.ContainsAny(name, " \t~^:?*[\\") && !strings.Contains(name, "..") && !strings.Contains(name, "@{")
 	for part := range strings.SplitSeq(name, "/") {
 		valid = valid && part != "" && part[0] != '.' && !strings.HasSuffix(part, ".lock")
 	}
-	if !valid {
+	return valid
+}
+
+func branchPrefix(values []string) (string, error) {
+	prefix := strings.Join(values, " ")
+	if prefix == "" || !IsBranchName(prefix+"task") {
+		return "", fmt.Errorf("`branches` takes the start of their names, such as swarm/; got %s", protocol.Quote(prefix))
+	}
+	return prefix, nil
+}
+
+func branchName(values []string) (string, error) {
+	name := strings.Join(values, " ")
+	if !IsBranchName(name) {
 		return "", fmt.Errorf("`land` takes the name of one branch, such as main; got %s", protocol.Quote(name))
 	}
 	return name, nil

@@ -2,12 +2,14 @@ package desk
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"swarmbox/gitcli"
 	"swarmbox/protocol"
+	"swarmbox/protocol/branches"
 	"swarmbox/protocol/project"
 	"swarmbox/protocol/task"
 )
@@ -16,13 +18,14 @@ import (
 // reverted since. It gives each the commit that it has there now, or marks it as gone.
 func Follow(p *project.Project, tasks []task.Status) error {
 	settings, _ := p.Settings(p.Root) // status names a fault in them
+	isOnBranch := func(s task.Status) bool { return s.HasLanded() && s.End.Branch == "" }
 	var oldest *task.Record
 	for _, s := range tasks {
-		if s.HasLanded() && (oldest == nil || s.End.At.Before(oldest.End.At)) {
+		if isOnBranch(s) && (oldest == nil || s.End.At.Before(oldest.End.At)) {
 			oldest = s.Record
 		}
 	}
-	if oldest == nil || settings.Land == "" {
+	if oldest == nil || settings.Land == "" || settings.Branches != "" {
 		return nil
 	}
 	// No commit of theirs, rebased or not, is older than what the first of them landed on.
@@ -49,7 +52,7 @@ func Follow(p *project.Project, tasks []task.Status) error {
 	}
 	for i := range tasks {
 		s := &tasks[i]
-		if !s.HasLanded() {
+		if !isOnBranch(*s) {
 			continue
 		}
 		// A revert that was rebased along with the task's commit still names the commit as it landed.
@@ -66,6 +69,13 @@ func Follow(p *project.Project, tasks []task.Status) error {
 func (d *Desk) holdIfGone(r *task.Record) (bool, error) {
 	if d.Settings.Land == "" || slices.ContainsFunc(r.Steps, func(s task.Step) bool { return s.Parked == task.Gone }) {
 		return false, nil
+	}
+	if d.Settings.Branches != "" {
+		_, err := branches.Find(d.project, d.Settings, r)
+		if conflict, ok := errors.AsType[*gitcli.ConflictError](err); ok {
+			return true, d.holdWithoutPlace(r, conflict.Files)
+		}
+		return false, err
 	}
 	var before []task.Status
 	for _, name := range r.After {
@@ -86,4 +96,21 @@ func (d *Desk) holdIfGone(r *task.Record) (bool, error) {
 	}
 	return true, d.hold(r, task.Step{Parked: task.Gone, Note: fmt.Sprintf(
 		"it comes after %s, which was reverted or is no longer on %s", protocol.Quote(before[at].Name), d.Settings.Land)})
+}
+
+func (d *Desk) holdWithoutPlace(r *task.Record, files []string) error {
+	return d.hold(r, task.Step{Parked: task.Gone, Note: fmt.Sprintf(
+		"the tasks that it comes after conflict, with each other or with %s, in:\n%s", d.Settings.Land, listFiles(files))})
+}
+
+// footing returns the commit that a task starts from under `branches`, or "" for the tip.
+func (d *Desk) footing(r *task.Record) (string, error) {
+	place, err := branches.Find(d.project, d.Settings, r)
+	if _, conflicts := errors.AsType[*gitcli.ConflictError](err); conflicts {
+		return "", nil // only since a moment ago; the lander holds it
+	}
+	if tip, _ := d.git().Tip(d.Settings.Land); err != nil || place.Base.Commit == tip.Commit {
+		return "", err
+	}
+	return place.Base.Commit, d.git().SetRef(r.Ref(), place.Base.Commit)
 }

@@ -7,6 +7,7 @@ import (
 
 	"swarmbox/gitcli/checkout"
 	"swarmbox/protocol"
+	"swarmbox/protocol/branches"
 	"swarmbox/protocol/task"
 )
 
@@ -27,7 +28,7 @@ func (d *Desk) Conclude(outcomes []task.Outcome, move func() error) error {
 		if !r.WaitsToLand() || r.Change() != outcome.Change {
 			return task.ErrWithdrawn
 		}
-		if move != nil {
+		if move != nil && d.Settings.Branches == "" {
 			// The person may have reverted a prerequisite while this task was being worked on.
 			if held, err := d.holdIfGone(r); held || err != nil {
 				return cmp.Or(err, task.ErrWithdrawn)
@@ -76,6 +77,8 @@ func (d *Desk) conclude(r *task.Record, o task.Outcome) error {
 			causes = append(causes, "it "+cause.Why+":\n"+listFiles(cause.Files))
 		}
 		return d.hold(r, task.Step{Parked: task.Protected, Note: strings.Join(causes, "\n"), Reviewed: o.Reviewed})
+	case task.HasNoPlace:
+		return d.holdWithoutPlace(r, o.Files)
 	case task.ChangesNothing:
 		return d.hold(r, task.Step{Parked: task.Unchanged, Note: "it changes nothing on " + d.Settings.Land})
 	}
@@ -83,7 +86,7 @@ func (d *Desk) conclude(r *task.Record, o task.Outcome) error {
 	if o.Check.Command == "" {
 		r.Check = nil // an earlier one says nothing of what landed
 	}
-	r.End = &task.End{State: task.Finished, At: d.now(), Commit: o.Commit}
+	r.End = &task.End{State: task.Finished, At: d.now(), Commit: o.Commit, Branch: o.Branch}
 	return d.save(r)
 }
 
@@ -106,14 +109,21 @@ func (d *Desk) noticeLanded(r *task.Record) (bool, error) {
 	if !r.WaitsToLand() || d.remote {
 		return false, nil
 	}
-	mover, err := checkout.NewMover(d.git())
-	if err != nil {
-		return false, err
-	}
 	c := r.Change()
-	commit, err := mover.Find(d.Settings.Land, c.Base, c.Trailers()...)
+	commit, branch, err := d.findLanded(c)
 	if commit == "" || err != nil {
 		return false, err
 	}
-	return true, d.conclude(r, task.Outcome{Change: c, Verdict: task.Landed, Commit: commit})
+	return true, d.conclude(r, task.Outcome{Change: c, Verdict: task.Landed, Commit: commit, Branch: branch})
+}
+
+func (d *Desk) findLanded(c task.Change) (commit, branch string, err error) {
+	if d.Settings.Branches != "" {
+		return branches.Landed(d.git(), d.Settings, c)
+	}
+	mover, err := checkout.NewMover(d.git())
+	if err == nil {
+		commit, err = mover.Find(d.Settings.Land, c.Base, c.Trailers()...)
+	}
+	return commit, "", err
 }

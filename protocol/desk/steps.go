@@ -186,7 +186,7 @@ func (d *Desk) start(old *task.Record, name string, step task.Step, h *protocol.
 		}
 	}
 	r := task.NewRecord(name, h)
-	if r.After != nil {
+	if r.After != nil || r.FollowUp && d.Settings.Branches != "" {
 		step.Parked = task.Prerequisites
 	}
 	return r.WithStep(step), nil
@@ -235,6 +235,14 @@ func (d *Desk) fromOperator(r *task.Record, name string, step task.Step, h *prot
 		slices.Contains([]task.Reason{task.Approval, task.Protected, task.Unchanged, task.Gone, task.Landing}, last.Parked)
 	if step.Action == protocol.Answer && last.Parked == task.Prerequisites {
 		step.Parked = task.Prerequisites
+	}
+	isStarting := step.Parked == "" && step.Commit == "" && (last.Parked == task.Prerequisites || last.Parked == task.Gone)
+	if isStarting && d.Settings.Branches != "" && !d.remote {
+		base, err := d.footing(r)
+		if err != nil {
+			return nil, err
+		}
+		step.Commit, step.Base = base, base
 	}
 	if isRework {
 		step.Action = protocol.Back

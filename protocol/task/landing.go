@@ -128,6 +128,7 @@ const (
 	FailsCheck     Verdict = "fails the check" // and the tip passes
 	NeedsReview    Verdict = "needs review"    // for Causes
 	ChangesNothing Verdict = "changes nothing"
+	HasNoPlace     Verdict = "has no place" // under `branches`: its prerequisites conflict, in Files
 )
 
 // An Outcome ends a task's wait to land.
@@ -135,6 +136,7 @@ type Outcome struct {
 	Change
 	Verdict Verdict
 	Commit  string
+	Branch  string // under `branches`, the one that has Commit
 	Files   []string
 	Check   Check
 	Marks   []Mark

@@ -150,9 +150,10 @@ func inRoot(p *project.Project, do func(safedir.Dir) error) error {
 
 // An Event is news for the person: a task has finished, failed or been held.
 type Event struct {
-	State State  `json:"event"`
-	Task  string `json:"task"`
-	Text  string `json:"text"`
+	State  State  `json:"event"`
+	Task   string `json:"task"`
+	Text   string `json:"text"`
+	Branch string `json:"branch,omitempty"`
 
 	file    string
 	written int64 // tells it from a later event in the same file
@@ -163,7 +164,7 @@ func (s Store) announce(r *Record) error {
 	event := Event{Task: r.Name}
 	switch {
 	case r.EndedAs(Finished):
-		event.State, event.Text = Finished, protocol.Short(r.End.Commit)
+		event.State, event.Text, event.Branch = Finished, protocol.Short(r.End.Commit), r.End.Branch
 	case r.EndedAs(Failed):
 		event.State, event.Text = Failed, r.End.Cause
 	case r.End == nil && r.Last().Parked.IsHold():

@@ -93,7 +93,11 @@ func (a *Agent) lands() bool {
 func (a *Agent) endings() string {
 	pass := "'a note for the next role'"
 	if a.lands() {
-		pass = "'a note for the person' [--title 'the commit subject']  # this lands the task on " + a.Settings.Land
+		branch := a.Settings.Land
+		if a.Settings.Branches != "" {
+			branch = "a branch of its own"
+		}
+		pass = "'a note for the person' [--title 'the commit subject']  # this lands the task on " + branch
 	}
 	text := "TO_END: do your part, commit it, and run one of these.\n  done_with_current.sh --pass " + pass + "\n"
 	switch before := a.Settings.Chain.Before(a.Role.Name); len(before) {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"swarmbox/gitcli"
+	"swarmbox/protocol/branches"
 	"swarmbox/protocol/task"
 )
 
@@ -13,6 +14,7 @@ type candidate struct {
 	tip          gitcli.Tip
 	commit, tree string // the last of them
 	outcomes     []task.Outcome
+	place        branches.Place // under `branches`, where the one commit goes
 }
 
 func (c *candidate) tasks() (tasks []task.Change) {

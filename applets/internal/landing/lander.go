@@ -53,7 +53,7 @@ type Lander struct {
 // SettingsOf picks out those that a Lander goes by.
 func SettingsOf(s config.Settings) config.Settings {
 	return config.Settings{
-		Land: s.Land, Check: s.Check, Setup: s.Setup, Keep: s.Keep, Protect: s.Protect, Trust: s.Trust,
+		Land: s.Land, Branches: s.Branches, Check: s.Check, Setup: s.Setup, Keep: s.Keep, Protect: s.Protect, Trust: s.Trust,
 		CheckTimeout: s.CheckTimeout, Timeout: s.Timeout,
 		Unconfined: s.Unconfined, OpenNetwork: s.OpenNetwork, Allow: s.Allow,
 	}
@@ -143,12 +143,7 @@ func (l *Lander) Work(ctx context.Context, waiting []task.Change) (again bool) {
 		}
 		due = slices.DeleteFunc(due, func(c task.Change) bool { return slices.Contains(s.changes, c) })
 	}
-	if len(due) > 0 {
-		r.takeTurns(tip)
-	}
-	for group := range slices.Chunk(due, maxGroup) {
-		r.land(group)
-	}
+	r.landAll(tip, due)
 	// No task starts while the tip is red, so that verdict must not stand without a stall that renews it.
 	isRedUnwatched := l.checker.trial.IsRed() && !slices.ContainsFunc(l.stalls, (*stall).isRedTip)
 	if len(waiting) == 0 && !l.tried || isRedUnwatched && !r.again {
@@ -184,6 +179,21 @@ func (r *round) freshTip() (gitcli.Tip, error) {
 		return tip, nil
 	}
 	return r.tip()
+}
+
+func (r *round) landAll(tip gitcli.Tip, due []task.Change) {
+	if r.Branches != "" {
+		for _, change := range due {
+			r.landApart(change)
+		}
+		return
+	}
+	if len(due) > 0 {
+		r.takeTurns(tip)
+	}
+	for group := range slices.Chunk(due, maxGroup) {
+		r.land(group)
+	}
 }
 
 // land checks tasks together, and halves a group that fails until it has the culprit.
@@ -327,6 +337,9 @@ func (r *round) move(c *candidate) {
 	r.known = gitcli.Tip{}
 	moved := false
 	err := r.record(c.outcomes, func() error {
+		if r.Branches != "" {
+			return r.mover.Put(c.place.Branch, c.place.Was, c.commit, c.tip.Commit)
+		}
 		err := r.mover.Move(r.Land, c.tip, c.commit)
 		moved = err == nil
 		r.repaired = moved

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -52,17 +53,24 @@ func (s *Store) updateHistory() (h history, err error) {
 	if err != nil {
 		return h, err
 	}
-	branch := "refs/heads/" + s.branch
-	refs, err := s.root.Run("", "for-each-ref", "--format=%(objectname) %(refname)", branch, "refs/tags")
+	// A remote's branch is a local one there, as in the clones.
+	branch, remote := "refs/heads/"+s.branch, "refs/remotes/"+s.branch
+	out, err := s.root.Run("", "for-each-ref", "--format=%(objectname) %(refname)", branch, remote, "refs/tags")
 	if err != nil {
 		return h, err
 	}
-	refs += "\n"
-	first, tags, _ := strings.Cut(refs, "\n")
-	tip, found := strings.CutSuffix(first, " "+branch)
-	if !found {
+	var tip, tags string
+	for line := range strings.Lines(out + "\n") {
+		if id, ref, _ := strings.Cut(strings.TrimSpace(line), " "); ref == branch || ref == remote {
+			tip = cmp.Or(tip, id)
+		} else if strings.HasPrefix(ref, "refs/tags/") {
+			tags += line
+		}
+	}
+	if tip == "" {
 		return h, fmt.Errorf("the branch %s is gone", s.branch)
 	}
+	refs := tip + " " + branch + "\n" + tags
 	h = history{Repo: s.historyOf(tip), tip: tip, tags: tags}
 	if h.shallow, err = os.ReadFile(filepath.Join(common, "shallow")); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return h, err
