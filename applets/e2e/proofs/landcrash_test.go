@@ -21,17 +21,25 @@ type landTrial struct {
 
 const personsView = "git status --short; git diff; git diff --cached"
 
+// aBranch is the scenario that has the setting `branches`.
+const aBranch = "a branch"
+
 // landScenarios are the roles' work, for tasks that are named after how they must end.
 var landScenarios = map[string][][2]string{
 	"one task": {
 		{"lands", "seq 9000 >changed; rm deleted swapped; mkdir swapped new; echo 1 >swapped/f; ln -s x new/link"}},
+	aBranch: {{"lands", "echo 1 >changed"}},
 	"a group": {
 		{"lands", "echo 1 >changed"}, {"check_failed", "echo bad >new"}, {"conflict", "echo 2 >later"},
 		{"hold", "mkdir -p swarmforge; echo >swarmforge/x; git add -f swarmforge/x"}},
 }
 
-func newLandTrial(t *testing.T, tasks [][2]string) *landTrial {
+func newLandTrial(t *testing.T, scenario string) *landTrial {
+	tasks := landScenarios[scenario]
 	tr := &landTrial{landSwarm: newLandSwarm(t), want: map[string]string{}}
+	if scenario == aBranch {
+		tr.sh("echo branches swarm/ >>swarmforge/handoff.conf; swarmbox prepare")
+	}
 	for _, task := range tasks {
 		tr.sh("swarmbox send --message Work. --task " + task[0])
 		tr.want[task[0]] = strings.TrimPrefix(task[0], "lands")
@@ -114,7 +122,7 @@ func breakLanding(t *testing.T, scenario string, stride int, ways map[string]mis
 	for i, name := range slices.Sorted(maps.Keys(ways)) {
 		for lane := range lanes {
 			pool.run(fmt.Sprint(scenario, "/", name, "/", lane), func(t *testing.T) {
-				tr := newLandTrial(t, landScenarios[scenario])
+				tr := newLandTrial(t, scenario)
 				for n := (5*i+lane)%stride + 1; ; n += stride {
 					broken, unlocked := tr.breakAt(name, ways[name], n)
 					if !broken {
@@ -137,7 +145,7 @@ func breakLanding(t *testing.T, scenario string, stride int, ways map[string]mis
 }
 
 func TestLanderBrokenAtEachStep(t *testing.T) {
-	for scenario, stride := range map[string]int{"one task": 19, "a group": 149} {
+	for scenario, stride := range map[string]int{"one task": 19, aBranch: 29, "a group": 149} {
 		locks := breakLanding(t, scenario, stride, map[string]mishap{
 			"kill":                atStep("swarmbox-landing", inProject, fate{kill: true}),
 			"full disk":           atStep("swarmbox-landing", inProject, fate{skip: true, errno: syscall.ENOSPC}),
@@ -160,6 +168,7 @@ func TestGitBrokenAtEachStep(t *testing.T) {
 		commands = append(commands, "status --porcelain -z", "unpack-objects", "checkout --quiet")
 		// Until update-ref says that it has the ref's locks, nothing proves whose they are.
 		breakLanding(t, "one task", 1, withinGits("swarmbox: land"))
+		breakLanding(t, aBranch, 1, withinGits("swarmbox: land"))
 	}
 	if breakLanding(t, "one task", 7, withinGits(commands...)) > 0 {
 		t.Error("locks were left")

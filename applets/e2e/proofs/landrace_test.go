@@ -52,7 +52,7 @@ func TestLandingDuringASwitch(t *testing.T) {
 	for from, to := range map[string]string{"main": "other", "other": "main"} {
 		t.Run("to "+to, func(t *testing.T) {
 			t.Parallel()
-			tr := newLandTrial(t, landScenarios["one task"])
+			tr := newLandTrial(t, "one task")
 			tr.sh(`git commit -qam mine; rm untracked
 				git switch -qc other; echo >other; git add other; git commit -qm other; git switch -q ` + from)
 			tr.withGit(fmt.Sprintf(`case "$*" in *" status "*) echo >>$home/calls; (unset GIT_INDEX_FILE

@@ -121,8 +121,8 @@ func (s *landSwarm) concluded(tasks int) bool {
 func (s *landSwarm) auditBranch() {
 	s.t.Helper()
 	passed, _ := os.ReadFile(s.home + "/passed") // there may be none
-	for tree := range strings.FieldsSeq(s.sh("git log -g --grep-reflog=swarmbox --format=%T main; " +
-		"git log --grep=^Checked: --format=%T main")) {
+	for tree := range strings.FieldsSeq(s.sh("git log -g --grep-reflog=swarmbox --format=%T --branches; " +
+		"git log --grep=^Checked: --format=%T --branches")) {
 		if !strings.Contains(string(passed), tree) {
 			s.fatalf("the branch has pointed at %s, which never passed", tree)
 		}
@@ -133,7 +133,9 @@ func (s *landSwarm) auditBranch() {
 			finished = append(finished, name+"@"+r.End.Commit)
 		}
 	}
-	landed := strings.Fields(s.sh("git log --grep=^Task: --format='%(trailers:key=Task,valueonly,separator=)@%H' main"))
+	// Branch by branch, so that a commit which is on two of them shows twice.
+	landed := strings.Fields(s.sh(`for branch in $(git for-each-ref --format='%(refname)' refs/heads); do
+		git log --grep=^Task: --format='%(trailers:key=Task,valueonly,separator=)@%H' $branch; done`))
 	slices.Sort(finished)
 	slices.Sort(landed)
 	if !slices.Equal(finished, landed) {
