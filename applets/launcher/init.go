@@ -9,7 +9,6 @@ import (
 	"maps"
 	"os"
 	"os/exec"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -270,13 +269,14 @@ func (p pack) files(agent string, land *destination) map[string]string {
 	return files
 }
 
-// taskBudget is in a unit that the agent reports. The demo's report nothing, and cost nothing.
+// taskBudget is in a unit that the agent reports. A program that is no known client reports nothing.
 func taskBudget(agent string) string {
-	if client, _ := clients.Lookup(agent); client.ReportsCost {
-		return "$20"
-	}
-	if path.Base(agent) == demoAgent {
+	client, known := clients.Lookup(agent)
+	if !known {
 		return "off"
+	}
+	if client.ReportsCost {
+		return "$20"
 	}
 	return "30M"
 }

@@ -33,24 +33,41 @@ func Find(p *project.Project, settings config.Settings, r *task.Record) (place P
 	if err != nil {
 		return place, err
 	}
-	s := stack{repo, tip, slices.ContainsFunc(r.Steps, func(step task.Step) bool { return step.Parked == task.Gone })}
+	s := stack{p, repo, tip, slices.ContainsFunc(r.Steps, func(step task.Step) bool { return step.Parked == task.Gone })}
 	for _, commit := range below {
 		if err = s.add(commit); err != nil {
 			break
 		}
 	}
 	isMerged := err == nil && s.top == tip
-	if n := len(r.Earlier); r.FollowUp && n > 0 && r.Earlier[n-1].End.Branch != "" && !isMerged {
-		end := r.Earlier[n-1].End
-		if own, _ := repo.Tip(end.Branch); own.Commit == end.Commit && own.Checkout == "" {
-			return Place{own, end.Branch, own.Commit}, nil
-		}
+	if end := followedBranch(r); end != nil && !isMerged && isStillOurs(repo, end) {
+		own, err := repo.Tip(end.Branch)
+		return Place{own, end.Branch, own.Commit}, err
 	}
 	if err != nil {
 		return place, err
 	}
 	name, err := freeName(repo, settings, r)
 	return Place{Base: s.top, Branch: name}, err
+}
+
+// followedBranch returns the end of the latest run that a follow-up continues and that got a branch, or nil.
+func followedBranch(r *task.Record) *task.End {
+	for r = r.Followed(); r != nil; r = r.Followed() {
+		if r.End.Branch != "" {
+			return r.End
+		}
+	}
+	return nil
+}
+
+// isStillOurs reports whether nobody has a branch out, or has moved it here or on a remote.
+func isStillOurs(repo gitcli.Repo, end *task.End) bool {
+	if own, _ := repo.Tip(end.Branch); own.Commit != end.Commit || own.Checkout != "" {
+		return false
+	}
+	ahead, err := repo.Run("", "for-each-ref", "--no-merged="+end.Commit, "refs/remotes/*/"+end.Branch)
+	return ahead == "" && err == nil
 }
 
 // footing returns the commits of a run's prerequisites, and of the run that it follows up. For one
@@ -63,14 +80,11 @@ func footing(p *project.Project, r *task.Record, seen map[string]bool) (commits 
 			return nil, err
 		}
 		if record != nil && !record.EndedAs(task.Finished) {
-			record = previous(record) // it has been followed up since
+			record = record.Followed() // it has been followed up since
 		}
 		before = append(before, record)
 	}
-	if r.FollowUp {
-		before = append(before, previous(r))
-	}
-	for _, record := range before {
+	for _, record := range append(before, r.Followed()) {
 		if !record.EndedAs(task.Finished) || seen[record.Run] {
 			continue
 		}
@@ -84,16 +98,6 @@ func footing(p *project.Project, r *task.Record, seen map[string]bool) (commits 
 		commits = append(commits, own...)
 	}
 	return commits, nil
-}
-
-func previous(r *task.Record) *task.Record {
-	n := len(r.Earlier)
-	if n == 0 {
-		return nil
-	}
-	run := r.Earlier[n-1]
-	run.Earlier = r.Earlier[:n-1]
-	return &run
 }
 
 // stem is the name of a task's first branch.

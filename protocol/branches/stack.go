@@ -6,10 +6,13 @@ import (
 	"strings"
 
 	"swarmbox/gitcli"
+	"swarmbox/protocol/project"
+	"swarmbox/protocol/task"
 )
 
 // A stack is the tip of `land`'s branch, with finished tasks' commits put on it.
 type stack struct {
+	project       *project.Project
 	repo          gitcli.Repo
 	top           gitcli.Tip
 	skipConflicts bool
@@ -40,27 +43,56 @@ func (s *stack) add(head string) error {
 	}
 	// A squash merge may have taken several at once, and a later one may have rewritten an earlier's lines.
 	whole := gitcli.Change{Base: commits[0].parent, Head: head}
-	if tree, _ := s.repo.Apply(whole, s.top.Commit); tree == s.top.Tree {
+	if s.has(whole) {
 		return nil
 	}
 	merged, err := s.repo.Run("", "rev-list", "--format=%B", s.top.Commit, "^"+whole.Base, "--")
 	for _, c := range commits {
-		if err == nil && !strings.Contains(merged, c.run()) {
+		if err == nil && !strings.Contains(merged, "Run: "+c.trailer("Run")) {
 			err = s.pick(c)
 		}
 	}
 	return err
 }
 
-// run is the trailer that names the commit's run, and which a squash merge often keeps.
-func (c taskCommit) run() string {
-	line, _, _ := strings.Cut(c.message[strings.LastIndex(c.message, "\nRun: ")+1:], "\n")
-	return line
+// has reports whether applying a change changes nothing or, if its lines have been edited since, did
+// so at one of the latest commits that touch them.
+func (s *stack) has(c gitcli.Change) bool {
+	tree, err := s.repo.Apply(c, s.top.Commit)
+	conflict, conflicts := errors.AsType[*gitcli.ConflictError](err)
+	if !conflicts {
+		return tree == s.top.Tree
+	}
+	// A failure counts as no, and picking the commits then reports it.
+	out, _ := s.repo.Run("", "--literal-pathspecs", "rev-list", "--max-count=100", "--no-commit-header", "--format=%H,%T",
+		s.top.Commit, "^"+c.Base, "--", conflict.Files[0])
+	return slices.ContainsFunc(strings.Fields(out), func(ids string) bool {
+		commit, was, _ := strings.Cut(ids, ",")
+		tree, _ := s.repo.Apply(c, commit)
+		return tree == was
+	})
+}
+
+// trailer returns the value of one of ours, which a squash merge often keeps.
+func (c taskCommit) trailer(key string) string {
+	line, _, _ := strings.Cut(c.message[strings.LastIndex(c.message, "\n"+key+": ")+1:], "\n")
+	return strings.TrimPrefix(line, key+": ")
+}
+
+// wasMerged reports whether a commit's task has been merged, together with any follow-ups that rewrote it.
+func (s *stack) wasMerged(c taskCommit) bool {
+	r, _ := task.RecordOf(s.project, c.trailer("Task")) // without it, the conflict stands
+	for ; r != nil; r = r.Followed() {
+		if r.HasLanded() && s.has(gitcli.Change{Base: c.parent, Head: r.End.Commit}) {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *stack) pick(c taskCommit) error {
 	tree, err := s.repo.Apply(gitcli.Change{Base: c.parent, Head: c.id}, s.top.Commit)
-	if _, conflicts := errors.AsType[*gitcli.ConflictError](err); conflicts && s.skipConflicts {
+	if _, conflicts := errors.AsType[*gitcli.ConflictError](err); conflicts && (s.skipConflicts || s.wasMerged(c)) {
 		return nil
 	}
 	if err != nil || tree == s.top.Tree {

@@ -2,7 +2,6 @@ package desk
 
 import (
 	"fmt"
-	"slices"
 
 	"swarmbox/protocol"
 	"swarmbox/protocol/task"
@@ -21,7 +20,7 @@ func (d *Desk) Answer(name, text string) error {
 	last := s.Last()
 	isRepeat := last.From == protocol.Operator && last.Note == text || s.FollowUp && len(s.Steps) == 1 && s.Request == text
 	switch {
-	case landed, s.State == task.Finished:
+	case landed, s.State == task.Finished, s.State == task.Cancelled && s.FollowUp:
 		return d.followUp(s.Record, text)
 	case s.State == task.Cancelled, len(s.Steps) == 0 && s.State == task.Failed:
 		return fmt.Errorf("task %s is %s, and cannot go on; send it again", protocol.Quote(name), s.State)
@@ -82,13 +81,14 @@ func (d *Desk) withdrawAnswered(r *task.Record, m *task.Mail) error {
 
 // followsUp says what the runs that a follow-up continues were asked, and what they did.
 func followsUp(r *task.Record) (text string) {
-	isFollowed := r.FollowUp
-	for _, run := range slices.Backward(r.Earlier) {
-		if !isFollowed {
-			break
+	for run := r.Followed(); run != nil; run = run.Followed() {
+		asked := "  it was asked:\n" + protocol.Indent("    ", run.Request)
+		for _, step := range run.Steps {
+			if step.Author() == protocol.Operator && step.Action != protocol.Hold && step.Note != "" {
+				asked += "  " + step.Summary() + ":\n" + protocol.Indent("    ", step.Note)
+			}
 		}
-		text = "  it was asked:\n" + protocol.Indent("    ", run.Request) + outcome("it finished", &run) + text
-		isFollowed = run.FollowUp
+		text = asked + outcome("it finished", run) + text
 	}
 	if text == "" {
 		return ""

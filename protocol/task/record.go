@@ -44,6 +44,19 @@ func (r Record) Runs() []Record {
 	return runs[max(0, len(runs)-maxEarlier):]
 }
 
+// Followed returns the finished run that a follow-up continues, past any that were cancelled. For
+// any other run it returns nil.
+func (r *Record) Followed() *Record {
+	for n := len(r.Earlier); r.FollowUp && n > 0; n-- {
+		run := r.Earlier[n-1]
+		run.Earlier = r.Earlier[:n-1]
+		if r = &run; r.EndedAs(Finished) {
+			return r
+		}
+	}
+	return nil
+}
+
 // A Step is one thing that happened to a task.
 type Step struct {
 	ID      string           `json:"id,omitempty"` // of its handoff

@@ -257,7 +257,7 @@ func (rd *Reader) explainBlocked(s *Status) error {
 		case before == nil:
 			s.stickBehind(name, "it waits for %s, which is unknown")
 			return nil
-		case before.State == Finished:
+		case before.State == Finished, before.State == Cancelled && before.FollowUp:
 			continue
 		case before.State.Ended() || before.State == Held || before.Stuck:
 			state := string(before.State)
