@@ -86,7 +86,7 @@ func waitFor(leader int, foreground bool) (status syscall.WaitStatus, err error)
 
 // group returns the target by which a leader's group is signalled, unless it is empty.
 func group(leader int) []int {
-	if syscall.Kill(-leader, 0) != nil {
+	if syscall.Kill(-leader, 0) != nil || hasOnlyZombies(leader) {
 		return nil
 	}
 	return []int{-leader}

@@ -21,3 +21,6 @@ func marked(marks []string) (pids []int) {
 	}
 	return pids
 }
+
+// hasOnlyZombies need not look: launchd reaps at once.
+func hasOnlyZombies(int) bool { return false }

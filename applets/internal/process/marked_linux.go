@@ -1,10 +1,12 @@
 package process
 
 import (
+	"bytes"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // marked returns the processes that have one of some variables. It does without
@@ -23,4 +25,21 @@ func marked(marks []string) (pids []int) {
 		}
 	}
 	return pids
+}
+
+// hasOnlyZombies reports whether all of a group have ended. bubblewrap leaves its last process for
+// init to reap, which in a container may take seconds, or never happen.
+func hasOnlyZombies(group int) bool {
+	entries, _ := os.ReadDir("/proc") // the binary cannot even find itself without it
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if own, _ := syscall.Getpgid(pid); err != nil || own != group {
+			continue
+		}
+		status, _ := os.ReadFile("/proc/" + entry.Name() + "/status") // it may be gone by now
+		if !bytes.Contains(status, []byte("\nState:\tZ")) || !bytes.Contains(status, []byte("\nThreads:\t1\n")) {
+			return false
+		}
+	}
+	return true
 }
