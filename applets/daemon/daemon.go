@@ -266,6 +266,7 @@ func (d *daemon) route(h *protocol.Handoff) ([]delivery.Copy, error) {
 
 // restPerHundred is the pause after reading that many open records. Read at every turn, a
 // long backlog would leave the lander no time. The next rescan makes up for what is missed.
+// Blocked ones are read only once, and a chain of them would wait for the pause at every link.
 const restPerHundred = 100 * time.Millisecond
 
 func (d *daemon) resting() bool { return time.Now().Before(d.restUntil) }
@@ -283,6 +284,7 @@ func (d *daemon) syncTasks(busy bool) {
 		if err == nil {
 			var open []task.Status
 			open, err = d.desk.Sync()
+			open = slices.DeleteFunc(open, func(s task.Status) bool { return s.State == task.Blocked })
 			d.restUntil = time.Now().Add(time.Duration(len(open)/100) * restPerHundred)
 		}
 		if err != nil {

@@ -58,6 +58,9 @@ func (s Store) load(file, name string) (*Record, error) {
 	if s.root == nil {
 		return nil, nil
 	}
+	if r := recall(s.root.Dir, file); r != nil {
+		return r, nil
+	}
 	r := &Record{}
 	info, err := s.root.Dir.ReadJSON(file, maxRecord, r)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -67,6 +70,7 @@ func (s Store) load(file, name string) (*Record, error) {
 		return nil, err
 	}
 	if err == nil && fileName(r.Name) == path.Base(file) {
+		remember(s.root.Dir, file, info, r)
 		return r, nil
 	}
 	end := &End{State: Failed, Cause: "its record is damaged: " + s.root.Dir.Path(file)}

@@ -56,6 +56,38 @@ func backlogBenchmarks() []benchmark {
 		{"backlog: 500 tasks of no time, 4 workers", 1, nil, func() row {
 			return row{ours: backlog{tasks: 500, workers: 4, seconds: []float64{0}, check: "true"}.ours}
 		}},
+		{"backlog: a link in a chain of 2,000", 1, times(1.5, "in one of 100"), func() row {
+			return row{ours: linkIn(2000), usual: linkIn(100)}
+		}},
+	}
+}
+
+// linkIn times 40 tasks of no time near the start of a chain, and gives the mean.
+func linkIn(length int) trial {
+	const first, links = 10, 40
+	return func() time.Duration {
+		s := newSwarm(layout{
+			roles: 1, agent: installAgent(rig.Bin, "scripted"), bare: true, settings: "chain r0\nland main\ncheck true\n",
+		})
+		items := []map[string]any{{"id": "t0", "title": "Write 0.txt in 0 s"}}
+		for i := 1; i < length; i++ {
+			items = append(items, map[string]any{"id": fmt.Sprint("t", i), "title": fmt.Sprintf("Write %d.txt in 0 s", i),
+				"after": []string{fmt.Sprint("t", i-1)}})
+		}
+		file := filepath.Join(scratch, "chain.json")
+		write(file, string(must(json.Marshal(items))))
+		s.run("swarmbox", "prepare")
+		s.run("swarmbox", "send", "--each", file)
+		s.run("swarmbox", "up")
+		defer s.run("swarmbox", "down")
+		landed := func(n int) time.Time {
+			for strings.Count(string(must(os.ReadFile(s.root+"/.git/logs/refs/heads/main"))), "swarmbox") < n {
+				time.Sleep(5 * time.Millisecond)
+			}
+			return time.Now()
+		}
+		began := landed(first)
+		return landed(first+links).Sub(began) / links
 	}
 }
 
