@@ -45,6 +45,9 @@ func (d *Desk) Answer(name, text string) error {
 
 // followUp starts a new run of a finished task, whose request is the person's words.
 func (d *Desk) followUp(r *task.Record, text string) error {
+	if len(d.Settings.Chain.Roles) == 0 {
+		return fmt.Errorf("task %s has ended, and there is no `chain` for a follow-up to go down", protocol.Quote(r.Name))
+	}
 	_, err := d.post(&protocol.Draft{Type: protocol.Note, To: d.Settings.Chain.Roles[:1], Priority: r.Priority,
 		Task: r.Name, Message: "follow-up", Text: text, Action: protocol.Start, Follows: []string{r.Run}})
 	return err
