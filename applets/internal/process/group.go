@@ -159,16 +159,25 @@ func (s *leaderSet) startReaper() {
 func (s *leaderSet) reapOrphans() {
 	s.Lock()
 	defer s.Unlock()
-	entries, _ := os.ReadDir("/proc") // the binary cannot even find itself without it
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil || s.pids[pid] {
+	for _, pid := range allPIDs() {
+		if s.pids[pid] {
 			continue
 		}
 		if group, err := syscall.Getpgid(pid); err == nil && group != syscall.Getpgrp() {
 			_, _ = syscall.Wait4(pid, nil, syscall.WNOHANG, nil) // fails for another's child
 		}
 	}
+}
+
+// allPIDs lists the processes, on Linux.
+func allPIDs() (pids []int) {
+	entries, _ := os.ReadDir("/proc") // the binary cannot even find itself without it
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
 }
 
 // ExitCode gives a status as a shell would.
